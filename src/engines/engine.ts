@@ -1,0 +1,72 @@
+import type { Artifact } from '../model/artifact.js';
+import type { Digest } from '../model/digest.js';
+import type { Failure } from '../model/errors.js';
+import type { Manifest, ManifestChange, RootId } from '../model/manifest.js';
+
+/** A module's exports. The caller knows their types; the engine does not. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any
+export type Exports = Record<string, any>;
+
+/** One generation's linked module instances. */
+export interface EngineRoot extends RootId {
+  /** Throws `unknown-module`. The name may leave out what an import could. */
+  module(name: string): Exports;
+  /** True when `migrate` must run, under a hold, before this root is swapped in. */
+  readonly migrates?: boolean;
+  /** Problems that did not refuse the candidate. */
+  readonly warnings?: readonly Failure[];
+}
+
+export interface PrepareRequest<Root extends EngineRoot = EngineRoot> extends RootId {
+  manifest: Manifest;
+  /** What differs from the manifest of `previous`; every module when there is none. */
+  change: ManifestChange;
+  /** Any artifact of the manifest, its digest already checked. Valid until prepare settles. */
+  artifact(digest: Digest): Artifact;
+  /** The active root. */
+  previous: Root | undefined;
+  /** Keys of state that the operator asked to be made afresh rather than migrated. */
+  resetState: readonly string[];
+  /** The engine should refuse by itself within this time, naming the module that is stuck. */
+  timeoutMs: number;
+  /** Fires when the candidate is discarded meanwhile. A root returned after that is disposed of. */
+  readonly signal: AbortSignal;
+}
+
+/** What an agent offers its engine. */
+export interface EngineHost {
+  /** Tells the logger and the orchestrator of a problem that refuses nothing. */
+  warn(failure: Failure): void;
+  /** Every root is gone. The agent forgets them, says hello as a new incarnation and catches up. */
+  rootsLost(): void;
+}
+
+/**
+ * What turns artifacts into a root. One engine serves one agent. Failures are RootswapErrors that name the
+ * module and its original `file:line:column`; the orchestrator adds the target's name.
+ */
+export interface Engine<Root extends EngineRoot = EngineRoot> {
+  /** Only manifests built for this name are prepared. */
+  readonly name: string;
+  /** Called once, before anything else. */
+  open?(host: EngineHost): void | Promise<void>;
+  /**
+   * Creates, wires, probes and seals a root beside the active one. All user code that can refuse runs here
+   * or in `migrate`. A failure leaves nothing behind. A cancelled prepare may still be running when the
+   * next begins.
+   */
+  prepare(request: PrepareRequest<Root>): Promise<Root>;
+  /** Runs while no operation does. Its results take effect at the swap, and never if `root` is discarded. */
+  migrate?(root: Root): Promise<void>;
+  /**
+   * Runs just before the agent moves its pointer, for an engine that has a pointer of its own. It throws
+   * only when `previous` is known to be still active.
+   */
+  swap?(root: Root, previous: Root | undefined): void | Promise<void>;
+  /** Runs in the same tick as the pointer moves. It refuses nothing: problems go to `EngineHost.warn`. */
+  activate?(root: Root, previous: Root | undefined): void | Promise<void>;
+  /** Called once for each root: `discarded` if it was never active, else once it is replaced and unpinned. */
+  dispose(root: Root, reason: 'discarded' | 'retired'): void | Promise<void>;
+  /** Ends the active root, and any that are still pinned. */
+  close?(): void | Promise<void>;
+}

@@ -1,0 +1,36 @@
+const MiB = 1024 * 1024;
+
+export interface Limits {
+  /** One WebSocket frame. Larger messages travel in parts. Default 8 MiB. */
+  frameBytes: number;
+  /** One source file. Default 32 MiB. */
+  moduleBytes: number;
+  /** Modules in one bundle. Default 20,000. */
+  bundleModules: number;
+  /** Nesting of JSON in a message, call arguments and results included. Default 128. */
+  jsonDepth: number;
+  /** Connections that have not yet proved a token. Default 8,192. */
+  pendingHandshakes: number;
+  /** Time to prove a token. Default 5,000, and never more than half the lease. */
+  handshakeMs: number;
+  /** Pushes waiting in one registry. Default 100. */
+  queuedPushes: number;
+  /** Bytes waiting for one slow reader. Default 64 MiB. */
+  bufferedBytes: number;
+}
+
+export const defaultLimits: Readonly<Limits> = {
+  frameBytes: 8 * MiB,
+  moduleBytes: 32 * MiB,
+  bundleModules: 20_000,
+  jsonDepth: 128,
+  pendingHandshakes: 8192,
+  handshakeMs: 5000,
+  queuedPushes: 100,
+  bufferedBytes: 64 * MiB,
+};
+
+/** An artifact holds a module's code, source map and source; a message holds one artifact or a manifest. */
+export function messageBytes({ moduleBytes, frameBytes, bundleModules }: Limits): number {
+  return Math.max(moduleBytes * 5, frameBytes * 2, bundleModules * 2048);
+}

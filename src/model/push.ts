@@ -1,0 +1,61 @@
+import type { Digest } from './digest.js';
+import type { Failure } from './errors.js';
+
+/** Module names, sorted. */
+export interface Changes {
+  added: string[];
+  changed: string[];
+  removed: string[];
+}
+
+/** Milliseconds spent in each phase that the push reached. */
+export type Timings = Partial<
+  Record<'build' | 'begin' | 'stage' | 'prepare' | 'hold' | 'commit' | 'swap', number>
+> & {
+  total: number;
+};
+
+export interface PushResult {
+  key: string;
+  registry: string;
+  /** `unchanged`: this manifest was active already, and nothing was done. */
+  outcome: 'committed' | 'unchanged';
+  generation: number;
+  previous: number | null;
+  digest: Digest;
+  changes: Changes;
+  /** The targets that confirmed their swap. */
+  targets: string[];
+  /** Participants whose receipt is missing. The commit stands, and they catch up. */
+  inDoubt: string[];
+  /** Targets that took no part, or whose loss was tolerated. They catch up too. */
+  behind: string[];
+  /** Problems that did not stop the push, such as a hook that threw after the swap. */
+  warnings: Failure[];
+  timings: Timings;
+  /** For a rollback, the generation whose manifest was restored. */
+  restores?: number;
+}
+
+/** One line of history. */
+export interface PushRecord {
+  key: string;
+  kind: 'push' | 'rollback' | 'adopt';
+  outcome: 'committed' | 'unchanged' | 'refused';
+  /** Null for a push that was refused before it had a number. */
+  generation: number | null;
+  previous: number | null;
+  /** Null for a folder that did not build. */
+  digest: Digest | null;
+  /** Who pushed: a token's name, or `embedder`. */
+  by: string;
+  /** Milliseconds since 1970. */
+  at: number;
+  barrier: boolean;
+  changes: Changes;
+  targets: string[];
+  inDoubt: string[];
+  timings: Timings;
+  restores?: number;
+  failure?: Failure;
+}
