@@ -1,20 +1,23 @@
-import type { RootswapError } from '../model/errors.js';
-import type { Limits } from '../model/limits.js';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { maxDelayMs } from '../model/clock.js';
+import { RootswapError } from '../model/errors.js';
+import { defaultLimits, type Limits } from '../model/limits.js';
 import type { Bundle } from '../model/manifest.js';
 
 export interface BuildOptions {
-  /** Globs of the files to take, relative to the folder. Default: every source file but tests and dotfiles. */
+  /** Globs, relative to the folder, of files to take besides its source files. Default: none. */
   include?: readonly string[] | undefined;
-  /** Globs of files to leave out, unless something imports them. Default: none. */
+  /** Globs of files to leave out, unless something imports them. They win over `include`. Default: none. */
   exclude?: readonly string[] | undefined;
-  /** Take only these modules and what they reach. Default: the whole folder. */
+  /** Take these modules and what they reach, instead of every source file. Default: the whole folder. */
   entries?: readonly string[] | undefined;
-  /** `moduleBytes` and `bundleModules` apply here. */
+  /** `moduleBytes` (default 32 MiB) and `bundleModules` (default 20,000) apply here. */
   limits?: Partial<Limits> | undefined;
 }
 
 export interface WatchOptions extends BuildOptions {
-  /** How long the folder must be still after one file is saved. Default 4. */
+  /** How long the folder must be still before a save is pushed. Bursts wait longer by themselves. Default 4. */
   settleMs?: number | undefined;
   /** Also read the folder this often, for mounts that report no changes. Default: never. */
   pollMs?: number | undefined;
@@ -22,10 +25,78 @@ export interface WatchOptions extends BuildOptions {
 
 /** Where a watcher sends what it builds. */
 export interface WatchSink {
+  /** Called in the order of the saves, also while earlier calls have not settled. */
   push(bundle: Bundle, buildMs: number): Promise<unknown>;
+  /** The folder as it now stands cannot be pushed. */
   failed(error: RootswapError): void;
 }
 
 export interface Watcher {
+  /** Stops watching. Pushes that have begun go on. */
   close(): Promise<void>;
+}
+
+/** A folder and its options, checked and with defaults filled in. */
+export interface Settings {
+  /** Absolute, with its links not yet followed: a link may be pointed elsewhere between builds. */
+  dir: string;
+  include: readonly string[];
+  exclude: readonly string[];
+  entries: readonly string[];
+  moduleBytes: number;
+  bundleModules: number;
+}
+
+function invalid(message: string): RootswapError {
+  return new RootswapError('invalid-option', 'build', message);
+}
+
+function checkList(option: string, value: unknown): string[] {
+  if (value === undefined) return [];
+  if (!Array.isArray(value) || !value.every((item) => typeof item === 'string' && item !== '')) {
+    throw invalid(`${option} must be a list of paths or globs, none of them empty.`);
+  }
+  return value.map((item: string) => item.replace(/^\.\/(?=.)|(?<=.)\/$/g, ''));
+}
+
+function checkGlobs(option: string, value: unknown): string[] {
+  const globs = checkList(option, value);
+  const stray = globs.find((glob) => /^(!|\/|\.\.(\/|$))/.test(glob));
+  if (stray === undefined) return globs;
+  throw invalid(`${option} takes globs inside the folder, not starting with "!", "/" or "..": ${stray}`);
+}
+
+function checkLimit(limits: BuildOptions['limits'], name: 'moduleBytes' | 'bundleModules'): number {
+  const value = limits?.[name] ?? defaultLimits[name];
+  if (typeof value === 'number' && value >= 1) return value;
+  throw invalid(`limits.${name} must be a number, 1 or more.`);
+}
+
+export function checkDelay(option: string, value: unknown, least: number): number | undefined {
+  if (value === undefined || (typeof value === 'number' && value >= least && value <= maxDelayMs))
+    return value;
+  throw invalid(`${option} must be a number of milliseconds, from ${least} to ${maxDelayMs}.`);
+}
+
+function checkFolder(dir: unknown): string {
+  if (dir instanceof URL || (typeof dir === 'string' && dir.startsWith('file://'))) {
+    try {
+      return path.resolve(fileURLToPath(dir));
+    } catch {
+      throw invalid(`A folder's URL must be a file: URL on this machine, not ${String(dir)}.`);
+    }
+  }
+  if (typeof dir === 'string' && dir !== '') return path.resolve(dir);
+  throw invalid('The folder must be a path or a file: URL.');
+}
+
+export function checkSettings(dir: string | URL, options: BuildOptions): Settings {
+  return {
+    dir: checkFolder(dir),
+    include: checkGlobs('include', options.include),
+    exclude: checkGlobs('exclude', options.exclude),
+    entries: checkList('entries', options.entries),
+    moduleBytes: checkLimit(options.limits, 'moduleBytes'),
+    bundleModules: checkLimit(options.limits, 'bundleModules'),
+  };
 }

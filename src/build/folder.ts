@@ -1,0 +1,26 @@
+import { RootswapError } from '../model/errors.js';
+import type { Bundle } from '../model/manifest.js';
+import { recall, remember } from './cache.js';
+import type { Settings } from './options.js';
+import { runPass, sameOutcome } from './pass.js';
+
+const maxPasses = 6;
+
+/**
+ * Reads the folder until two passes agree, so that a bundle never mixes files from before and after a change.
+ * Every pass reads and hashes every file: sizes and times are not trusted.
+ */
+export async function buildFolder(settings: Settings): Promise<Bundle> {
+  let previous = recall(settings.dir);
+  for (let passes = 0; passes < maxPasses; passes++) {
+    const pass = await runPass(settings, { previous });
+    if (pass.proven.size > 0) remember(settings.dir, pass);
+    if (sameOutcome(previous, pass)) {
+      if (pass.error) throw pass.error;
+      return pass.bundle;
+    }
+    previous = pass;
+  }
+  const message = `The folder ${settings.dir} kept changing while it was being built. Build it again once it is still, or exclude the files that are being written.`;
+  throw new RootswapError('folder-changed', 'build', message);
+}

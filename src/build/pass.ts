@@ -1,0 +1,278 @@
+import path from 'node:path';
+import type { Artifact, ModuleEntry } from '../model/artifact.js';
+import { sha256 } from '../model/digest.js';
+import { RootswapError, toFailure } from '../model/errors.js';
+import { codeFrame } from '../model/frame.js';
+import { type Bundle, sealManifest } from '../model/manifest.js';
+import { compareNames } from '../model/names.js';
+import type { Settings } from './options.js';
+import { compileAll } from './pool.js';
+import { Project } from './project.js';
+import { freshResolver, resolveEntry, resolveRequest } from './resolve.js';
+import { type FolderFile, type Listing, type Observer, scanFolder, tooManyModules } from './scan.js';
+import { readSource, transformInput, type Use } from './source.js';
+import { type ModuleRequest, type Resolution, sealModule, type TransformInput } from './transform/index.js';
+
+interface Wanted extends FolderFile {
+  readonly use: Use;
+}
+
+export interface BuiltModule extends Wanted {
+  /** The digest of its source, and all else that the transform was given. */
+  readonly key: string;
+  /** Of its source, in bytes. */
+  readonly size: number;
+  readonly requests: readonly ModuleRequest[];
+  readonly resolutions: readonly Resolution[];
+  /** The files in the folder that it imports. */
+  readonly reaches: readonly Wanted[];
+  readonly entry: ModuleEntry;
+  readonly artifact: Artifact;
+}
+
+/** One reading of a folder. Each builds on the last, and none is changed once made. */
+export type Pass = {
+  readonly listing: Listing | undefined;
+  /** The configuration files that were read. */
+  readonly configs: ReadonlySet<string>;
+  /** What was built, also when the pass failed. */
+  readonly modules: ReadonlyMap<string, BuiltModule>;
+  /** The modules of the last pass that succeeded: one that failed cannot tell which are no longer needed. */
+  readonly proven: ReadonlyMap<string, BuiltModule>;
+} & (
+  | { readonly bundle: Bundle; readonly error?: never }
+  | { readonly bundle?: never; readonly error: RootswapError }
+);
+
+export interface PassOptions {
+  previous?: Pass | undefined;
+  /** A watcher's word that, since `previous`, only the contents of these files have changed. */
+  saved?: ReadonlySet<string> | undefined;
+  observe?: Observer | undefined;
+}
+
+type Wiring = Pick<BuiltModule, 'resolutions' | 'reaches'>;
+
+interface Job {
+  wanted: Wanted;
+  input: TransformInput;
+  key: string;
+}
+
+function asError(thrown: unknown): RootswapError {
+  return thrown instanceof RootswapError
+    ? thrown
+    : RootswapError.from(toFailure(thrown, 'build-failed', 'build'), thrown);
+}
+
+function wire(listing: Listing, { wanted, input }: Job, requests: readonly ModuleRequest[]): Wiring {
+  const reaches: Wanted[] = [];
+  const resolutions = requests.map((request): Resolution => {
+    const to = resolveRequest(listing, wanted, request);
+    if (to.kind === 'types') return null;
+    if (to.kind === 'original') return { name: to.specifier, wiring: 'original' };
+    if (to.kind === 'module') {
+      const use = request.type === 'text' || request.type === 'bytes' ? 'data' : 'module';
+      reaches.push({ name: to.name, file: to.file, use });
+      return { name: to.name, wiring: 'overloaded' };
+    }
+    if (request.optional) return { name: request.specifier, wiring: 'original' };
+    const { specifier, line, column } = request;
+    const message = `${wanted.name}:${line}:${column}: Cannot find ${JSON.stringify(specifier)}. ${to.why}`;
+    throw new RootswapError('build-failed', 'build', message, {
+      module: wanted.name,
+      location: { file: wanted.name, line, column },
+      frame: codeFrame(new TextDecoder().decode(input.source), request),
+    });
+  });
+  return { resolutions, reaches };
+}
+
+function sameResolutions(a: readonly Resolution[], b: readonly Resolution[]): boolean {
+  return a.every((one, at) => one?.name === b[at]?.name && one?.wiring === b[at]?.wiring);
+}
+
+function jobFor(wanted: Wanted, input: TransformInput): Job {
+  return {
+    wanted,
+    input,
+    key: `${sha256(input.source)} ${input.loadAs} ${JSON.stringify(input.compilerOptions)}`,
+  };
+}
+
+/** A second name for a module passes its exports on, so that there is one instance, as in Node. */
+function aliasJob(alias: FolderFile, target: BuiltModule): Job {
+  const from = JSON.stringify(`./${encodeURIComponent(path.basename(target.file))}`);
+  const named = target.entry.exports.includes('default') ? `export { default } from ${from};\n` : '';
+  const source = Buffer.from(`export * from ${from};\n${named}`);
+  return jobFor({ ...alias, use: 'module' }, { name: alias.name, source, loadAs: 'esm' });
+}
+
+function rootsOf(settings: Settings, listing: Listing): Wanted[] {
+  const entries = settings.entries.map((entry) => {
+    const to = resolveEntry(listing, entry);
+    if (to.kind === 'module') return to;
+    const why = to.kind === 'missing' ? to.why : 'It is not inside the folder.';
+    throw new RootswapError(
+      'build-failed',
+      'build',
+      `Cannot find the entry ${entry} in ${settings.dir}. ${why}`,
+    );
+  });
+  if (entries.length + listing.taken.length === 0) {
+    const message = `The folder ${settings.dir} has no modules. Modules are its JavaScript, TypeScript and JSON files, except tests, declarations, dotfiles and what is excluded.`;
+    throw new RootswapError('folder-empty', 'build', message);
+  }
+  return [...entries, ...listing.taken].map(({ name, file }) => ({ name, file, use: 'module' }));
+}
+
+/** Follows imports from the folder's own modules, compiling what an earlier pass has not. */
+class Walk {
+  readonly modules = new Map<string, BuiltModule>();
+  readonly failures: { name: string; error: RootswapError }[] = [];
+  readonly #seen = new Set<string>();
+  readonly #queues: Record<Use, Wanted[]> = { module: [], data: [] };
+
+  constructor(
+    readonly settings: Settings,
+    readonly listing: Listing,
+    readonly project: Project,
+    readonly options: PassOptions,
+  ) {}
+
+  async run(): Promise<void> {
+    const queues = this.#queues;
+    queues.module = rootsOf(this.settings, this.listing);
+    // Data comes last: a file is only data once it is certain that nothing imports it as a module.
+    while (queues.module.length + queues.data.length > 0) {
+      const wave = queues[queues.module.length > 0 ? 'module' : 'data'].splice(0);
+      await this.#build(wave.flatMap((wanted) => this.#read(wanted) ?? []));
+    }
+    const aliases = this.listing.aliases.flatMap((alias) => {
+      const target = this.modules.get(this.listing.files.get(alias.file)!);
+      return target ? aliasJob(alias, target) : [];
+    });
+    await this.#build(aliases);
+  }
+
+  #read(wanted: Wanted): Job | void {
+    const { name, file, use } = wanted;
+    if (this.#seen.has(name)) return;
+    if (this.#seen.add(name).size > this.settings.bundleModules) throw tooManyModules(this.settings);
+    const { previous, saved, observe } = this.options;
+    const known = saved && !saved.has(file) ? previous?.modules.get(name) : undefined;
+    if (known?.use === use) return this.#keep(known);
+    try {
+      observe?.(path.dirname(file));
+      const source = readSource(wanted, this.settings.moduleBytes);
+      return jobFor(wanted, transformInput(wanted, source, use, this.project));
+    } catch (error) {
+      this.failures.push({ name, error: asError(error) });
+    }
+  }
+
+  async #build(jobs: Job[]): Promise<void> {
+    const stale = jobs.filter((job) => this.#attempt(job, () => !this.#reuse(job)));
+    const results = await compileAll(stale.map((job) => job.input));
+    stale.forEach((job, at) =>
+      this.#attempt(job, () => {
+        const result = results[at]!;
+        if ('failure' in result) throw RootswapError.from(result.failure);
+        const { requests } = result.transformed;
+        const wiring = wire(this.listing, job, requests);
+        const sealed = sealModule(result.transformed, wiring.resolutions);
+        // A change that changes nothing, such as of a tsconfig option, leaves the objects as they were.
+        const old = this.options.previous?.proven.get(job.wanted.name);
+        const { entry, artifact } = old?.artifact.digest === sealed.artifact.digest ? old : sealed;
+        this.#keep({
+          ...job.wanted,
+          key: job.key,
+          size: job.input.source.length,
+          requests,
+          ...wiring,
+          entry,
+          artifact,
+        });
+      }),
+    );
+  }
+
+  #reuse(job: Job): boolean {
+    const { previous } = this.options;
+    const old = [previous?.modules, previous?.proven]
+      .map((modules) => modules?.get(job.wanted.name))
+      .find((module) => module?.key === job.key);
+    if (!old) return false;
+    // The same source can lead elsewhere once files have come or gone.
+    const wiring = wire(this.listing, job, old.requests);
+    if (!sameResolutions(old.resolutions, wiring.resolutions)) return false;
+    this.#keep({ ...old, ...job.wanted, ...wiring });
+    return true;
+  }
+
+  #keep(module: BuiltModule): void {
+    this.modules.set(module.name, module);
+    for (const next of module.reaches) if (!this.#seen.has(next.name)) this.#queues[next.use].push(next);
+  }
+
+  #attempt<T>({ wanted }: Job, step: () => T): T | undefined {
+    try {
+      return step();
+    } catch (error) {
+      this.failures.push({ name: wanted.name, error: asError(error) });
+      return undefined;
+    }
+  }
+}
+
+/** The first by name, so that the same folder always gives the same error. */
+function firstFailure(failures: Walk['failures']): RootswapError {
+  const { error } = failures.sort((a, b) => compareNames(a.name, b.name))[0]!;
+  const others = failures.filter((other) => other.error.message !== error.message).map(({ name }) => name);
+  if (others.length === 0) return error;
+  const more = others.length > 5 ? ` and ${others.length - 5} more` : '';
+  const message = `${error.message} (Also failing: ${others.slice(0, 5).join(', ')}${more}.)`;
+  return RootswapError.from({ ...error.toJSON(), message }, error.cause);
+}
+
+function bundleOf(modules: ReadonlyMap<string, BuiltModule>): Bundle {
+  const entries: ModuleEntry[] = [];
+  const artifacts = new Map<string, Artifact>();
+  for (const { entry, artifact } of modules.values()) {
+    entries.push(entry);
+    artifacts.set(artifact.digest, artifact);
+  }
+  return Object.freeze({ manifest: sealManifest('node', entries), artifacts });
+}
+
+/** Reads a folder once. It never rejects: a failure is part of the result. */
+export async function runPass(settings: Settings, options: PassOptions): Promise<Pass> {
+  const { previous, saved, observe = () => {} } = options;
+  let listing = saved && previous?.listing;
+  let project: Project | undefined;
+  let walk: Walk | undefined;
+  const configs = (): Set<string> =>
+    new Set([...((saved && previous?.configs) ?? []), ...(project?.files ?? [])]);
+  try {
+    listing ??= scanFolder(settings, observe);
+    project = new Project(listing.root, freshResolver(), observe);
+    walk = new Walk(settings, listing, project, options);
+    await walk.run();
+    if (walk.failures.length > 0) throw firstFailure(walk.failures);
+    const { modules } = walk;
+    return { listing, configs: configs(), modules, proven: modules, bundle: bundleOf(modules) };
+  } catch (error) {
+    const modules = walk?.modules ?? new Map();
+    return {
+      listing,
+      configs: configs(),
+      modules,
+      proven: previous?.proven ?? modules,
+      error: asError(error),
+    };
+  }
+}
+
+export function sameOutcome(a: Pass | undefined, b: Pass): boolean {
+  return a?.bundle?.manifest.digest === b.bundle?.manifest.digest && a?.error?.message === b.error?.message;
+}

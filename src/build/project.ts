@@ -1,0 +1,108 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import type { ResolverFactory } from 'oxc-resolver';
+import { messageOf, RootswapError } from '../model/errors.js';
+import { codeFrame } from '../model/frame.js';
+import { type Observer, statOf } from './scan.js';
+import { compilerOptionNames, type CompilerOptions } from './transform/types.js';
+
+interface Scope {
+  /** The `type` of the nearest package.json. */
+  type: unknown;
+}
+
+/** The package.json and tsconfig.json files in and above a folder, each read once for one pass. */
+export class Project {
+  /** The paths of those that were used. */
+  readonly files = new Set<string>();
+  readonly #scopes = new Map<string, Scope>();
+  readonly #root: string;
+  readonly #resolver: ResolverFactory;
+  readonly #observe: Observer;
+
+  constructor(root: string, resolver: ResolverFactory, observe: Observer) {
+    this.#root = root;
+    this.#resolver = resolver;
+    this.#observe = observe;
+  }
+
+  isModulePackage(file: string): boolean {
+    return this.#scope(path.dirname(file)).type === 'module';
+  }
+
+  compilerOptions(file: string): CompilerOptions {
+    this.#scope(path.dirname(file));
+    const found = this.#findTsconfig(file);
+    for (const config of found?.tsconfigFilePaths ?? []) if (!this.files.has(config)) this.#read(config);
+    const options: CompilerOptions = {};
+    for (const name of compilerOptionNames) {
+      const value = found?.tsconfig.compilerOptions[name];
+      if (value !== undefined) options[name] = value;
+    }
+    return options;
+  }
+
+  #findTsconfig(file: string): ReturnType<ResolverFactory['findTsconfigSync']> {
+    try {
+      return this.#resolver.findTsconfigSync(file);
+    } catch (error) {
+      // The resolver gives the place only as text.
+      const parts =
+        /JSONError \{ path: "(.*)", message: "(.*?)(?: at line.*)?", line: (\d+), column: (\d+)/.exec(
+          messageOf(error),
+        );
+      if (!parts) throw new RootswapError('build-failed', 'build', messageOf(error), { cause: error });
+      const config = parts[1]!.replace(/\\(["'\\])/g, '$1');
+      const location = { file: this.#shown(config), line: Number(parts[3]), column: Number(parts[4]) || 1 };
+      const message = `${location.file}:${location.line}:${location.column}: ${parts[2]}`;
+      const frame = codeFrame(this.#read(config) ?? '', location);
+      throw new RootswapError('build-failed', 'build', message, { location, frame });
+    }
+  }
+
+  #scope(directory: string): Scope {
+    let scope = this.#scopes.get(directory);
+    if (scope) return scope;
+    for (const name of ['tsconfig.json', 'jsconfig.json']) this.#read(path.join(directory, name));
+    const file = path.join(directory, 'package.json');
+    const text = this.#read(file);
+    const parent = path.dirname(directory);
+    if (text === undefined) scope = parent === directory ? { type: undefined } : this.#scope(parent);
+    else {
+      try {
+        scope = { type: (JSON.parse(text) as Partial<Scope> | null)?.type };
+      } catch (error) {
+        throw this.#refuse(file, `is not valid JSON: ${messageOf(error)}`);
+      }
+    }
+    this.#scopes.set(directory, scope);
+    return scope;
+  }
+
+  #read(file: string): string | undefined {
+    if (!statOf(file)?.isFile()) return undefined;
+    this.#observe(path.dirname(file));
+    this.files.add(file);
+    let bytes: Buffer;
+    try {
+      bytes = fs.readFileSync(file);
+    } catch (error) {
+      throw this.#refuse(file, `cannot be read: ${messageOf(error)}`);
+    }
+    // The resolver passes over such a file in silence, and its options would be lost.
+    if (bytes.includes(0)) throw this.#refuse(file, 'is in UTF-16. Save it as UTF-8.');
+    try {
+      return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+    } catch {
+      throw this.#refuse(file, 'is not in UTF-8. Save it as UTF-8.');
+    }
+  }
+
+  #shown(file: string): string {
+    return path.relative(this.#root, file).replaceAll(path.sep, '/');
+  }
+
+  #refuse(file: string, problem: string): RootswapError {
+    return new RootswapError('build-failed', 'build', `${this.#shown(file)} ${problem}`);
+  }
+}

@@ -1,0 +1,61 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import type { Settings } from '../options.js';
+import type { Pass } from '../pass.js';
+import { inside, nameOf, statOf } from '../scan.js';
+import { codeFile, configFile, type Selection, selectionOf } from '../selection.js';
+
+/**
+ * What an event means. `saved`: a module has new contents. `reshaped`: the folder must be read again.
+ * `litter`: nothing that a bundle could depend on.
+ */
+export type Change = 'saved' | 'reshaped' | 'litter';
+
+function lstatOf(file: string): fs.Stats | undefined {
+  try {
+    return fs.lstatSync(file, { throwIfNoEntry: false });
+  } catch {
+    return undefined;
+  }
+}
+
+/** Sorts the paths that the system reports, by what the last pass found. */
+export class Changes {
+  readonly #dir: string;
+  readonly #selection: Selection;
+
+  constructor(settings: Settings) {
+    this.#dir = settings.dir;
+    this.#selection = selectionOf(settings);
+  }
+
+  classify(file: string, pass: Pass, watched: boolean): Change {
+    const { listing } = pass;
+    if (!listing || watched || pass.configs.has(file) || configFile.test(file)) return 'reshaped';
+    if (file === this.#dir || inside(file, this.#dir) !== undefined) return 'reshaped';
+    const name = nameOf(listing, file);
+    if (name === undefined) return 'litter';
+    const stats = lstatOf(file);
+    if (pass.modules.get(name)?.file === file) return stats?.isFile() ? 'saved' : 'reshaped';
+    if (listing.links.has(file) || this.#selection.takes(name)) return 'reshaped';
+    // Editors lock a file with a link that leads nowhere.
+    if (stats?.isSymbolicLink()) return statOf(file) ? 'reshaped' : 'litter';
+    if (stats?.isDirectory()) return pass.error || this.#selection.enters(name) ? 'reshaped' : 'litter';
+    if (pass.error) return isAwaited(name, pass) ? 'reshaped' : 'litter';
+    // A new file can be what an optional import wanted, or come before the file that an import finds now.
+    const isNew = stats !== undefined && !listing.files.has(file);
+    return isNew && (codeFile.test(name) || isAsked(name, pass)) ? 'reshaped' : 'litter';
+  }
+}
+
+function isAsked(name: string, { modules }: Pass): boolean {
+  const base = path.posix.basename(name, '.json');
+  return [...modules.values()].some(({ requests }) =>
+    requests.some(({ specifier }) => path.posix.basename(specifier, '.json') === base),
+  );
+}
+
+/** Whether a file that is no module yet could mend a failure. A log that grows in the folder cannot. */
+function isAwaited(name: string, { error }: Pass): boolean {
+  return codeFile.test(name) || error!.message.includes(path.posix.basename(name, '.json'));
+}

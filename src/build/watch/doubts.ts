@@ -1,0 +1,75 @@
+// Nothing tells a watcher that a writer has finished. These are the signs that one has not.
+import path from 'node:path';
+import fs from 'node:fs';
+import { openArtifact } from '../../model/artifact.js';
+import { RootswapError } from '../../model/errors.js';
+import type { BuiltModule } from '../pass.js';
+import { statOf } from '../scan.js';
+
+type Modules = ReadonlyMap<string, BuiltModule>;
+
+/** Buffered writers flush whole blocks. */
+const blockBytes = 4096;
+const newline = 0x0a;
+
+export interface Doubts {
+  /** How many modules came, went or changed. */
+  changed: number;
+  /** A module looks as if its end were missing. */
+  cutShort: boolean;
+  /** A module that had contents has none. */
+  emptied: RootswapError | undefined;
+}
+
+function looksCutShort(old: BuiltModule, now: BuiltModule): boolean {
+  if (now.size % blockBytes === 0) return true;
+  if (now.size >= old.size) return false;
+  const before = openArtifact(old.artifact).source;
+  const after = openArtifact(now.artifact).source;
+  const exports = new Set(now.entry.exports);
+  return (
+    now.size < old.size / 2 ||
+    after.equals(before.subarray(0, after.length)) ||
+    (before.at(-1) === newline && after.at(-1) !== newline) ||
+    old.entry.exports.some((name) => !exports.has(name))
+  );
+}
+
+export function doubtsAbout(pushed: Modules, modules: Modules): Doubts {
+  const doubts: Doubts = { changed: 0, cutShort: false, emptied: undefined };
+  let kept = 0;
+  for (const now of modules.values()) {
+    const old = pushed.get(now.name);
+    if (old) kept++;
+    if (old?.entry === now.entry) continue;
+    doubts.changed++;
+    doubts.cutShort ||= old ? looksCutShort(old, now) : now.size === 0;
+    if (old && old.size > 0 && now.size === 0) {
+      const message = `${now.name} has become empty, as a file does while it is being saved, so nothing was pushed. If it is meant to be empty, put a line break in it.`;
+      doubts.emptied ??= new RootswapError('folder-changed', 'build', message, { module: now.name });
+    }
+  }
+  doubts.changed += pushed.size - kept;
+  return doubts;
+}
+
+/** The file that git holds for as long as it is rewriting the work tree around `root`. */
+export function gitLockOf(root: string): string | undefined {
+  for (let directory = root; ; directory = path.dirname(directory)) {
+    const git = path.join(directory, '.git');
+    const stats = statOf(git);
+    if (stats?.isDirectory()) return path.join(git, 'index.lock');
+    if (stats?.isFile()) return linkedLock(git);
+    if (directory === path.dirname(directory)) return undefined;
+  }
+}
+
+/** In a submodule or a second work tree, `.git` is a file that names the directory. */
+function linkedLock(git: string): string | undefined {
+  try {
+    const linked = /^gitdir: (.+)/.exec(fs.readFileSync(git, 'utf8'))?.[1];
+    return linked && path.resolve(path.dirname(git), linked, 'index.lock');
+  } catch {
+    return undefined;
+  }
+}

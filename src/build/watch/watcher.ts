@@ -1,0 +1,199 @@
+import path from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { deferred } from '../../model/clock.js';
+import { RootswapError } from '../../model/errors.js';
+import { recall } from '../cache.js';
+import type { Settings, Watcher, WatchOptions, WatchSink } from '../options.js';
+import { type Pass, runPass, sameOutcome } from '../pass.js';
+import { realFolder, statOf } from '../scan.js';
+import { Changes } from './changes.js';
+import { Directories } from './directories.js';
+import { doubtsAbout, gitLockOf } from './doubts.js';
+import { Outbox } from './outbox.js';
+
+/** How long the folder must have been still before an outcome is believed. The build runs meanwhile. */
+const stillMs = {
+  oneSave: 4,
+  burst: 60,
+  /** A failure, or a file that looks cut short. */
+  doubtful: 250,
+  /** Git may also hold its lock while someone types a commit message, or have crashed with it. */
+  gitLocked: 2000,
+};
+/** The system drops events when too many come at once, so after this many files every file is read. */
+const maxSaved = 32;
+/** How often to look where no event will come: at git's lock, and at a folder that cannot be watched. */
+const gitPollMs = 20;
+const fallbackPollMs = 500;
+/** When to say that a folder which never comes to rest is not being pushed. */
+const restlessMs = 5000;
+
+class FolderWatcher {
+  /** Settles when the first outcome has been handed over. */
+  readonly started = deferred();
+  readonly #settings: Settings;
+  readonly #options: WatchOptions;
+  readonly #outbox: Outbox;
+  readonly #changes: Changes;
+  readonly #directories = new Directories((file) => this.#notice(file));
+
+  /** Paths reported and not yet sorted; undefined stands for any. */
+  #reported = new Set<string | undefined>();
+  /** What the next pass must read. */
+  #saved = new Set<string>();
+  #reshaped = true;
+  #changedAt = -Infinity;
+  #reportedAt = -Infinity;
+
+  #pass: Pass | undefined;
+  #pushed: Pass['modules'] | undefined;
+  #gitLock: string | undefined;
+  /** Ends the current sleep. */
+  #wake = (): void => {};
+  #closed = false;
+
+  constructor(settings: Settings, options: WatchOptions, sink: WatchSink) {
+    this.#settings = settings;
+    this.#options = options;
+    this.#outbox = new Outbox(sink);
+    this.#changes = new Changes(settings);
+    this.#pass = recall(settings.dir);
+  }
+
+  async run(): Promise<void> {
+    await this.#round(true);
+    this.started.resolve();
+    while (!this.#closed) {
+      const blind = this.#directories.incomplete || !this.#pass?.listing;
+      const pollAt = performance.now() + (this.#options.pollMs ?? (blind ? fallbackPollMs : Infinity));
+      if (await this.#changesBefore(pollAt)) await this.#round(true);
+      else if (!this.#closed) await this.#round(false);
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#directories.close();
+    this.#outbox.close();
+    this.#wake();
+  }
+
+  #notice(file: string | undefined): void {
+    this.#reported.add(file);
+    this.#reportedAt = performance.now();
+    this.#wake();
+  }
+
+  /** Whether there is anything for a pass to do. */
+  #sortReported(): boolean {
+    for (const file of this.#reported) {
+      const change =
+        file === undefined || !this.#pass
+          ? 'reshaped'
+          : this.#changes.classify(file, this.#pass, this.#directories.has(file));
+      if (change === 'litter') continue;
+      this.#changedAt = this.#reportedAt;
+      if (change === 'saved' && this.#saved.size < maxSaved) this.#saved.add(file!);
+      else {
+        this.#reshaped = true;
+        break;
+      }
+    }
+    this.#reported.clear();
+    return this.#reshaped || this.#saved.size > 0;
+  }
+
+  /** Waits for a change, and gives false if none has come by `deadline` or the watcher is closed. */
+  async #changesBefore(deadline: number): Promise<boolean> {
+    while (!this.#closed) {
+      const late = performance.now() >= deadline;
+      // Two turns, so that one poll for events lies wholly after the deadline, whichever phase this is.
+      if (late) await nextTurn();
+      await nextTurn();
+      if (this.#sortReported()) return !this.#closed;
+      if (late || this.#closed) break;
+      const waitMs = deadline - performance.now();
+      if (waitMs < 1) continue;
+      let timer: NodeJS.Timeout | undefined;
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+        if (waitMs !== Infinity) timer = setTimeout(resolve, waitMs);
+      });
+      clearTimeout(timer);
+    }
+    return false;
+  }
+
+  async #read(): Promise<Pass> {
+    const previous = this.#pass;
+    const saved = this.#reshaped || !previous?.bundle || this.#saved.size === 0 ? undefined : this.#saved;
+    this.#saved = new Set();
+    this.#reshaped = false;
+    const observe = this.#directories.watch;
+    if (!saved) {
+      this.#directories.begin();
+      // The folder itself can be replaced, and configuration can appear beside it.
+      observe(path.dirname(this.#settings.dir));
+    }
+    const pass = (this.#pass = await runPass(this.#settings, { previous, saved, observe }));
+    if (!saved) {
+      this.#directories.prune();
+      this.#gitLock = pass.listing && gitLockOf(pass.listing.root);
+    }
+    return pass;
+  }
+
+  /** Builds until the folder has been still for long enough, then hands over what it holds. */
+  async #round(reported: boolean): Promise<void> {
+    const begunAt = performance.now();
+    let buildMs = 0;
+    while (!this.#closed) {
+      const before = this.#pass;
+      const readAt = performance.now();
+      const pass = await this.#read();
+      buildMs += performance.now() - readAt;
+      // With no events to go by, only a second reading shows that the folder is still.
+      const unconfirmed = !reported && !sameOutcome(before, pass);
+      if (unconfirmed) this.#changedAt = performance.now();
+
+      const doubts = this.#pushed && pass.bundle && doubtsAbout(this.#pushed, pass.modules);
+      let still = this.#options.settleMs ?? stillMs.oneSave;
+      if (pass.error || doubts?.cutShort) still = Math.max(still, stillMs.doubtful);
+      else if (doubts?.changed !== 1 || unconfirmed) still = Math.max(still, stillMs.burst);
+
+      if ((await this.#staysStill(still)) && !unconfirmed) {
+        const error = pass.error ?? doubts?.emptied;
+        if (error) return this.#outbox.fail(error);
+        this.#pushed = pass.modules;
+        return this.#outbox.push(pass.bundle!, buildMs, reported);
+      }
+      if (performance.now() - begunAt > restlessMs && !this.#closed) {
+        const message = `The folder ${this.#settings.dir} keeps changing, and is not pushed until it is still. Exclude any files that a program keeps writing.`;
+        this.#outbox.fail(new RootswapError('folder-changed', 'build', message));
+        this.started.resolve();
+      }
+    }
+  }
+
+  async #staysStill(ms: number): Promise<boolean> {
+    let deadline = this.#changedAt + ms;
+    for (;;) {
+      const locked = this.#gitLock !== undefined && statOf(this.#gitLock) !== undefined;
+      if ((await this.#changesBefore(deadline)) || this.#closed) return false;
+      if (!locked || performance.now() > this.#changedAt + stillMs.gitLocked) return true;
+      deadline = performance.now() + gitPollMs;
+    }
+  }
+}
+
+export async function startWatching(
+  settings: Settings,
+  options: WatchOptions,
+  sink: WatchSink,
+): Promise<Watcher> {
+  realFolder(settings.dir);
+  const watcher = new FolderWatcher(settings, options, sink);
+  void watcher.run();
+  await watcher.started.promise;
+  return { close: async () => watcher.close() };
+}
