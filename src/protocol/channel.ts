@@ -12,7 +12,7 @@ export interface ChannelLimits {
 
 /** What a peer may send before it has proved anything. */
 export const handshakeLimits: Readonly<ChannelLimits> = {
-  frameBytes: 16 * 1024,
+  frameBytes: 1024,
   messageBytes: 16 * 1024,
   jsonDepth: 8,
   bufferedBytes: 64 * 1024,
@@ -42,6 +42,8 @@ export class Channel {
   #partBytes = 0;
   /** The largest message that may still be on its way. It does not make its reader a slow one. */
   #largestBytes = 0;
+  /** Frames that arrived between two stages. */
+  #held: Uint8Array[] | undefined;
 
   constructor(socket: Socket) {
     this.#socket = socket;
@@ -57,12 +59,18 @@ export class Channel {
     this.#listener = listener;
     const { failure } = this;
     if (failure) queueMicrotask(() => this.#tell(failure));
+    else if (this.#held) queueMicrotask(() => this.#resume());
     else if (first) {
       this.#socket.listen({
         frame: (bytes) => this.#receive(bytes),
         close: (reason) => this.close({ code: 'unreachable', phase: 'connect', message: clip(reason) }),
       });
     }
+  }
+
+  /** Ends a stage. What arrives from now on waits for the next `listen`, which must follow without delay. */
+  pause(): void {
+    this.#held ??= [];
   }
 
   /** For whoever must know of the end without being the listener. */
@@ -108,8 +116,15 @@ export class Channel {
     for (const watcher of this.#closeWatchers.splice(0)) watcher(failure);
   }
 
+  #resume(): void {
+    const held = this.#held ?? [];
+    this.#held = undefined;
+    for (const frame of held) this.#receive(frame);
+  }
+
   #receive(frame: Uint8Array): void {
     if (this.closed) return;
+    if (this.#held) return void this.#held.push(frame);
     try {
       const body = this.#join(frame);
       if (!body) return;

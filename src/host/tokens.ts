@@ -1,0 +1,189 @@
+import * as z from 'zod/mini';
+import type { Role, TokenInfo, TokenOptions } from '../model/api.js';
+import { clip, RootswapError } from '../model/errors.js';
+import { checkName } from '../model/names.js';
+import { checkOptions, invalidOption } from '../model/options.js';
+import { formatToken, holdsToken, parseToken, tokenId } from '../protocol/token.js';
+import type { Host } from './host.js';
+import type { Term } from './term.js';
+
+const roles = ['agent', 'operator', 'viewer'] as const satisfies Role[];
+/** A hundred years. */
+const maxLifeMs = 100 * 365 * 24 * 3600 * 1000;
+
+const storedToken = z.object({
+  format: z.literal(1),
+  publicKey: z.string(),
+  name: z.string(),
+  role: z.enum(roles),
+  registries: z.nullable(z.array(z.string())),
+  createdAt: z.number(),
+  expiresAt: z.nullable(z.number()),
+});
+type StoredToken = z.infer<typeof storedToken>;
+type Table = Map<string, StoredToken>;
+
+function infoOf(id: string, { name, role, registries, createdAt, expiresAt }: StoredToken): TokenInfo {
+  return { id, name, role, registries: registries && [...registries], createdAt, expiresAt };
+}
+
+function checkTokenOptions(options: TokenOptions): void {
+  checkOptions('createToken', options, ['role', 'name', 'registries', 'expiresInMs'], 'start');
+  const { role, name, registries, expiresInMs } = options;
+  if (!roles.includes(role)) throw invalidOption("role must be 'agent', 'operator' or 'viewer'.", 'start');
+  if (name !== undefined) checkName("A token's name", name, 'start');
+  if (registries !== undefined) {
+    if (!Array.isArray(registries) || registries.length === 0) {
+      throw invalidOption('registries must list at least one name. Leave it out to allow all.', 'start');
+    }
+    for (const registry of registries) checkName("A registry's name", registry, 'start');
+  }
+  if (
+    expiresInMs !== undefined &&
+    !(Number.isFinite(expiresInMs) && expiresInMs > 0 && expiresInMs <= maxLifeMs)
+  ) {
+    throw invalidOption('expiresInMs must be a number of milliseconds above 0, up to 100 years.', 'start');
+  }
+}
+
+export function checkRegistryAllowed(token: TokenInfo, registry: string): void {
+  if (!token.registries || token.registries.includes(registry)) return;
+  const allowed = clip(token.registries.join(', '), 300);
+  const message = `The token is not allowed to use the registry ${registry}, only: ${allowed}.`;
+  throw new RootswapError('forbidden', 'connect', message);
+}
+
+/** The token table. It holds public keys only, and is read from the store again for each term. */
+export class Tokens {
+  readonly #host: Host;
+  readonly #revoked: (id: string) => void;
+  readonly #tables = new WeakMap<Term, Promise<Table>>();
+  readonly #lent: Table = new Map();
+
+  constructor(host: Host, revoked: (id: string) => void) {
+    this.#host = host;
+    this.#revoked = revoked;
+  }
+
+  /** The token is returned once and kept nowhere. */
+  async create(options: TokenOptions): Promise<string> {
+    const { text, id, stored } = this.#mint(options);
+    const term = await this.#host.leading();
+    const table = await this.#table(term);
+    const expired = this.#expired(table);
+    await term.write('', {
+      put: [{ kind: 'token', id, value: stored }],
+      remove: expired.map((id) => ({ kind: 'token', id })),
+    });
+    for (const id of expired) table.delete(id);
+    table.set(id, stored);
+    this.#host.logger.info({ tokenId: id, role: stored.role }, 'token created');
+    return text;
+  }
+
+  /** A token that only this process knows, for its own agents and tickets. It is not listed. */
+  lend(options: TokenOptions): string {
+    const { text, id, stored } = this.#mint(options);
+    for (const id of this.#expired(this.#lent)) this.#lent.delete(id);
+    this.#lent.set(id, stored);
+    return text;
+  }
+
+  /** Those that have not expired, oldest first. */
+  async list(): Promise<TokenInfo[]> {
+    const table = await this.#table(await this.#host.leading());
+    return [...table]
+      .filter(([, stored]) => !this.#hasExpired(stored))
+      .map(([id, stored]) => infoOf(id, stored))
+      .sort((a, b) => a.createdAt - b.createdAt);
+  }
+
+  /** `which` is a token's id, its name if no other has it, or the token itself. */
+  async revoke(which: string): Promise<TokenInfo> {
+    if (typeof which !== 'string') throw invalidOption("Give a token's id or name to revoke it.", 'start');
+    const wanted = holdsToken(which) ? parseToken(which).id : which;
+    const term = await this.#host.leading();
+    const table = await this.#table(term);
+    const matches = table.has(wanted)
+      ? [wanted]
+      : [...table.keys()].filter((id) => table.get(id)!.name === wanted && !this.#hasExpired(table.get(id)!));
+    if (matches.length !== 1) {
+      // What was given is not repeated: it may be part of a secret.
+      const message = matches.length
+        ? `Several tokens have that name. Give one id: ${clip(matches.join(', '), 300)}.`
+        : 'No token has that id or name. `rootswap token list` shows them.';
+      throw invalidOption(message, 'start');
+    }
+    const id = matches[0]!;
+    const info = infoOf(id, table.get(id)!);
+    await term.write('', { remove: [{ kind: 'token', id }] });
+    table.delete(id);
+    this.#host.logger.info({ tokenId: id, role: info.role }, 'token revoked');
+    this.#revoked(id);
+    return info;
+  }
+
+  /** The check for one term. It is synchronous, so nothing can be revoked between a check and its use. */
+  async checker(term: Term): Promise<(publicKey: string) => TokenInfo> {
+    const table = await this.#table(term);
+    return (publicKey) => {
+      const id = tokenId(publicKey);
+      const stored = table.get(id) ?? this.#lent.get(id);
+      if (stored?.publicKey !== publicKey) {
+        const message = 'The token was refused: it was revoked, has expired, or was never issued here.';
+        throw new RootswapError('unauthorized', 'connect', message);
+      }
+      if (this.#hasExpired(stored)) {
+        const message = `The token expired at ${new Date(stored.expiresAt!).toISOString()}.`;
+        throw new RootswapError('unauthorized', 'connect', message);
+      }
+      return infoOf(id, stored);
+    };
+  }
+
+  #mint(options: TokenOptions): { text: string; id: string; stored: StoredToken } {
+    checkTokenOptions(options);
+    const { role, name, registries, expiresInMs } = options;
+    const text = formatToken(this.#host.signer.publicKey, this.#host.random(32));
+    const { id, publicKey } = parseToken(text);
+    const createdAt = this.#host.clock.wall();
+    const stored: StoredToken = {
+      format: 1,
+      publicKey,
+      name: name ?? `${role}-${id}`,
+      role,
+      registries: registries ? [...new Set(registries)] : null,
+      createdAt,
+      expiresAt: expiresInMs === undefined ? null : createdAt + Math.ceil(expiresInMs),
+    };
+    return { text, id, stored };
+  }
+
+  #hasExpired({ expiresAt }: StoredToken): boolean {
+    return expiresAt !== null && expiresAt <= this.#host.clock.wall();
+  }
+
+  #expired(table: Table): string[] {
+    return [...table].filter(([, stored]) => this.#hasExpired(stored)).map(([id]) => id);
+  }
+
+  #table(term: Term): Promise<Table> {
+    let table = this.#tables.get(term);
+    if (!table) {
+      table = this.#load();
+      this.#tables.set(term, table);
+      table.catch(() => this.#tables.delete(term));
+    }
+    return table;
+  }
+
+  async #load(): Promise<Table> {
+    const table: Table = new Map();
+    for (const [id, value] of await this.#host.store.records('', 'token')) {
+      const { data } = storedToken.safeParse(value);
+      if (data) table.set(id, data);
+      else this.#host.logger.warn({ tokenId: id }, 'a token in the store cannot be read, and lets no one in');
+    }
+    return table;
+  }
+}

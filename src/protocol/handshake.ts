@@ -1,0 +1,159 @@
+// The orchestrator sends `challenge`, the dialling side answers `prove`, and the orchestrator ends with
+// `welcome` or `refused`. Each side signs both nonces, so nothing recorded is of use on another connection.
+import * as z from 'zod/mini';
+import type { Role } from '../model/api.js';
+import type { Random } from '../model/clock.js';
+import { RootswapError } from '../model/errors.js';
+import { type Limits, messageBytes } from '../model/limits.js';
+import type { Channel, ChannelLimits } from './channel.js';
+import { invalidMessage } from './frames.js';
+import { type Statement, Verifier } from './keys.js';
+import { count, failure, name } from './schemas.js';
+import type { Token } from './token.js';
+
+/** The version of the wire protocol. Every version keeps `challenge.protocols` and `prove.protocol`. */
+export const protocolVersion = 1;
+
+export type Purpose = 'target' | 'client';
+
+const key = z.string().check(z.regex(/^[\w-]{43}$/));
+const nonce = z.string().check(z.regex(/^[\w-]{22}$/));
+export const signature = z.string().check(z.regex(/^[\w-]{86}$/));
+
+const challenge = z.object({ key, nonce });
+export const proof = z.object({
+  key,
+  nonce,
+  purpose: z.enum(['target', 'client']),
+  registry: z.nullable(name),
+  signature,
+});
+export type Proof = z.infer<typeof proof>;
+
+/** The rest is read once the version is known to be this one. */
+export const fromDialler = z.looseObject({ type: z.literal('prove'), protocol: count });
+export const refused = z.object({ type: z.literal('refused'), failure });
+const fromOrchestrator = z.discriminatedUnion('type', [
+  z.looseObject({ type: z.literal('challenge'), protocols: z.array(count).check(z.minLength(1)) }),
+  // The terms stay text until their signature is checked, so it also covers fields of a later release.
+  z.object({ type: z.literal('welcome'), terms: z.string(), signature }),
+  refused,
+]);
+
+export interface Terms {
+  storeId: string;
+  epoch: number;
+  role: Role;
+  /** The registry's last committed generation; 0 for none. */
+  floor: number;
+  heartbeatMs: number;
+  leaseMs: number;
+  limits: Limits;
+}
+
+export interface Welcome extends Terms {
+  /** Checks the store's signatures. */
+  verifier: Verifier;
+  /** Names this connection and no other: both nonces. */
+  session: string;
+}
+
+export const newNonce = (random: Random): string => random(16).toString('base64url');
+
+export const sessionOf = (challenged: string, answered: string): string => `${challenged}.${answered}`;
+
+export function proofStatement(
+  storeKey: string,
+  session: string,
+  { purpose, registry }: Pick<Proof, 'purpose' | 'registry'>,
+): Statement {
+  return ['prove', protocolVersion, storeKey, session, purpose, registry];
+}
+
+export function welcomeStatement(
+  session: string,
+  { key, purpose, registry }: Pick<Proof, 'key' | 'purpose' | 'registry'>,
+  terms: string,
+): Statement {
+  return ['welcome', protocolVersion, session, key, purpose, registry, terms];
+}
+
+export function channelLimits(limits: Limits): ChannelLimits {
+  const { frameBytes, jsonDepth, bufferedBytes } = limits;
+  return { frameBytes, jsonDepth, bufferedBytes, messageBytes: messageBytes(limits) };
+}
+
+export function protocolMismatch(orchestrator: number, dialler: number, side: string): RootswapError {
+  return new RootswapError(
+    'protocol-mismatch',
+    'connect',
+    `The orchestrator speaks protocol ${orchestrator} and the ${side} speaks ${dialler}: ` +
+      `upgrade rootswap on the ${orchestrator < dialler ? 'orchestrator' : side}.`,
+  );
+}
+
+export interface Introduction {
+  token: Token;
+  purpose: Purpose;
+  registry?: string | undefined;
+  random: Random;
+}
+
+/**
+ * The dialling side of the handshake. It has no timer: the caller gives up by closing the channel. A failure
+ * closes the channel. After a welcome, messages wait until the caller listens.
+ */
+export function introduce(channel: Channel, introduction: Introduction): Promise<Welcome> {
+  const { token, purpose, registry = null, random } = introduction;
+  const claim = { key: token.publicKey, purpose, registry };
+  let proved: Pick<Welcome, 'verifier' | 'session'> | undefined;
+
+  const answer = (message: { protocols: number[] }): void => {
+    if (!message.protocols.includes(protocolVersion)) {
+      const side = purpose === 'target' ? 'agent' : 'client';
+      throw protocolMismatch(Math.max(...message.protocols), protocolVersion, side);
+    }
+    const { data } = challenge.safeParse(message);
+    if (!data) throw invalidMessage('its challenge has no known form');
+    if (!token.trusts(data.key)) {
+      throw new RootswapError(
+        'key-mismatch',
+        'connect',
+        "The orchestrator's key does not match the token: it is another orchestrator, or its store was replaced and a new token is needed.",
+      );
+    }
+    const own = newNonce(random);
+    proved = { verifier: new Verifier(data.key), session: sessionOf(data.nonce, own) };
+    const signature = token.sign(proofStatement(data.key, proved.session, claim));
+    channel.send({ type: 'prove', protocol: protocolVersion, ...claim, nonce: own, signature });
+  };
+
+  return new Promise((resolve, reject) => {
+    channel.listen({
+      schema: fromOrchestrator,
+      message(message) {
+        if (message.type === 'refused') {
+          // Anyone can send this, and it may be printed on a terminal.
+          const { code, message: why } = message.failure;
+          throw new RootswapError(code, 'connect', why.replace(/\p{Cc}/gu, ' '));
+        }
+        if (message.type === 'challenge' && !proved) return answer(message);
+        if (message.type !== 'welcome' || !proved) throw invalidMessage('the handshake is out of order');
+        if (
+          !proved.verifier.verify(welcomeStatement(proved.session, claim, message.terms), message.signature)
+        ) {
+          throw new RootswapError(
+            'key-mismatch',
+            'connect',
+            "The orchestrator could not prove that it holds the token's key.",
+          );
+        }
+        const terms = JSON.parse(message.terms) as Terms;
+        channel.limits = channelLimits(terms.limits);
+        channel.pause();
+        resolve({ ...terms, ...proved });
+      },
+      close: (failure) => reject(RootswapError.from(failure)),
+    });
+  });
+}

@@ -1,0 +1,65 @@
+import { hash } from 'node:crypto';
+import { RootswapError } from '../model/errors.js';
+import { invalidOption } from '../model/options.js';
+import { Signer, type Statement } from './keys.js';
+
+const form = /^rs1\.([\w-]{43})\.([\w-]{43})$/;
+
+const fingerprintOf = (publicKey: string): string => hash('sha256', publicKey, 'base64url');
+
+/** The public name of the token whose secret has this public key. */
+export const tokenId = (publicKey: string): string => hash('sha256', publicKey, 'hex').slice(0, 16);
+
+/** A parsed token. Its secret lies in a private field, out of reach of `util.inspect` and JSON. */
+export class Token {
+  readonly id: string;
+  readonly #fingerprint: string;
+  readonly #signer: Signer;
+
+  constructor(fingerprint: string, seed: Uint8Array) {
+    this.#fingerprint = fingerprint;
+    this.#signer = new Signer(seed);
+    this.id = tokenId(this.#signer.publicKey);
+  }
+
+  /** What the token table keeps in place of the secret. */
+  get publicKey(): string {
+    return this.#signer.publicKey;
+  }
+
+  /** Whether this is the key of the store that issued the token. */
+  trusts(publicKey: string): boolean {
+    return fingerprintOf(publicKey) === this.#fingerprint;
+  }
+
+  sign(statement: Statement): string {
+    return this.#signer.sign(statement);
+  }
+}
+
+/** `rs1.<fingerprint of the store's public key>.<the holder's Ed25519 seed>` */
+export function formatToken(storeKey: string, seed: Buffer): string {
+  return `rs1.${fingerprintOf(storeKey)}.${seed.toString('base64url')}`;
+}
+
+/** For text that may be a token given in the wrong place, and so must not be repeated in an error. */
+export function holdsToken(text: string): boolean {
+  return /rs\d+\.[\w-]{20,}\./.test(text);
+}
+
+export function parseToken(text: unknown): Token {
+  if (typeof text !== 'string' || text.trim() === '') {
+    throw invalidOption(
+      'A token is needed, as a string: pass `token` or set ROOTSWAP_TOKEN. `rootswap token create` makes one.',
+      'connect',
+    );
+  }
+  const [, fingerprint, secret = ''] = form.exec(text.trim()) ?? [];
+  const seed = Buffer.from(secret, 'base64url');
+  // Base64 has spare bits at its end; a token has one spelling.
+  if (fingerprint && seed.toString('base64url') === secret) return new Token(fingerprint, seed);
+  const why = /^rs(?!1\.)\d+\./.test(text.trim())
+    ? 'was made by a newer rootswap: upgrade this side'
+    : 'is not a rootswap token, or was not copied whole: one starts with "rs1." and has 91 characters';
+  throw new RootswapError('unauthorized', 'connect', `The token ${why}.`);
+}
