@@ -1,6 +1,6 @@
 import { RootswapError } from '../model/errors.js';
 
-// `where` finishes "The store …": "in /srv/.rootswap", "at db:5432/shop, schema rootswap". It holds no password.
+// `where` finishes "The store …": "in /srv/.rootswap", "at db:5432/shop (schema rootswap)". It holds no password.
 
 export function notLeader(epoch: number): RootswapError {
   return new RootswapError('not-leader', 'store', `Epoch ${epoch} no longer holds the store's lease.`);

@@ -2,7 +2,7 @@ import { onTestFinished } from 'vitest';
 import { openStore } from '../../src/store/index.js';
 import { claim, writerOver } from './writes.js';
 
-export { commitOf, claim, line, moduleOf, snapshot, writerOver } from './writes.js';
+export { claim, commitOf, fill, line, moduleOf, snapshot, writerOver } from './writes.js';
 
 /** A store that is closed when the test ends. */
 export async function open(options) {

@@ -91,3 +91,21 @@ export async function snapshot(store) {
   const { storeId, keySeed } = store.identity;
   return { storeId, keySeed: Buffer.from(keySeed).toString('hex'), registries };
 }
+
+/** Puts some of everything into a store. The fixtures hold what this wrote, so it stays as it is. */
+export async function fill(store) {
+  const { epoch } = await store.acquire(claim('filler', { above: 41 }));
+  const shop = writerOver(store, epoch, 'shop');
+  await shop.commit({ 'a.js': '1', 'b.js': '1', 'lib/цена.js': '1' });
+  await shop.commit({ 'a.js': '2', 'c.js': '1' });
+  await shop.commit({ 'a.js': '3', 'b.js': null }, { retain: [{ generation: 1, retention: 'explicit' }] });
+  await shop.commit({ 'a.js': '1' }, { drop: [2] });
+  const put = [
+    { kind: 'member', id: 'web-1', value: { incarnation: 'i' } },
+    { kind: 'order', id: '__proto__', value: ['a\0\ud800\u2028\n', null] },
+  ];
+  await shop.write({ reserve: 7, push: line('refused', { generation: 7 }), put });
+  await store.write(epoch, 'it\'s "idle"', { reserve: 1 });
+  await store.write(epoch, '', { put: [{ kind: 'token', id: 't1', value: { role: 'agent' } }] });
+  return shop;
+}

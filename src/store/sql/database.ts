@@ -23,10 +23,23 @@ export type Run = <T>(steps: Steps<T>) => Promise<T>;
 /** A `read` sees one snapshot. A `write` is on disk when it resolves. */
 export type Access = 'read' | 'write';
 
+/** Where the two databases differ. */
+export interface Dialect {
+  blob: string;
+  /** Ends a `create table` whose rows are small and are found by their primary key. */
+  clustered: string;
+  index(name: string, table: string, columns: string): string;
+  /** Selects the `name` of each table. */
+  tables: string;
+  /** The database's clock, in milliseconds since 1970. */
+  now: string;
+}
+
 /** What the stores, export and import need of a database. Every failure is a RootswapError. */
 export interface Database {
   /** Finishes "The store …" in messages. */
   readonly where: string;
+  readonly dialect: Dialect;
   transact<T>(access: Access, steps: Steps<T>): Promise<T>;
   /** One transaction that may wait for a file between steps. A `write` shuts out every other writer. */
   session<T>(access: Access, work: (run: Run) => Promise<T>): Promise<T>;
@@ -34,9 +47,9 @@ export interface Database {
 }
 
 export const batchRows = 64;
-export const batchBytes = 8 * 1024 * 1024;
+const batchBytes = 8 * 1024 * 1024;
 
-export function rowBytes(row: readonly Value[]): number {
+function rowBytes(row: readonly Value[]): number {
   return row.reduce<number>((sum, value) => sum + (typeof value === 'number' ? 8 : (value?.length ?? 0)), 0);
 }
 

@@ -3,18 +3,8 @@ import { RootswapError } from '../../model/errors.js';
 import { newer } from '../failures.js';
 import { Damage } from '../generations.js';
 import type { StoreIdentity } from '../store.js';
-import { query, type Steps } from './database.js';
+import { type Dialect, query, type Steps } from './database.js';
 import { pack, unpack } from './text.js';
-
-/** Where the two databases differ in making tables. */
-export interface Dialect {
-  blob: string;
-  /** Ends a `create table` whose rows are small and are found by their primary key. */
-  clustered: string;
-  index(name: string, table: string, columns: string): string;
-  /** Selects the `name` of each table. */
-  tables: string;
-}
 
 export type Migration = (dialect: Dialect) => Steps;
 

@@ -71,7 +71,7 @@ export function* readRegistry(name: string): Steps<StoredRegistry> {
 
 const line = 'a line of history';
 
-function* readHistory(registry: string, limit: number): Steps<PushRecord[]> {
+export function* readHistory(registry: string, limit: number): Steps<PushRecord[]> {
   const rows = yield* query(
     'select record from rootswap.history where registry = ? order by line desc limit ?',
     toKey(registry),
@@ -89,7 +89,7 @@ function* readPush(registry: string, key: string): Steps<PushRecord | undefined>
   return row && unpack<PushRecord>(row.record, line);
 }
 
-function* readRecords(registry: string, kind: RecordKind): Steps<Map<string, unknown>> {
+export function* readRecords(registry: string, kind: RecordKind): Steps<Map<string, unknown>> {
   const rows = yield* query<{ id: string; value: string }>(
     'select id, value from rootswap.records where registry = ? and kind = ?',
     toKey(registry),

@@ -4,16 +4,17 @@ import { messageOf, RootswapError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import { closed, damaged, full, unavailable } from '../failures.js';
 import { Damage } from '../generations.js';
-import { type Access, type Database, query, type Run, type Steps } from '../sql/database.js';
-import { type Dialect, migrate, migrations, readFormat } from '../sql/format.js';
+import { type Access, type Database, type Dialect, query, type Run, type Steps } from '../sql/database.js';
+import { migrate, migrations, readFormat } from '../sql/format.js';
 import { databaseName, lockDirectory, prepareDirectory } from './directory.js';
 import { resultCode, results, SqliteFile } from './file.js';
 
-export const sqliteDialect: Dialect = {
+const sqliteDialect: Dialect = {
   blob: 'blob',
   clustered: 'without rowid',
   index: (name, table, columns) => `create index rootswap.${name} on ${table} (${columns})`,
   tables: `select name from rootswap.sqlite_schema where type = 'table'`,
+  now: `unixepoch('subsec') * 1000`,
 };
 
 const busyMs = 2000;
@@ -22,6 +23,7 @@ const begin = { read: 'begin', write: 'begin immediate' };
 
 export class SqliteDatabase implements Database {
   readonly where: string;
+  readonly dialect = sqliteDialect;
   #file: SqliteFile | undefined;
   #lock: SqliteFile | undefined;
 
@@ -55,7 +57,7 @@ export class SqliteDatabase implements Database {
   static observe(dataDir: string): Promise<SqliteDatabase> {
     return SqliteDatabase.#start(dataDir, async (database) => {
       if (!fs.existsSync(path.join(database.dir, databaseName))) {
-        throw new RootswapError('invalid-option', 'store', `There is no store ${database.where}.`);
+        throw new RootswapError('invalid-option', 'store', `The store ${database.where} does not exist.`);
       }
       database.#attach().run(checkIntegrity());
     });

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { clip, messageOf } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import { locked } from '../failures.js';
+import { syncDirectory } from '../sync.js';
 import { resultCode, results, SqliteFile } from './file.js';
 
 export const databaseName = 'store.db';
@@ -54,17 +55,6 @@ function restrict(file: string, mode: number, logger: Logger): void {
   } catch (error) {
     // A mounted volume often belongs to another user.
     logger.warn({ file, reason: messageOf(error) }, 'could not make this private to its owner');
-  }
-}
-
-export function syncDirectory(dir: string): void {
-  let descriptor: number | undefined;
-  try {
-    fs.fsyncSync((descriptor = fs.openSync(dir, 'r')));
-  } catch {
-    // Windows and some file systems cannot sync a directory.
-  } finally {
-    if (descriptor !== undefined) fs.closeSync(descriptor);
   }
 }
 
