@@ -1,0 +1,399 @@
+import { and, assertEvent, assign, fromPromise, not, raise, setup, stateIn } from 'xstate';
+import { effect, unprovided } from './port.js';
+
+export interface AgentInput {
+  name: string;
+  addresses: number;
+  hasCache: boolean;
+  /** `onLeaseLost: 'hold'`. */
+  holdsWithoutLease: boolean;
+  connectTimeoutMs: number;
+}
+
+export interface AgentContext extends AgentInput {
+  /** Dials that have failed since it was last answered. */
+  failedDials: number;
+  /** From the orchestrator's welcome. */
+  heartbeatMs: number;
+  leaseMs: number;
+  /** What was left of the lease when the last heartbeat was answered. */
+  leaseLeftMs: number;
+  /** The active root's generation; 0 for none. */
+  generation: number;
+  /** The highest turn heard on this connection. Anything from an earlier one is late. */
+  turn: number;
+  /** The turn whose candidate is in the slot; 0 once its connection is gone. */
+  slotTurn: number;
+  /** The turn of the last swap on this connection. */
+  swappedTurn: number;
+  migrates: boolean;
+  drainTimeoutMs: number;
+}
+
+export type AgentEvent =
+  // From the orchestrator
+  | { type: 'prepare'; turn: number; request?: unknown }
+  | { type: 'hold'; turn: number; timeoutMs: number }
+  /** `proven`: it names the candidate and the active root, and reveals the secret of the commit. */
+  | { type: 'swap'; turn: number; proven: boolean }
+  /** A hold ends only on a generation of at least `floor`. */
+  | { type: 'discard' | 'resume'; turn: number; floor: number }
+  | { type: 'pong'; leaseLeftMs: number }
+  | { type: 'dismissed' }
+  // From its own process
+  | { type: 'disconnected' | 'roots.lost' | 'close' }
+  // From one region to another
+  | { type: 'lease.expired' | 'gate.hold' | 'gate.open' | 'serving' | 'link.refused' };
+
+/** How a dial ended. `refused` is an answer that dialling again would not change. */
+export type DialResult =
+  { outcome: 'welcomed'; heartbeatMs: number; leaseMs: number } | { outcome: 'refused' | 'unanswered' };
+
+const starting = stateIn({ life: 'starting' });
+const refuse = { target: 'free', actions: 'sendRefusal' } as const;
+const reset = [
+  {
+    guard: and(['isCurrentTurn', 'hasReachedFloor']),
+    target: '.free',
+    actions: ['noteTurn', 'openGate'],
+  },
+  { guard: 'isCurrentTurn', target: '.free', actions: 'noteTurn' },
+] as const;
+
+/** The target's half: its link, its lease, its one candidate slot, and the gate that admits operations. */
+export const agentMachine = setup({
+  types: { input: {} as AgentInput, context: {} as AgentContext, events: {} as AgentEvent },
+  actors: {
+    dial: fromPromise<DialResult>(unprovided('dial')),
+    /** Resolves to the generation that is now active. */
+    restore: fromPromise<number>(unprovided('restore')),
+    prepare: fromPromise<{ migrates: boolean }>(unprovided('prepare')),
+    drain: fromPromise<void>(unprovided('drain')),
+    migrate: fromPromise<void>(unprovided('migrate')),
+    /** Resolves to the generation that is now active. */
+    swap: fromPromise<number>(unprovided('swap')),
+  },
+  guards: {
+    isOutcome: (_, { got, wanted }: { got: string; wanted: DialResult['outcome'] }) => got === wanted,
+    hasAddressLeft: ({ context }) => (context.failedDials + 1) % context.addresses !== 0,
+    mayRestore: ({ context }) => context.hasCache && context.failedDials < context.addresses,
+    holdsWithoutLease: ({ context }) => context.holdsWithoutLease,
+    isNewTurn: ({ context, event }) => 'turn' in event && event.turn > context.turn,
+    isCurrentTurn: ({ context, event }) => 'turn' in event && event.turn >= context.turn,
+    isSlotTurn: ({ context, event }) => 'turn' in event && event.turn === context.slotTurn,
+    repeatsSwap: ({ context, event }) => 'turn' in event && event.turn === context.swappedTurn,
+    hasReachedFloor: ({ context, event }) => 'floor' in event && context.generation >= event.floor,
+    isProven: ({ event }) => event.type === 'swap' && event.proven,
+    migrates: ({ context }) => context.migrates,
+  },
+  actions: {
+    countFailedDial: assign({ failedDials: ({ context }) => context.failedDials + 1 }),
+    noteAnswered: assign({ failedDials: 0 }),
+    noteWelcome: assign((_, welcome: DialResult) =>
+      welcome.outcome === 'welcomed' ? { heartbeatMs: welcome.heartbeatMs, leaseMs: welcome.leaseMs } : {},
+    ),
+    forgetTurns: assign({ turn: 0, slotTurn: 0, swappedTurn: 0 }),
+    noteLease: assign(({ event }) => {
+      assertEvent(event, 'pong');
+      return { leaseLeftMs: Math.max(0, event.leaseLeftMs) };
+    }),
+    noteTurn: assign(({ event }) => {
+      assertEvent(event, ['prepare', 'discard', 'resume']);
+      return { turn: event.turn, slotTurn: event.type === 'prepare' ? event.turn : 0 };
+    }),
+    notePrepared: assign((_, { migrates }: { migrates: boolean }) => ({ migrates })),
+    noteHold: assign(({ event }) => {
+      assertEvent(event, 'hold');
+      return { drainTimeoutMs: event.timeoutMs };
+    }),
+    noteGeneration: assign(({ context }, { generation }: { generation: number }) => ({
+      generation,
+      swappedTurn: context.slotTurn,
+    })),
+    holdGate: raise({ type: 'gate.hold' }),
+    openGate: raise({ type: 'gate.open' }),
+    expireLease: raise({ type: 'lease.expired' }),
+    announceServing: raise({ type: 'serving' }),
+    announceRefusal: raise({ type: 'link.refused' }),
+    noteDialTimeout: effect,
+    closeSocket: effect,
+    sendHello: effect,
+    sendPing: effect,
+    takeSlot: effect,
+    emptySlot: effect,
+    sendPrepared: effect,
+    sendHeld: effect,
+    sendReceipt: effect,
+    sendRefusal: effect,
+    nameBlockers: effect,
+    forgetRoots: effect,
+    admitOperations: effect,
+    queueOperations: effect,
+    resolveConnect: effect,
+    rejectConnect: effect,
+  },
+  delays: {
+    connectTimeout: ({ context }) => context.connectTimeoutMs,
+    dialTimeout: ({ context }) => context.leaseMs / 3,
+    /** The agent supplies the jitter. */
+    backoff: ({ context }) => backoffMs(context),
+    heartbeat: ({ context }) => context.heartbeatMs,
+    helloTimeout: ({ context }) => context.leaseMs / 2,
+    lease: ({ context }) => context.leaseLeftMs,
+    drainTimeout: ({ context }) => context.drainTimeoutMs,
+  },
+}).createMachine({
+  id: 'agent',
+  description: 'The agent inside a target. It never swaps on its own.',
+  type: 'parallel',
+  context: ({ input }) => ({
+    ...input,
+    failedDials: 0,
+    heartbeatMs: 1000,
+    leaseMs: 10_000,
+    leaseLeftMs: 0,
+    generation: 0,
+    turn: 0,
+    slotTurn: 0,
+    swappedTurn: 0,
+    migrates: false,
+    drainTimeoutMs: 0,
+  }),
+  states: {
+    life: {
+      description: 'What its process has been told.',
+      initial: 'starting',
+      on: { close: '.closed' },
+      states: {
+        starting: {
+          description: '`connect()` is waiting for an orchestrator, or for the cache.',
+          after: { connectTimeout: 'failed' },
+          on: { serving: 'running', 'link.refused': 'failed', dismissed: 'failed' },
+        },
+        failed: { description: '`connect()` rejects, and says why.', entry: 'rejectConnect' },
+        running: { description: 'It keeps serving, whatever becomes of its link.', entry: 'resolveConnect' },
+        closed: { description: 'It has left.' },
+      },
+    },
+    link: {
+      description: 'Its one socket to the orchestrator.',
+      initial: 'dialling',
+      on: { close: '.ended' },
+      states: {
+        dialling: {
+          description: 'It opens a socket to its next address, and each side proves itself.',
+          invoke: {
+            id: 'dial',
+            src: 'dial',
+            onDone: [
+              {
+                guard: {
+                  type: 'isOutcome',
+                  params: ({ event }) => ({ got: event.output.outcome, wanted: 'welcomed' }),
+                },
+                target: 'connected',
+                actions: { type: 'noteWelcome', params: ({ event }) => event.output },
+              },
+              {
+                guard: {
+                  type: 'isOutcome',
+                  params: ({ event }) => ({ got: event.output.outcome, wanted: 'refused' }),
+                },
+                target: 'waiting',
+                actions: ['countFailedDial', 'announceRefusal'],
+              },
+              { target: 'unanswered' },
+            ],
+          },
+          after: { dialTimeout: { target: 'unanswered', actions: 'noteDialTimeout' } },
+        },
+        unanswered: {
+          description: 'No leader answered at that address.',
+          entry: 'closeSocket',
+          always: [
+            { guard: 'hasAddressLeft', target: 'dialling', actions: 'countFailedDial' },
+            { guard: and([starting, 'mayRestore']), target: 'restoring', actions: 'countFailedDial' },
+            { target: 'waiting', actions: 'countFailedDial' },
+          ],
+        },
+        restoring: {
+          description: 'No orchestrator answers, so it starts on the generation in its disk cache.',
+          invoke: {
+            id: 'restore',
+            src: 'restore',
+            onDone: {
+              target: 'waiting',
+              actions: [
+                { type: 'noteGeneration', params: ({ event }) => ({ generation: event.output }) },
+                'announceServing',
+              ],
+            },
+            onError: 'waiting',
+          },
+        },
+        waiting: {
+          description: 'It pauses, with jitter, before it dials again.',
+          after: { backoff: 'dialling' },
+        },
+        connected: {
+          description: 'The orchestrator has proved itself.',
+          exit: ['closeSocket', 'forgetTurns'],
+          initial: 'welcomed',
+          on: {
+            disconnected: 'waiting',
+            'lease.expired': 'waiting',
+            'roots.lost': 'waiting',
+            dismissed: 'ended',
+          },
+          states: {
+            welcomed: {
+              description: 'A hello must tell the truth about the root, so it waits for a swap to end.',
+              always: { guard: not(stateIn({ slot: 'swapping' })), target: 'greeting' },
+            },
+            greeting: {
+              description: 'It has said hello, with its root.',
+              entry: 'sendHello',
+              after: { helloTimeout: '#agent.link.unanswered' },
+              on: {
+                pong: { target: 'live', actions: ['noteAnswered', 'announceServing'] },
+                disconnected: '#agent.link.unanswered',
+              },
+            },
+            live: {
+              description: 'It is a member, and sends heartbeats.',
+              after: { heartbeat: { target: 'live', reenter: true, actions: 'sendPing' } },
+            },
+          },
+        },
+        ended: {
+          description: 'It was displaced, evicted or closed, and dials no more.',
+          entry: 'closeSocket',
+        },
+      },
+    },
+    lease: {
+      description: 'Counted from when it sent its last answered heartbeat.',
+      initial: 'lapsed',
+      states: {
+        lapsed: {
+          description: 'The orchestrator may have given up on it.',
+          on: { pong: { target: 'valid', actions: 'noteLease' } },
+        },
+        valid: {
+          description: 'No barrier can pass without it.',
+          after: { lease: { actions: 'expireLease' } },
+          on: { pong: { target: 'valid', reenter: true, actions: 'noteLease' }, 'lease.expired': 'lapsed' },
+        },
+      },
+    },
+    slot: {
+      description: 'Its one candidate. Leaving a state cancels its work, and a late result is disposed of.',
+      initial: 'free',
+      on: {
+        prepare: { guard: 'isNewTurn', target: '.preparing', actions: ['noteTurn', 'emptySlot', 'takeSlot'] },
+        discard: reset,
+        resume: reset,
+        'roots.lost': {
+          target: '.free',
+          actions: [{ type: 'noteGeneration', params: { generation: 0 } }, 'forgetRoots'],
+        },
+        close: '.free',
+      },
+      states: {
+        free: {
+          description: 'There is no candidate.',
+          entry: 'emptySlot',
+          on: { swap: { guard: 'repeatsSwap', actions: 'sendReceipt' } },
+        },
+        preparing: {
+          description: 'It checks the signature, stages artifacts, and has its engine seal a root.',
+          invoke: {
+            id: 'prepare',
+            src: 'prepare',
+            onDone: {
+              target: 'prepared',
+              actions: [{ type: 'notePrepared', params: ({ event }) => event.output }, 'sendPrepared'],
+            },
+            onError: refuse,
+          },
+        },
+        prepared: {
+          description: 'The sealed root waits beside the active one.',
+          on: {
+            hold: { guard: 'isSlotTurn', target: 'draining', actions: ['noteHold', 'holdGate'] },
+            swap: [
+              { guard: and(['isSlotTurn', 'isProven', not('migrates')]), target: 'swapping' },
+              { guard: 'isSlotTurn', ...refuse },
+            ],
+          },
+        },
+        draining: {
+          description: 'Running operations end, while new ones queue.',
+          invoke: {
+            id: 'drain',
+            src: 'drain',
+            onDone: [{ guard: 'migrates', target: 'migrating' }, { target: 'held' }],
+          },
+          after: { drainTimeout: { target: 'free', actions: ['nameBlockers', 'sendRefusal'] } },
+        },
+        migrating: {
+          description: 'State is migrated to new values, and the old ones are left alone.',
+          invoke: { id: 'migrate', src: 'migrate', onDone: 'held', onError: refuse },
+        },
+        held: {
+          description: 'Nothing runs. It waits for the decision.',
+          entry: 'sendHeld',
+          on: {
+            swap: [
+              { guard: and(['isSlotTurn', 'isProven']), target: 'swapping' },
+              { guard: 'isSlotTurn', ...refuse },
+            ],
+          },
+        },
+        swapping: {
+          description: 'The pointer moves. No message can stop that.',
+          invoke: {
+            id: 'swap',
+            src: 'swap',
+            onDone: {
+              target: 'free',
+              actions: [
+                { type: 'noteGeneration', params: ({ event }) => ({ generation: event.output }) },
+                'sendReceipt',
+                'openGate',
+              ],
+            },
+            onError: refuse,
+          },
+          on: { prepare: {}, discard: {}, resume: {} },
+        },
+      },
+    },
+    gate: {
+      description: 'Whether operations may begin.',
+      initial: 'shut',
+      states: {
+        shut: {
+          description: 'An agent that holds without a lease starts held.',
+          always: [{ guard: 'holdsWithoutLease', target: 'held' }, { target: 'open' }],
+        },
+        open: {
+          description: 'Operations begin on the active root.',
+          entry: 'admitOperations',
+          on: { 'gate.hold': 'held', 'lease.expired': { guard: 'holdsWithoutLease', target: 'held' } },
+        },
+        held: {
+          description: 'Operations queue. Only swap, discard or resume ends a hold; reconnecting does not.',
+          entry: 'queueOperations',
+          on: { 'gate.open': 'open' },
+        },
+      },
+    },
+  },
+});
+
+/** The longest pause before the next dial. It stays short for a while, so that a new leader is found soon. */
+export function backoffMs({ failedDials, addresses }: AgentContext): number {
+  const rounds = Math.floor(failedDials / addresses);
+  return Math.min(rounds < 60 ? 1000 : 5000, 50 * 2 ** rounds);
+}

@@ -1,0 +1,253 @@
+import { and, assign, fromPromise, not, setup } from 'xstate';
+import { effect, unprovided } from './port.js';
+
+export interface CandidateInput {
+  key: string;
+  generation: number;
+  participants: number;
+  minTargets: number;
+  tolerate: number;
+  barrier: boolean;
+  /** The embedder decides, with `commit` or `discard`, once all have prepared. */
+  manual: boolean;
+  prepareTimeoutMs: number;
+  decisionTimeoutMs: number;
+  drainTimeoutMs: number;
+  swapTimeoutMs: number;
+}
+
+/** Why a candidate was discarded. */
+export type Cause =
+  | 'refused'
+  | 'lost'
+  | 'too-few'
+  | 'prepare-timeout'
+  | 'drain-timeout'
+  | 'undecided'
+  | 'unwanted'
+  | 'store'
+  | 'interrupted';
+
+/** Counters only: an acknowledgement costs the same at any size of fleet. The host knows who is who. */
+export interface CandidateContext extends CandidateInput {
+  /** Answers still missing in this phase. */
+  awaited: number;
+  lost: number;
+  /** Participants with no receipt, which have neither reported their root nor outlived their lease. */
+  doubtful: number;
+  migrates: boolean;
+  cause: Cause | null;
+}
+
+export type CandidateEvent =
+  | { type: 'prepared'; target: string; migrates: boolean }
+  | { type: 'held' | 'swapped' | 'refused' | 'settled'; target: string }
+  /** `awaited`: its answer in this phase was still missing. `first`: it was the first to try the code. */
+  | { type: 'lost'; target: string; awaited: boolean; first: boolean }
+  | { type: 'left'; target: string; awaited: boolean }
+  /** `interrupt`: the epoch is over, or the orchestrator is closing. `recover`: stop waiting on a doubt. */
+  | { type: 'commit' | 'discard' | 'interrupt' | 'recover' };
+
+const discard = (cause: Cause) =>
+  ({ target: '#candidate.discarded', actions: { type: 'noteCause', params: { cause } } }) as const;
+
+/** One push, from its number to its outcome. The store's commit is the one step that is never undone. */
+export const candidateMachine = setup({
+  types: { input: {} as CandidateInput, context: {} as CandidateContext, events: {} as CandidateEvent },
+  actors: {
+    reserve: fromPromise<void>(unprovided('reserve')),
+    /** Resolves to whether the store took the commit, and rejects when that is not known. */
+    commit: fromPromise<boolean>(unprovided('commit')),
+  },
+  guards: {
+    allAnswered: ({ context }) => context.awaited === 0,
+    hasParticipants: ({ context }) => context.participants > 0,
+    hasOthers: ({ context }) => context.participants > 1,
+    wasAwaited: ({ event }) => 'awaited' in event && event.awaited,
+    isIntolerable: ({ context, event }) =>
+      ('first' in event && event.first) || context.lost >= context.tolerate,
+    leavesTooFew: ({ context }) => context.participants <= context.minTargets,
+    isManual: ({ context }) => context.manual,
+    needsHold: ({ context }) => context.barrier || context.migrates,
+    isStored: (_, { stored }: { stored: boolean }) => stored,
+    hasDoubts: ({ context }) => context.doubtful > 0,
+    wasDoubted: ({ context }) => context.lost > 0,
+  },
+  actions: {
+    awaitOne: assign({ awaited: 1 }),
+    awaitOthers: assign({ awaited: ({ context }) => context.participants - 1 }),
+    awaitAll: assign({ awaited: ({ context }) => context.participants }),
+    countAnswer: assign(({ context, event }) => ({
+      awaited: context.awaited - 1,
+      migrates: context.migrates || (event.type === 'prepared' && event.migrates),
+    })),
+    countDeparture: assign(({ context, event }) => ({
+      participants: context.participants - 1,
+      awaited: context.awaited - Number('awaited' in event && event.awaited),
+      lost: context.lost + Number(event.type === 'lost'),
+    })),
+    forgetLosses: assign({ lost: 0 }),
+    countDoubt: assign({ doubtful: ({ context }) => context.doubtful + 1 }),
+    countSettled: assign({ doubtful: ({ context }) => context.doubtful - 1 }),
+    noteCause: assign((_, { cause }: { cause: Cause }) => ({ cause })),
+    askFirst: effect,
+    askOthers: effect,
+    offerDecision: effect,
+    askHold: effect,
+    askSwap: effect,
+    dropSilent: effect,
+    reportDoubt: effect,
+    confirm: effect,
+    discardEverywhere: effect,
+    reportUnknown: effect,
+  },
+  delays: {
+    prepareTimeout: ({ context }) => context.prepareTimeoutMs,
+    decisionTimeout: ({ context }) => context.decisionTimeoutMs,
+    drainTimeout: ({ context }) => context.drainTimeoutMs,
+    swapTimeout: ({ context }) => context.swapTimeoutMs,
+  },
+}).createMachine({
+  id: 'candidate',
+  description: 'One push: every participant prepares, the store commits, every participant swaps.',
+  context: ({ input }) => ({ ...input, awaited: 0, lost: 0, doubtful: 0, migrates: false, cause: null }),
+  initial: 'staging',
+  // These hold up to the commit. The states from there on take each of them over.
+  on: {
+    refused: discard('refused'),
+    lost: [
+      { guard: 'isIntolerable', ...discard('lost') },
+      { guard: 'leavesTooFew', ...discard('too-few') },
+      { actions: 'countDeparture' },
+    ],
+    left: [{ guard: 'leavesTooFew', ...discard('too-few') }, { actions: 'countDeparture' }],
+    interrupt: discard('interrupted'),
+  },
+  states: {
+    staging: {
+      description: 'The generation number is reserved in the store, so that it is never used again.',
+      invoke: {
+        id: 'reserve',
+        src: 'reserve',
+        onDone: [
+          { guard: 'hasParticipants', target: 'preparing' },
+          { guard: 'isManual', target: 'prepared' },
+          { target: 'committing' },
+        ],
+        onError: discard('store'),
+      },
+    },
+    preparing: {
+      description: 'Participants take the artifacts they lack and load the candidate beside the active root.',
+      initial: 'first',
+      after: { prepareTimeout: discard('prepare-timeout') },
+      states: {
+        first: {
+          description: 'One target goes first, so code that kills a process kills at most one.',
+          entry: ['awaitOne', 'askFirst'],
+          on: {
+            prepared: { target: 'others', actions: 'countAnswer' },
+            left: [
+              {
+                guard: and(['wasAwaited', 'hasOthers', not('leavesTooFew')]),
+                target: 'first',
+                reenter: true,
+                actions: 'countDeparture',
+              },
+              {
+                guard: and(['wasAwaited', not('leavesTooFew')]),
+                target: 'done',
+                actions: 'countDeparture',
+              },
+            ],
+          },
+        },
+        others: {
+          description: 'The other participants prepare, all at once.',
+          entry: ['awaitOthers', 'askOthers'],
+          always: { guard: 'allAnswered', target: 'done' },
+          on: { prepared: { actions: 'countAnswer' } },
+        },
+        done: { description: 'Every participant holds a sealed root.', type: 'final' },
+      },
+      onDone: [
+        { guard: 'isManual', target: 'prepared' },
+        { guard: 'needsHold', target: 'holding' },
+        { target: 'committing' },
+      ],
+    },
+    prepared: {
+      description: 'The embedder asked to decide.',
+      entry: 'offerDecision',
+      after: { decisionTimeout: discard('undecided') },
+      on: {
+        commit: [{ guard: 'needsHold', target: 'holding' }, { target: 'committing' }],
+        discard: discard('unwanted'),
+      },
+    },
+    holding: {
+      description: 'Participants queue new operations, let running ones end, and migrate state.',
+      entry: ['awaitAll', 'askHold'],
+      always: { guard: 'allAnswered', target: 'committing' },
+      after: { drainTimeout: discard('drain-timeout') },
+      on: { held: { actions: 'countAnswer' } },
+    },
+    committing: {
+      description: 'The decision is being written. No target can refuse any more.',
+      invoke: {
+        id: 'commit',
+        src: 'commit',
+        onDone: [
+          {
+            guard: { type: 'isStored', params: ({ event }) => ({ stored: event.output }) },
+            target: 'swapping',
+          },
+          discard('store'),
+        ],
+        onError: 'unknown',
+      },
+      on: {
+        refused: { actions: 'countDeparture' },
+        lost: { actions: 'countDeparture' },
+        left: { actions: 'countDeparture' },
+        interrupt: 'unknown',
+      },
+    },
+    swapping: {
+      description: 'The commit stands. Each participant moves its pointer and sends a receipt.',
+      entry: ['forgetLosses', 'awaitAll', 'askSwap'],
+      always: [
+        { guard: and(['allAnswered', 'wasDoubted']), target: 'doubting' },
+        { guard: 'allAnswered', target: 'confirmed' },
+      ],
+      after: { swapTimeout: { actions: 'dropSilent' } },
+      on: {
+        swapped: { actions: 'countAnswer' },
+        refused: { actions: 'countAnswer' },
+        lost: { actions: ['countDeparture', 'countDoubt'] },
+        left: { actions: 'countDeparture' },
+        settled: { actions: 'countSettled' },
+        interrupt: 'confirmed',
+      },
+    },
+    doubting: {
+      description:
+        'A receipt is missing. The registry is broken until each doubtful target is accounted for.',
+      entry: 'reportDoubt',
+      always: { guard: not('hasDoubts'), target: 'confirmed' },
+      on: { settled: { actions: 'countSettled' }, recover: 'confirmed', interrupt: 'confirmed' },
+    },
+    confirmed: { description: 'The candidate is the active generation.', type: 'final', entry: 'confirm' },
+    discarded: {
+      description: 'Nothing was committed, and the old generation serves on.',
+      type: 'final',
+      entry: 'discardEverywhere',
+    },
+    unknown: {
+      description:
+        'The store did not answer. Targets get neither swap nor discard until a new epoch has read it.',
+      type: 'final',
+      entry: 'reportUnknown',
+    },
+  },
+});
