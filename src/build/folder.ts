@@ -16,7 +16,7 @@ export async function buildFolder(settings: Settings): Promise<Bundle> {
     const pass = await runPass(settings, { previous });
     if (pass.proven.size > 0) remember(settings.dir, pass);
     if (sameOutcome(previous, pass)) {
-      if (pass.error) throw pass.error;
+      if (pass.failure) throw RootswapError.from(pass.failure);
       return pass.bundle;
     }
     previous = pass;

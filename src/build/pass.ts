@@ -1,7 +1,7 @@
 import path from 'node:path';
 import type { Artifact, ModuleEntry } from '../model/artifact.js';
 import { sha256 } from '../model/digest.js';
-import { RootswapError, toFailure } from '../model/errors.js';
+import { type Failure, RootswapError, toFailure } from '../model/errors.js';
 import { codeFrame } from '../model/frame.js';
 import { type Bundle, sealManifest } from '../model/manifest.js';
 import { compareNames } from '../model/names.js';
@@ -40,8 +40,8 @@ export type Pass = {
   /** The modules of the last pass that succeeded: one that failed cannot tell which are no longer needed. */
   readonly proven: ReadonlyMap<string, BuiltModule>;
 } & (
-  | { readonly bundle: Bundle; readonly error?: never }
-  | { readonly bundle?: never; readonly error: RootswapError }
+  | { readonly bundle: Bundle; readonly failure?: never }
+  | { readonly bundle?: never; readonly failure: Failure }
 );
 
 export interface PassOptions {
@@ -59,10 +59,9 @@ interface Job {
   key: string;
 }
 
-function asError(thrown: unknown): RootswapError {
-  return thrown instanceof RootswapError
-    ? thrown
-    : RootswapError.from(toFailure(thrown, 'build-failed', 'build'), thrown);
+/** As plain data, since an Error's stack would hold its pass, and through it every pass before. */
+function asFailure(thrown: unknown): Failure {
+  return toFailure(thrown, 'build-failed', 'build');
 }
 
 function wire(listing: Listing, { wanted, input }: Job, requests: readonly ModuleRequest[]): Wiring {
@@ -129,7 +128,7 @@ function rootsOf(settings: Settings, listing: Listing): Wanted[] {
 /** Follows imports from the folder's own modules, compiling what an earlier pass has not. */
 class Walk {
   readonly modules = new Map<string, BuiltModule>();
-  readonly failures: { name: string; error: RootswapError }[] = [];
+  readonly failures: { name: string; failure: Failure }[] = [];
   readonly #seen = new Set<string>();
   readonly #queues: Record<Use, Wanted[]> = { module: [], data: [] };
 
@@ -167,7 +166,7 @@ class Walk {
       const source = readSource(wanted, this.settings.moduleBytes);
       return jobFor(wanted, transformInput(wanted, source, use, this.project));
     } catch (error) {
-      this.failures.push({ name, error: asError(error) });
+      this.failures.push({ name, failure: asFailure(error) });
     }
   }
 
@@ -219,20 +218,24 @@ class Walk {
     try {
       return step();
     } catch (error) {
-      this.failures.push({ name: wanted.name, error: asError(error) });
+      this.failures.push({ name: wanted.name, failure: asFailure(error) });
       return undefined;
     }
   }
 }
 
 /** The first by name, so that the same folder always gives the same error. */
-function firstFailure(failures: Walk['failures']): RootswapError {
-  const { error } = failures.sort((a, b) => compareNames(a.name, b.name))[0]!;
-  const others = failures.filter((other) => other.error.message !== error.message).map(({ name }) => name);
-  if (others.length === 0) return error;
+function firstFailure(failures: Walk['failures']): Failure {
+  const { failure } = failures.sort((a, b) => compareNames(a.name, b.name))[0]!;
+  const others = failures
+    .filter((other) => other.failure.message !== failure.message)
+    .map(({ name }) => name);
+  if (others.length === 0) return failure;
   const more = others.length > 5 ? ` and ${others.length - 5} more` : '';
-  const message = `${error.message} (Also failing: ${others.slice(0, 5).join(', ')}${more}.)`;
-  return RootswapError.from({ ...error.toJSON(), message }, error.cause);
+  return {
+    ...failure,
+    message: `${failure.message} (Also failing: ${others.slice(0, 5).join(', ')}${more}.)`,
+  };
 }
 
 function bundleOf(modules: ReadonlyMap<string, BuiltModule>): Bundle {
@@ -258,7 +261,7 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
     project = new Project(listing.root, freshResolver(), observe);
     walk = new Walk(settings, listing, project, options);
     await walk.run();
-    if (walk.failures.length > 0) throw firstFailure(walk.failures);
+    if (walk.failures.length > 0) throw RootswapError.from(firstFailure(walk.failures));
     const { modules } = walk;
     return { listing, configs: configs(), modules, proven: modules, bundle: bundleOf(modules) };
   } catch (error) {
@@ -268,11 +271,13 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
       configs: configs(),
       modules,
       proven: previous?.proven ?? modules,
-      error: asError(error),
+      failure: asFailure(error),
     };
   }
 }
 
 export function sameOutcome(a: Pass | undefined, b: Pass): boolean {
-  return a?.bundle?.manifest.digest === b.bundle?.manifest.digest && a?.error?.message === b.error?.message;
+  return (
+    a?.bundle?.manifest.digest === b.bundle?.manifest.digest && a?.failure?.message === b.failure?.message
+  );
 }

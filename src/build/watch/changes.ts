@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import type { Failure } from '../../model/errors.js';
 import type { Settings } from '../options.js';
 import type { Pass } from '../pass.js';
 import { inside, nameOf, statOf } from '../scan.js';
@@ -40,8 +41,8 @@ export class Changes {
     if (listing.links.has(file) || this.#selection.takes(name)) return 'reshaped';
     // Editors lock a file with a link that leads nowhere.
     if (stats?.isSymbolicLink()) return statOf(file) ? 'reshaped' : 'litter';
-    if (stats?.isDirectory()) return pass.error || this.#selection.enters(name) ? 'reshaped' : 'litter';
-    if (pass.error) return isAwaited(name, pass) ? 'reshaped' : 'litter';
+    if (stats?.isDirectory()) return pass.failure || this.#selection.enters(name) ? 'reshaped' : 'litter';
+    if (pass.failure) return isAwaited(name, pass.failure) ? 'reshaped' : 'litter';
     // A new file can be what an optional import wanted, or come before the file that an import finds now.
     const isNew = stats !== undefined && !listing.files.has(file);
     return isNew && (codeFile.test(name) || isAsked(name, pass)) ? 'reshaped' : 'litter';
@@ -56,6 +57,6 @@ function isAsked(name: string, { modules }: Pass): boolean {
 }
 
 /** Whether a file that is no module yet could mend a failure. A log that grows in the folder cannot. */
-function isAwaited(name: string, { error }: Pass): boolean {
-  return codeFile.test(name) || error!.message.includes(path.posix.basename(name, '.json'));
+function isAwaited(name: string, failure: Failure): boolean {
+  return codeFile.test(name) || failure.message.includes(path.posix.basename(name, '.json'));
 }

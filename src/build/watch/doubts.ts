@@ -1,6 +1,6 @@
 // Nothing tells a watcher that a writer has finished. These are the signs that one has not.
-import path from 'node:path';
 import fs from 'node:fs';
+import path from 'node:path';
 import { openArtifact } from '../../model/artifact.js';
 import { RootswapError } from '../../model/errors.js';
 import type { BuiltModule } from '../pass.js';
@@ -15,7 +15,7 @@ const newline = 0x0a;
 export interface Doubts {
   /** How many modules came, went or changed. */
   changed: number;
-  /** A module looks as if its end were missing. */
+  /** A module has gone, or looks as if its end were missing. */
   cutShort: boolean;
   /** A module that had contents has none. */
   emptied: RootswapError | undefined;
@@ -50,6 +50,7 @@ export function doubtsAbout(pushed: Modules, modules: Modules): Doubts {
     }
   }
   doubts.changed += pushed.size - kept;
+  doubts.cutShort ||= kept < pushed.size;
   return doubts;
 }
 

@@ -15,14 +15,14 @@ import { Outbox } from './outbox.js';
 const stillMs = {
   oneSave: 4,
   burst: 60,
-  /** A failure, or a file that looks cut short. */
+  /** A failure, or a file that has gone or looks cut short. */
   doubtful: 250,
   /** Git may also hold its lock while someone types a commit message, or have crashed with it. */
   gitLocked: 2000,
 };
 /** The system drops events when too many come at once, so after this many files every file is read. */
 const maxSaved = 32;
-/** How often to look where no event will come: at git's lock, and at a folder that cannot be watched. */
+/** How often to look where no event will come: at git's lock, and at the folder itself. */
 const gitPollMs = 20;
 const fallbackPollMs = 500;
 /** When to say that a folder which never comes to rest is not being pushed. */
@@ -47,6 +47,7 @@ class FolderWatcher {
 
   #pass: Pass | undefined;
   #pushed: Pass['modules'] | undefined;
+  #inode: number | undefined;
   #gitLock: string | undefined;
   /** Ends the current sleep. */
   #wake = (): void => {};
@@ -64,10 +65,9 @@ class FolderWatcher {
     await this.#round(true);
     this.started.resolve();
     while (!this.#closed) {
-      const blind = this.#directories.incomplete || !this.#pass?.listing;
-      const pollAt = performance.now() + (this.#options.pollMs ?? (blind ? fallbackPollMs : Infinity));
-      if (await this.#changesBefore(pollAt)) await this.#round(true);
-      else if (!this.#closed) await this.#round(false);
+      const { pollMs } = this.#options;
+      if (await this.#changesBefore(performance.now() + (pollMs ?? fallbackPollMs))) await this.#round(true);
+      else if (pollMs !== undefined || this.#isBlind()) await this.#round(false);
     }
   }
 
@@ -76,6 +76,11 @@ class FolderWatcher {
     this.#directories.close();
     this.#outbox.close();
     this.#wake();
+  }
+
+  /** No event comes when a directory or link above the folder is replaced. */
+  #isBlind(): boolean {
+    return this.#directories.incomplete || statOf(this.#settings.dir)?.ino !== this.#inode;
   }
 
   #notice(file: string | undefined): void {
@@ -117,7 +122,7 @@ class FolderWatcher {
       let timer: NodeJS.Timeout | undefined;
       await new Promise<void>((resolve) => {
         this.#wake = resolve;
-        if (waitMs !== Infinity) timer = setTimeout(resolve, waitMs);
+        timer = setTimeout(resolve, waitMs);
       });
       clearTimeout(timer);
     }
@@ -131,6 +136,7 @@ class FolderWatcher {
     this.#reshaped = false;
     const observe = this.#directories.watch;
     if (!saved) {
+      this.#inode = statOf(this.#settings.dir)?.ino;
       this.#directories.begin();
       // The folder itself can be replaced, and configuration can appear beside it.
       observe(path.dirname(this.#settings.dir));
@@ -158,11 +164,11 @@ class FolderWatcher {
 
       const doubts = this.#pushed && pass.bundle && doubtsAbout(this.#pushed, pass.modules);
       let still = this.#options.settleMs ?? stillMs.oneSave;
-      if (pass.error || doubts?.cutShort) still = Math.max(still, stillMs.doubtful);
+      if (pass.failure || doubts?.cutShort) still = Math.max(still, stillMs.doubtful);
       else if (doubts?.changed !== 1 || unconfirmed) still = Math.max(still, stillMs.burst);
 
       if ((await this.#staysStill(still)) && !unconfirmed) {
-        const error = pass.error ?? doubts?.emptied;
+        const error = pass.failure ? RootswapError.from(pass.failure) : doubts?.emptied;
         if (error) return this.#outbox.fail(error);
         this.#pushed = pass.modules;
         return this.#outbox.push(pass.bundle!, buildMs, reported);
