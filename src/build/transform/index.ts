@@ -1,24 +1,60 @@
 import { type Artifact, type ModuleEntry, sealArtifact } from '../../model/artifact.js';
+import { invariant } from '../../model/errors.js';
+import { decodeText, hotSpecifier, type Shape, shapeVersion } from '../../model/shape.js';
+import { checkJson } from './json.js';
+import { parseModule } from './language.js';
+import { syntaxFailure } from './positions.js';
+import { rewrite } from './rewrite.js';
 import type { Resolution, Transformed, TransformInput } from './types.js';
 
 export * from './types.js';
 
 /** Part of every cache key. Raise it whenever the same input would give another artifact. */
-export const transformVersion = 'node-1';
+export const transformVersion = 'node-2';
 
 /**
  * Compiles one file. The result depends on `input` alone, so it can be cached and made in a worker.
  * Rejects with a `build-failed` RootswapError that has the module, location and code frame.
  */
-export async function transformModule({ name, source }: TransformInput): Promise<Transformed> {
-  return { name, requests: [], computed: false, exports: [], shape: {}, code: '', sourceMap: '', source };
+export async function transformModule(input: TransformInput): Promise<Transformed> {
+  const { name, source, loadAs } = input;
+  if (loadAs === 'text' || loadAs === 'bytes') return dataModule(name, source, loadAs);
+  const text = decodeText(source);
+  if (text[0] === '\0' || text[1] === '\0') {
+    const why = 'The file seems to be UTF-16 without a byte order mark. Save it as UTF-8.';
+    throw syntaxFailure(name, '', { line: 1, column: 1 }, why);
+  }
+  // Whoever shows an artifact's source takes it for UTF-8.
+  const utf8 = source[0] === 0xff || source[0] === 0xfe ? Buffer.from(text) : source;
+  if (loadAs === 'json') {
+    checkJson(name, text);
+    return dataModule(name, utf8, loadAs);
+  }
+  return { name, source: utf8, ...rewrite(await parseModule(input, text)) };
+}
+
+function dataModule(name: string, source: Uint8Array, format: Shape['format']): Transformed {
+  const bindings = { imports: [], locals: [], reexports: [], stars: [] };
+  const shape = { version: shapeVersion, format, ...bindings, typescript: false, async: false, quiet: true };
+  return { name, requests: [], computed: false, shape, code: '', sourceMap: '', source };
 }
 
 /** Wires a transformed module. `resolutions[i]` answers `requests[i]`. It costs one hash of the artifact. */
 export function sealModule(
-  transformed: Transformed,
+  { name, requests, computed, shape, code, sourceMap, source }: Transformed,
   resolutions: readonly Resolution[],
 ): { artifact: Artifact; entry: ModuleEntry } {
-  const dependencies = resolutions.filter((resolution) => resolution !== null);
-  return sealArtifact({ ...transformed, engine: 'node', dependencies, meta: transformed.shape });
+  invariant(resolutions.length === requests.length, 'one resolution for each request');
+  const targets = resolutions.map((target, index): Resolution => {
+    if (requests[index]!.specifier === hotSpecifier) return { name: hotSpecifier, wiring: 'original' };
+    return target && { name: target.name, wiring: target.wiring };
+  });
+  const exports = [...shape.locals, ...shape.reexports.filter(([, from]) => targets[from.request])].map(
+    ([exported]) => exported,
+  );
+  if (shape.format !== 'esm') exports.push('default');
+  if (shape.format === 'commonjs' || shape.stars.length > 0) exports.push('*');
+  const dependencies = targets.filter((target) => target !== null);
+  const meta: Shape = { ...shape, computed, requests, targets };
+  return sealArtifact({ engine: 'node', name, exports, dependencies, meta, code, sourceMap, source });
 }

@@ -1,0 +1,173 @@
+// Rewrites what a module's statements do: uses of imports, `import()`, and its top level's effects.
+import type { ESTree } from 'meriyah';
+import { passedOn } from './declarations.js';
+import { type Draft, nameOf, stringOf } from './draft.js';
+import { firstAtLeast } from './positions.js';
+import { isDeclared, isFunction } from './scope.js';
+import { isQuiet, watchTopLevel } from './top-level.js';
+
+type Node = ESTree.Node;
+
+export function rewriteBody(draft: Draft): void {
+  const { program, code, typescript } = draft.parsed;
+  const mentions = findMentions(code, [...draft.bindings.keys()]);
+  const ancestors: Node[] = [program];
+
+  const visit = (node: Node, key: string, topLevel: boolean): void => {
+    if (!topLevel && !(mentions[firstAtLeast(mentions, node.start!)]! < node.end!)) return;
+    if (node.type === 'Identifier') return rewriteName(draft, node, key, ancestors);
+    if (node.type === 'Literal') return;
+    if (topLevel && draft.quiet) draft.quiet = isQuiet(node);
+    const outer = topLevel ? watchTopLevel(draft, node) : undefined;
+    const inner = rewriteNode(draft, node, ancestors);
+    ancestors.push(node);
+    for (const key in node) {
+      const value: unknown = Reflect.get(node, key);
+      if (typeof value !== 'object' || value === null) continue;
+      const runsLater =
+        isFunction(node) || (node.type === 'PropertyDefinition' && key === 'value' && !node.static);
+      for (const child of Array.isArray(value) ? value : [value]) {
+        if (typeof child?.type === 'string') visit(child as Node, key, topLevel && !runsLater);
+      }
+    }
+    ancestors.pop();
+    if (inner) draft.edits.insert(node.end!, inner);
+    outer?.();
+  };
+
+  for (const node of program.body) {
+    if (node.type === 'ImportDeclaration' || node.type === 'ExportAllDeclaration') continue;
+    if (node.type === 'ExportNamedDeclaration' && !node.declaration) continue;
+    if (passedOn(node, typescript).length === 0) visit(node, 'body', true);
+  }
+}
+
+/** Every offset at which a word of interest may stand. Most functions have none, and are not walked. */
+function findMentions(code: string, imports: readonly string[]): number[] {
+  const words = ['import', 'require', 'setInterval', ...imports].join('|').replaceAll('$', '\\$');
+  const pattern = new RegExp(String.raw`(?<![\w$])(?:${words})(?![\w$])|\\u`, 'g');
+  return Array.from(code.matchAll(pattern), ({ index }) => index);
+}
+
+/** Returns the text that closes what it opened. */
+function rewriteNode(draft: Draft, node: Node, ancestors: readonly Node[]): string | undefined {
+  const { edits, runtime, parsed } = draft;
+  const start = node.start!;
+  if (node.type === 'MetaProperty' && node.meta.name === 'import') {
+    edits.replace(start, start + 'import'.length, runtime);
+  } else if (node.type === 'ImportExpression') {
+    edits.insert(start, `${runtime}.`);
+    const type = stringOf(propertyOf(propertyOf(node.options, 'with'), 'type'));
+    noteRequest(draft, node.source, 'dynamic', type, ancestors);
+  } else if (node.type === 'Property' && node.shorthand && node.key.type === 'Identifier') {
+    const { name } = node.key;
+    if (draft.bindings.has(name) && !isDeclared(name, node, ancestors)) {
+      edits.insert(start, name === '__proto__' ? '["__proto__"]:' : `${name}:`);
+    }
+  } else if (node.type === 'CallExpression') {
+    const callee = node.callee as Node;
+    const [argument] = node.arguments;
+    const ownRequire = (name: Node): boolean =>
+      name.type === 'Identifier' &&
+      name.name === 'require' &&
+      (parsed.format === 'commonjs' || parsed.hasRequire) &&
+      !draft.bindings.has('require') &&
+      !isDeclared('require', node, ancestors);
+    if (argument && ownRequire(callee)) noteRequest(draft, argument, 'require', undefined, ancestors);
+    const called = callee.type === 'MemberExpression' && !callee.computed ? callee.property : callee;
+    // Brackets around part of an optional chain would change where it ends.
+    if (nameOf(called) === 'setInterval' && !parsed.code.slice(start, callee.end! + 2).includes('?.')) {
+      edits.insert(start, ` ${runtime}.interval(${draft.at(node)},`);
+      return ')';
+    }
+  }
+  return undefined;
+}
+
+function propertyOf(node: Node | null | undefined, name: string): Node | undefined {
+  if (node?.type !== 'ObjectExpression') return undefined;
+  const found = node.properties.find(
+    (property) => property.type === 'Property' && nameOf(property.key) === name,
+  );
+  return found?.type === 'Property' ? found.value : undefined;
+}
+
+function noteRequest(
+  draft: Draft,
+  argument: Node,
+  kind: 'require' | 'dynamic',
+  type: string | undefined,
+  ancestors: readonly Node[],
+): void {
+  const specifier = stringOf(argument);
+  if (specifier === undefined) {
+    draft.computed = true;
+    return;
+  }
+  const caught = ancestors.some(
+    (node, depth) => node.type === 'TryStatement' && node.handler && ancestors[depth + 1] === node.block,
+  );
+  const parent = ancestors.at(-1);
+  const optional = caught || (parent?.type === 'MemberExpression' && nameOf(parent.property) === 'catch');
+  draft.request(argument, specifier, kind, { type, optional });
+}
+
+/** An import's variable holds its reader, so each use becomes a call. */
+function rewriteName(draft: Draft, node: ESTree.Identifier, key: string, ancestors: readonly Node[]): void {
+  const { name } = node;
+  const binding = draft.bindings.get(name);
+  if (!binding) return;
+  const parent = ancestors.at(-1)!;
+  const isLabel = key === 'label' || key === 'meta' || key === 'key' || key === 'property';
+  if ((isLabel && !('computed' in parent && parent.computed)) || isDeclared(name, node, ancestors)) return;
+
+  const { edits, runtime } = draft;
+  if (isWritten(node, ancestors, ancestors.length - 1)) {
+    binding.used = true;
+    return edits.replace(node.start!, node.end!, `${runtime}.constant(${name}).value`);
+  }
+  const readsMember =
+    binding.name === null && key === 'object' && !isWritten(parent, ancestors, ancestors.length - 2);
+  if (readsMember) binding.membersUsed = true;
+  else binding.used = true;
+  const read = `${readsMember ? `${runtime}_` : ''}${name}()`;
+  if (startsNew(node, ancestors)) return edits.replace(node.start!, node.end!, `(${read})`);
+  // V8 places the call at its bracket now. Inside the edit, that still maps to the name.
+  const bracket = key === 'callee' && draft.parsed.code[node.end!] === '(' ? '(' : '';
+  edits.replace(node.start!, node.end! + bracket.length, read + bracket);
+}
+
+function isWritten(node: Node, ancestors: readonly Node[], depth: number): boolean {
+  const parent = ancestors[depth];
+  switch (parent?.type) {
+    case 'AssignmentExpression':
+    case 'AssignmentPattern':
+    case 'ForInStatement':
+    case 'ForOfStatement':
+      return parent.left === node;
+    case 'UnaryExpression':
+      return parent.operator === 'delete';
+    case 'Property':
+      return parent.value === node && ancestors[depth - 1]?.type === 'ObjectPattern';
+    default:
+      return (
+        parent?.type === 'UpdateExpression' ||
+        parent?.type === 'ArrayPattern' ||
+        parent?.type === 'RestElement'
+      );
+  }
+}
+
+/** In `new a.b()`, the brackets of a call to `a` would be taken for those of `new`. */
+function startsNew(node: Node, ancestors: readonly Node[]): boolean {
+  let head = node;
+  for (let depth = ancestors.length - 1; ; depth--) {
+    const parent = ancestors[depth]!;
+    if (parent.type === 'NewExpression') return parent.callee === head;
+    const continues =
+      (parent.type === 'MemberExpression' && parent.object === head) ||
+      (parent.type === 'TaggedTemplateExpression' && parent.tag === head);
+    if (!continues) return false;
+    head = parent;
+  }
+}

@@ -1,0 +1,83 @@
+// The tools that turn TypeScript and JSX into JavaScript. Each is loaded when a file first needs it.
+import type { TransformFailure } from 'esbuild';
+import { messageOf } from '../../model/errors.js';
+import { syntaxFailure } from './positions.js';
+import type { CompilerOptions } from './types.js';
+
+let stripper: typeof import('@swc/wasm-typescript') | undefined;
+
+/** Overwrites types with spaces, as Node does. Undefined where that is not enough, or the text is wrong. */
+export async function stripTypes(text: string): Promise<string | undefined> {
+  stripper ??= await import('@swc/wasm-typescript');
+  try {
+    return stripper.transformSync(text, { mode: 'strip-only' }).code;
+  } catch {
+    return undefined;
+  }
+}
+
+export function definesClassFields({ useDefineForClassFields, target }: CompilerOptions): boolean {
+  if (typeof useDefineForClassFields === 'boolean') return useDefineForClassFields;
+  return !/^es([356]|201\d|202[01])$/i.test(String(target));
+}
+
+/** All that a declaration file has to offer at run time, each part where it stood. */
+export function constEnumsOf(text: string): string {
+  const parts = text.split(/(^export +(?:declare +)?const +enum\b[^]*?\})/m);
+  return parts.map((part, index) => (index % 2 === 1 ? part : part.replace(/./g, ' '))).join('');
+}
+
+export interface Language {
+  typescript: boolean;
+  jsx: boolean;
+  commonjs: boolean;
+  options: CompilerOptions;
+}
+
+export interface Lowered {
+  code: string;
+  mappings: string;
+  metadata: boolean;
+}
+
+/** Compiles what has to become other code: enums, namespaces, decorators, `using`, JSX. */
+export async function lower(name: string, text: string, language: Language): Promise<Lowered> {
+  const { typescript, jsx, commonjs, options } = language;
+  const { transform } = await import('esbuild');
+  const word = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+  const classic =
+    options.jsx === 'react' ||
+    /@jsx\s/.test(text) ||
+    (options.jsxFactory !== undefined && !String(options.jsx).startsWith('react-jsx'));
+  try {
+    const { code, map } = await transform(text, {
+      loader: typescript ? (jsx ? 'tsx' : 'ts') : jsx ? 'jsx' : 'js',
+      format: commonjs ? 'cjs' : undefined,
+      target: 'es2024',
+      supported: { 'import-attributes': true },
+      charset: 'utf8',
+      sourcemap: 'external',
+      sourcesContent: false,
+      logLevel: 'silent',
+      treeShaking: false,
+      tsconfigRaw: {
+        compilerOptions: {
+          experimentalDecorators: options.experimentalDecorators === true,
+          useDefineForClassFields: definesClassFields(options),
+          verbatimModuleSyntax: options.verbatimModuleSyntax === true,
+          jsx: classic ? 'react' : 'react-jsx',
+          jsxFactory: word(options.jsxFactory),
+          jsxFragmentFactory: word(options.jsxFragmentFactory),
+          jsxImportSource: word(options.jsxImportSource),
+        },
+      },
+    });
+    return { code, mappings: (JSON.parse(map) as { mappings: string }).mappings, metadata: false };
+  } catch (error) {
+    const [first] = (error as Partial<TransformFailure>).errors ?? [];
+    const { line = 1, column = 0, lineText = '' } = first?.location ?? {};
+    // esbuild counts columns in bytes.
+    const at = { line, column: Buffer.from(lineText).toString('utf8', 0, column).length + 1 };
+    throw syntaxFailure(name, text, at, first?.text ?? messageOf(error));
+  }
+}

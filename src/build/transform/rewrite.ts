@@ -1,0 +1,38 @@
+import { type Positions, shapeVersion } from '../../model/shape.js';
+import { rewriteBody } from './body.js';
+import { findBindings, rewriteDeclarations } from './declarations.js';
+import { Draft } from './draft.js';
+import type { Parsed } from './language.js';
+import type { Transformed } from './types.js';
+
+/** Turns a module into the body of a function, in the form that `Shape` describes. */
+export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
+  const { format, typescript, mappings } = parsed;
+  const draft = new Draft(parsed);
+  findBindings(draft);
+  rewriteBody(draft);
+  const { importVariables, exportVariables, setup, ...bindings } = rewriteDeclarations(draft);
+  const { runtime, requests, computed, async, quiet } = draft;
+
+  // Captured, the runtime lives as long as any function of the module, and with it the source map.
+  const hold = `()=>${runtime}`;
+  // The brackets make V8 compile the function at once, rather than scan it now and parse it later.
+  let prologue: string;
+  if (format === 'commonjs') {
+    const wrapper = 'exports,require,module,__filename,__dirname';
+    // The inner function lets the module's own directives come first.
+    prologue = `return(function(${runtime}){${hold};return(function(${wrapper}){${typescript ? '"use strict";' : ''}`;
+  } else {
+    const readers = exportVariables.map((variable) => `()=>${variable}`).join();
+    const commonjs = parsed.hasRequire && /\b(require|__dirname|__filename)\b/.test(parsed.code);
+    prologue =
+      `"use strict";return(function(${runtime}){${hold};` +
+      (commonjs ? `const{require,__dirname,__filename}=${runtime}.commonjs;` : '') +
+      `return(${async ? 'async ' : ''}function*(){${setup}${runtime}.export([${readers}]);` +
+      `const[${importVariables.join()}]=yield;yield;`;
+  }
+  const { code, shifts } = draft.edits.apply(prologue, '\n})})');
+  const positions: Positions = mappings === undefined ? { shifts } : { shifts, mappings };
+  const shape = { version: shapeVersion, format, ...bindings, typescript, async, quiet };
+  return { requests, computed, shape, code, sourceMap: JSON.stringify(positions) };
+}

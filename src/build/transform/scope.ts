@@ -1,0 +1,106 @@
+import type { ESTree } from 'meriyah';
+
+type Node = ESTree.Node;
+type Maybe = Node | null | undefined;
+
+/** The names that a pattern or declaration binds. */
+export function boundNames(node: Maybe, names = new Set<string>()): Set<string> {
+  switch (node?.type) {
+    case 'Identifier':
+      return names.add(node.name);
+    case 'FunctionDeclaration':
+    case 'ClassDeclaration':
+    case 'VariableDeclarator':
+      return boundNames(node.id, names);
+    case 'ExportNamedDeclaration':
+      return boundNames(node.declaration, names);
+    case 'ExportDefaultDeclaration':
+      return node.declaration.type === 'Identifier' ? names : boundNames(node.declaration, names);
+    case 'AssignmentPattern':
+      return boundNames(node.left, names);
+    case 'RestElement':
+      return boundNames(node.argument, names);
+    case 'Property':
+      return boundNames(node.value, names);
+    case 'VariableDeclaration':
+      return boundByAll(node.declarations, names);
+    case 'ObjectPattern':
+      return boundByAll(node.properties, names);
+    case 'ArrayPattern':
+      return boundByAll(node.elements, names);
+    default:
+      return names;
+  }
+}
+
+function boundByAll(nodes: readonly Maybe[], names = new Set<string>()): Set<string> {
+  for (const node of nodes) boundNames(node, names);
+  return names;
+}
+
+const statementKeys = 'body cases consequent alternate block handler finalizer init left'.split(' ');
+
+/** Adds each `var` among these statements, however deep in blocks. */
+function hoist(nodes: Maybe | readonly Maybe[], names: Set<string>): Set<string> {
+  for (const node of [nodes].flat()) {
+    if (node?.type === 'VariableDeclaration') {
+      if (node.kind === 'var') boundNames(node, names);
+    } else if (node && /Statement$|^SwitchCase$|^CatchClause$/.test(node.type)) {
+      for (const key of statementKeys) hoist(Reflect.get(node, key) as Maybe, names);
+    }
+  }
+  return names;
+}
+
+export function isFunction(node: Maybe): boolean {
+  const type = node?.type;
+  return (
+    type === 'FunctionDeclaration' || type === 'FunctionExpression' || type === 'ArrowFunctionExpression'
+  );
+}
+
+const declared = new WeakMap<Node, Set<string>>();
+
+/** The names that `node` declares for the code inside it. Imports are not counted. */
+export function declaredIn(node: Node, parent?: Node): ReadonlySet<string> {
+  let names = declared.get(node);
+  if (!names) declared.set(node, (names = findDeclared(node, parent)));
+  return names;
+}
+
+function findDeclared(node: Node, parent: Maybe): Set<string> {
+  switch (node.type) {
+    case 'Program':
+    case 'StaticBlock':
+      return hoist(node.body, boundByAll(node.body));
+    case 'BlockStatement':
+      return hoist(isFunction(parent) ? node.body : [], boundByAll(node.body));
+    case 'FunctionExpression':
+      return boundByAll([node.id, ...node.params]);
+    case 'FunctionDeclaration':
+    case 'ArrowFunctionExpression':
+      return boundByAll(node.params);
+    case 'ClassExpression':
+      return boundNames(node.id);
+    case 'CatchClause':
+      return boundNames(node.param);
+    case 'SwitchStatement':
+      return boundByAll(node.cases.flatMap(({ consequent }) => consequent));
+    case 'ForStatement':
+      return boundNames(node.init?.type === 'VariableDeclaration' ? node.init : null);
+    case 'ForInStatement':
+    case 'ForOfStatement':
+      return boundNames(node.left.type === 'VariableDeclaration' ? node.left : null);
+    default:
+      return new Set();
+  }
+}
+
+/** Whether one of `ancestors`, outermost first, declares `name` for the code inside the last of them. */
+export function isDeclared(name: string, node: Node, ancestors: readonly Node[]): boolean {
+  return ancestors.some((scope, depth) => {
+    if (scope.type === 'SwitchStatement' && (ancestors[depth + 1] ?? node) === scope.discriminant)
+      return false;
+    return declaredIn(scope, ancestors[depth - 1]).has(name);
+  });
+}
