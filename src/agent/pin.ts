@@ -1,0 +1,111 @@
+// The per-call path. It counts, and sends no event to any statechart.
+import type { EngineRoot, Exports } from '../engines/engine.js';
+import { RootswapError } from '../model/errors.js';
+
+/** One generation, as an operation sees it from start to end. */
+export interface Root {
+  readonly generation: number;
+  /** A module's exports. The name may leave out what an import could. */
+  module<T = Exports>(name: string): T;
+  /** Fires when an operator asks this operation to stop, or its agent closes. */
+  readonly signal: AbortSignal;
+}
+
+/** Keeps its generation alive until it is released. Releasing twice does nothing. */
+export interface Pin extends Root, Disposable {
+  /** `failed` counts the operation as an error of its generation. */
+  release(failed?: boolean): void;
+}
+
+/** The promises that one function of `agent.module()` has open on one root. */
+export interface Tally {
+  id: number;
+  readonly label: string;
+  running: number;
+}
+
+/** A root that is active or draining, and what runs on it. */
+export class LiveRoot {
+  readonly generation: number;
+  readonly digest: string;
+  /** Cleared once it is let go, so a pin that someone kept holds no code. */
+  root: EngineRoot | undefined;
+  pins = 0;
+  calls = 0;
+  errors = 0;
+  replacedAt = 0;
+  /** Its operations, newest first. */
+  newest: Operation | undefined = undefined;
+  readonly tallies: Tally[] = [];
+  /** Set while someone waits for the last pin to go. */
+  onIdle: (() => void) | undefined = undefined;
+
+  constructor(root: EngineRoot) {
+    this.generation = root.generation;
+    this.digest = root.digest;
+    this.root = root;
+  }
+
+  unpin(): void {
+    if (--this.pins === 0 && this.onIdle !== undefined) this.onIdle();
+  }
+
+  *operations(): Generator<Operation> {
+    for (let operation = this.newest; operation; operation = operation.older) yield operation;
+  }
+}
+
+export class Operation implements Pin {
+  readonly generation: number;
+  readonly label: string | undefined;
+  /** Both are 0 until someone asks: most operations end before that. */
+  id = 0;
+  startedAt = 0;
+  older: Operation | undefined;
+  #newer: Operation | undefined = undefined;
+  readonly #live: LiveRoot;
+  #controller: AbortController | undefined = undefined;
+  #released = false;
+
+  constructor(live: LiveRoot, label?: string) {
+    this.generation = live.generation;
+    this.label = label;
+    this.#live = live;
+    this.older = live.newest;
+    if (this.older) this.older.#newer = this;
+    live.newest = this;
+    live.pins++;
+    live.calls++;
+  }
+
+  get signal(): AbortSignal {
+    return (this.#controller ??= new AbortController()).signal;
+  }
+
+  module<T = Exports>(name: string): T {
+    const { root } = this.#live;
+    if (root) return root.module(name) as T;
+    const message = `Generation ${this.generation} is gone: a root can be used only until its operation ends.`;
+    throw new RootswapError('stale-root', 'call', message);
+  }
+
+  abort(reason: RootswapError): void {
+    (this.#controller ??= new AbortController()).abort(reason);
+  }
+
+  release(failed = false): void {
+    if (this.#released) return;
+    this.#released = true;
+    const live = this.#live;
+    if (this.#newer) this.#newer.older = this.older;
+    else live.newest = this.older;
+    if (this.older) this.older.#newer = this.#newer;
+    this.older = this.#newer = undefined;
+    if (failed === true) live.errors++;
+    live.unpin();
+  }
+
+  [Symbol.dispose](): void {
+    this.release();
+  }
+}

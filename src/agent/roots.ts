@@ -1,0 +1,145 @@
+import type { EngineRoot } from '../engines/engine.js';
+import type { DrainingStatus, PinStatus } from '../model/api.js';
+import type { Clock } from '../model/clock.js';
+import { clip, RootswapError } from '../model/errors.js';
+import { maxReported, type Report } from '../protocol/messages.js';
+import { LiveRoot } from './pin.js';
+
+const maxLabelLength = 200;
+
+/** The active root, and those that drain until their last operation ends. */
+export class Roots {
+  active: LiveRoot | undefined;
+  /** Oldest first. */
+  readonly #draining = new Set<LiveRoot>();
+  readonly #clock: Clock;
+  readonly #retire: (root: EngineRoot, reported: boolean) => void;
+  readonly #idleWaiters = new Set<() => void>();
+  /** The last counts of roots that have gone, for the next report. */
+  #ended: Report['counts'] = [];
+  #reported = new WeakSet<LiveRoot>();
+  #lastPinId = 0;
+
+  /** `reported`: the orchestrator was told that the root was draining. */
+  constructor(clock: Clock, retire: (root: EngineRoot, reported: boolean) => void) {
+    this.#clock = clock;
+    this.#retire = retire;
+  }
+
+  /** Moves the pointer. The old root stays at least until the function returned is called. */
+  replace(root: EngineRoot): () => void {
+    const old = this.active;
+    this.active = new LiveRoot(root);
+    if (!old) return () => {};
+    old.replacedAt = this.#clock.now();
+    old.pins++;
+    old.onIdle = () => {
+      this.#draining.delete(old);
+      this.#ended = [...this.#ended.slice(1 - maxReported / 2), countsOf(old)];
+      const { root } = old;
+      old.root = undefined;
+      if (root) this.#retire(root, this.#reported.has(old));
+      this.#checkIdle();
+    };
+    this.#draining.add(old);
+    return () => old.unpin();
+  }
+
+  /** Lets go of every root without retiring it: the engine has lost them, or is about to end them. */
+  forget(): void {
+    for (const live of this.#all()) live.root = live.onIdle = undefined;
+    this.active = undefined;
+    this.#draining.clear();
+    this.#checkIdle();
+  }
+
+  get pins(): number {
+    let pins = this.active?.pins ?? 0;
+    for (const live of this.#draining) pins += live.pins;
+    return pins;
+  }
+
+  /** Resolves once no operation runs on any root, or the signal fires. */
+  idle(signal?: AbortSignal): Promise<void> {
+    if (this.pins === 0) return Promise.resolve();
+    return new Promise((resolve) => {
+      const done = (): void => {
+        this.#idleWaiters.delete(done);
+        resolve();
+      };
+      this.#idleWaiters.add(done);
+      signal?.addEventListener('abort', done, { once: true });
+      if (this.active) this.active.onIdle = () => this.#checkIdle();
+    });
+  }
+
+  /** With neither `generation` nor `pin`, every operation on a draining root. */
+  abort({ generation, pin }: { generation?: number | undefined; pin?: number | undefined }): number {
+    const named = generation !== undefined || pin !== undefined;
+    const operations = (named ? this.#all() : [...this.#draining])
+      .filter((live) => generation === undefined || live.generation === generation)
+      .flatMap((live) => [...live.operations()])
+      .filter(({ id }) => pin === undefined || (id !== 0 && id === pin));
+    const reason = new RootswapError('aborted', 'call', 'An operator asked this operation to stop.');
+    for (const operation of operations) operation.abort(reason);
+    return operations.length;
+  }
+
+  abortAll(reason: RootswapError): void {
+    for (const operation of this.#all().flatMap((live) => [...live.operations()])) operation.abort(reason);
+  }
+
+  /** The oldest operations on any root, in words. */
+  blockers(): string {
+    const shown = this.#all()
+      .flatMap((live) => this.#pinsOf(live).map((pin) => ({ ...pin, generation: live.generation })))
+      .slice(0, 10)
+      .map(({ label, generation, ageMs }) => `${label} (generation ${generation}, ${ageMs} ms or more)`);
+    return `${this.pins} still running: ${shown.join('; ')}`;
+  }
+
+  draining(): DrainingStatus[] {
+    return [...this.#draining].slice(0, maxReported).map((live) => ({
+      generation: live.generation,
+      count: live.pins,
+      ageMs: Math.round(this.#clock.now() - live.replacedAt),
+      pins: this.#pinsOf(live),
+    }));
+  }
+
+  report(): Pick<Report, 'pins' | 'draining' | 'counts'> {
+    for (const live of this.#draining) this.#reported.add(live);
+    const counts = [...this.#ended.splice(0), ...this.#all().map(countsOf)].slice(-maxReported);
+    return { pins: this.pins, draining: this.draining(), counts };
+  }
+
+  #all(): LiveRoot[] {
+    return this.active ? [...this.#draining, this.active] : [...this.#draining];
+  }
+
+  #pinsOf(live: LiveRoot): PinStatus[] {
+    const now = this.#clock.now();
+    // An operation with no label took no time stamp: it is at least as old as its root's replacement.
+    const since = live === this.active ? now : live.replacedAt;
+    const pins = [...live.operations()]
+      .slice(-maxReported)
+      .reverse()
+      .map((operation) => ({
+        id: (operation.id ||= ++this.#lastPinId),
+        label: clip(operation.label ?? 'agent.run', maxLabelLength),
+        ageMs: Math.round(now - (operation.startedAt ||= since)),
+      }));
+    for (const tally of live.tallies) {
+      if (tally.running === 0) continue;
+      const label = clip(tally.label, maxLabelLength) + (tally.running > 1 ? ` ×${tally.running}` : '');
+      pins.push({ id: (tally.id ||= ++this.#lastPinId), label, ageMs: Math.round(now - since) });
+    }
+    return pins.slice(0, maxReported);
+  }
+
+  #checkIdle(): void {
+    if (this.#idleWaiters.size > 0 && this.pins === 0) for (const done of [...this.#idleWaiters]) done();
+  }
+}
+
+const countsOf = ({ generation, calls, errors }: LiveRoot) => ({ generation, calls, errors });

@@ -1,0 +1,89 @@
+// What an agent and its orchestrator say after the handshake. A `turn` numbers one attempt to change a
+// target's slot. Turns rise, so a message that is late or repeated is known by its turn.
+import * as z from 'zod/mini';
+import { offer } from './offer.js';
+import { count, failure, manifestChange, milliseconds, moduleName, name, rootId, text } from './schemas.js';
+
+/** The most that a report lists of generations, and of pins on each. */
+export const maxReported = 32;
+/** The most modules that one `need` asks for. */
+export const maxNeeded = 512;
+
+const turn = z.int().check(z.positive());
+const few = <Item extends z.ZodMiniType>(item: Item) => z.array(item).check(z.maxLength(maxReported));
+const message = <Type extends string, Shape extends z.core.$ZodLooseShape>(type: Type, shape: Shape) =>
+  z.object({ type: z.literal(type), ...shape });
+
+const report = z.object({
+  /** Rises with each report, so an old one is not believed over a new one. */
+  seq: count,
+  held: z.boolean(),
+  pins: count,
+  draining: few(
+    z.object({
+      generation: count,
+      count,
+      ageMs: milliseconds,
+      pins: few(z.object({ id: count, label: text, ageMs: milliseconds })),
+    }),
+  ),
+  counts: few(z.object({ generation: count, calls: count, errors: count })),
+});
+export type Report = z.infer<typeof report>;
+
+const receipt = { turn, root: rootId, previous: z.nullable(rootId), warnings: few(failure) };
+
+export const fromAgent = z.discriminatedUnion('type', [
+  message('hello', {
+    name,
+    incarnation: name,
+    engine: name,
+    capabilities: few(name),
+    /** The highest epoch that it has seen. */
+    epoch: count,
+    root: z.nullable(rootId),
+    holdsWithoutLease: z.boolean(),
+    report,
+  }),
+  /** `waiting`: its slot is taken or its gate is held, so a `discard` or `resume` may have been lost. */
+  message('ping', { report, waiting: z.boolean() }),
+  message('need', { turn, modules: z.array(moduleName).check(z.minLength(1), z.maxLength(maxNeeded)) }),
+  message('prepared', { ...receipt, migrates: z.boolean(), stageMs: milliseconds }),
+  message('held', { turn }),
+  message('swapped', { ...receipt, report }),
+  message('refused', { turn, failure }),
+  message('result', { id: count, value: z.optional(z.unknown()), failure: z.optional(failure) }),
+  message('warning', { failure }),
+  message('leave', {}),
+]);
+export type AgentMessage = z.infer<typeof fromAgent>;
+export type FromAgent<Type> = Extract<AgentMessage, { type: Type }>;
+
+/** The sizes of the artifacts in the message's payload. */
+const sizes = z.array(count);
+
+export const fromHost = z.discriminatedUnion('type', [
+  message('pong', { seq: count }),
+  /** `change` makes the manifest from that of `base`, or from nothing. */
+  message('prepare', {
+    turn,
+    offer,
+    engine: name,
+    base: z.nullable(rootId),
+    change: manifestChange,
+    timeoutMs: milliseconds,
+    sizes,
+  }),
+  message('artifacts', { turn, sizes }),
+  message('hold', { turn, timeoutMs: milliseconds }),
+  message('swap', { turn, root: rootId, previous: z.nullable(rootId), proof: text }),
+  /** A hold ends only on a generation of at least `floor`. */
+  message('discard', { turn, floor: count }),
+  message('resume', { turn, floor: count }),
+  message('ahead', { failure }),
+  message('dismissed', { failure }),
+  message('call', { id: count, module: text, export: text, args: z.array(z.unknown()) }),
+  message('abort', { id: count, generation: z.optional(count), pin: z.optional(count) }),
+]);
+export type HostMessage = z.infer<typeof fromHost>;
+export type FromHost<Type> = Extract<HostMessage, { type: Type }>;
