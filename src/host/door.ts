@@ -42,6 +42,8 @@ export interface Arrival {
   local?: boolean | undefined;
   /** For the log. */
   peer?: string | undefined;
+  /** Called as the welcome is sent. Until then the peer is a stranger. */
+  welcomed?: (() => void) | undefined;
 }
 
 interface Admitted {
@@ -172,6 +174,7 @@ export class Door {
     } satisfies Terms);
     channel.send({ type: 'welcome', terms, signature: signer.sign(welcomeStatement(session, claim, terms)) });
     channel.limits = channelLimits(limits);
+    arrival.welcomed?.();
     this.#track(
       channel,
       { purpose: claim.purpose, publicKey: claim.key, tokenId: token.id },

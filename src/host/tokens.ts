@@ -3,7 +3,7 @@ import type { Role, TokenInfo, TokenOptions } from '../model/api.js';
 import { clip, RootswapError } from '../model/errors.js';
 import { checkName } from '../model/names.js';
 import { checkOptions, invalidOption } from '../model/options.js';
-import { formatToken, holdsToken, parseToken, tokenId } from '../protocol/token.js';
+import { holdsToken, newToken, parseToken, tokenId } from '../protocol/token.js';
 import type { Host } from './host.js';
 import type { Term } from './term.js';
 
@@ -26,6 +26,8 @@ type Table = Map<string, StoredToken>;
 function infoOf(id: string, { name, role, registries, createdAt, expiresAt }: StoredToken): TokenInfo {
   return { id, name, role, registries: registries && [...registries], createdAt, expiresAt };
 }
+
+const keyInUse = (): RootswapError => invalidOption('A token with that key exists already.', 'start');
 
 function checkTokenOptions(options: TokenOptions): void {
   checkOptions('createToken', options, ['role', 'name', 'registries', 'expiresInMs'], 'start');
@@ -67,9 +69,17 @@ export class Tokens {
 
   /** The token is returned once and kept nowhere. */
   async create(options: TokenOptions): Promise<string> {
-    const { text, id, stored } = this.#mint(options);
+    const { text, publicKey } = newToken(this.#host.signer.publicKey, this.#host.random);
+    await this.register(publicKey, options);
+    return text;
+  }
+
+  /** Admits a token that a client made, so that its secret need not cross the wire. */
+  async register(publicKey: string, options: TokenOptions): Promise<TokenInfo> {
+    const { id, stored } = this.#describe(publicKey, options);
     const term = await this.#host.leading();
     const table = await this.#table(term);
+    if (table.has(id)) throw keyInUse();
     const expired = this.#expired(table);
     await term.write('', {
       put: [{ kind: 'token', id, value: stored }],
@@ -78,15 +88,21 @@ export class Tokens {
     for (const id of expired) table.delete(id);
     table.set(id, stored);
     this.#host.logger.info({ tokenId: id, role: stored.role }, 'token created');
-    return text;
+    return infoOf(id, stored);
   }
 
   /** A token that only this process knows, for its own agents and tickets. It is not listed. */
   lend(options: TokenOptions): string {
-    const { text, id, stored } = this.#mint(options);
+    const { text, publicKey } = newToken(this.#host.signer.publicKey, this.#host.random);
+    this.lendTo(publicKey, options);
+    return text;
+  }
+
+  lendTo(publicKey: string, options: TokenOptions): TokenInfo {
+    const { id, stored } = this.#describe(publicKey, options);
     for (const id of this.#expired(this.#lent)) this.#lent.delete(id);
     this.#lent.set(id, stored);
-    return text;
+    return infoOf(id, stored);
   }
 
   /** Those that have not expired, oldest first. */
@@ -141,11 +157,11 @@ export class Tokens {
     };
   }
 
-  #mint(options: TokenOptions): { text: string; id: string; stored: StoredToken } {
+  #describe(publicKey: string, options: TokenOptions): { id: string; stored: StoredToken } {
     checkTokenOptions(options);
     const { role, name, registries, expiresInMs } = options;
-    const text = formatToken(this.#host.signer.publicKey, this.#host.random(32));
-    const { id, publicKey } = parseToken(text);
+    const id = tokenId(publicKey);
+    if (this.#lent.has(id)) throw keyInUse();
     const createdAt = this.#host.clock.wall();
     const stored: StoredToken = {
       format: 1,
@@ -156,7 +172,7 @@ export class Tokens {
       createdAt,
       expiresAt: expiresInMs === undefined ? null : createdAt + Math.ceil(expiresInMs),
     };
-    return { text, id, stored };
+    return { id, stored };
   }
 
   #hasExpired({ expiresAt }: StoredToken): boolean {

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import type { Random } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';
 import { invalidOption } from '../model/options.js';
 import { Signer, type Statement } from './keys.js';
@@ -40,6 +41,11 @@ export class Token {
 /** `rs1.<fingerprint of the store's public key>.<the holder's Ed25519 seed>` */
 export function formatToken(storeKey: string, seed: Buffer): string {
   return `rs1.${fingerprintOf(storeKey)}.${seed.toString('base64url')}`;
+}
+
+export function newToken(storeKey: string, random: Random): { text: string; publicKey: string } {
+  const seed = random(32);
+  return { text: formatToken(storeKey, seed), publicKey: new Signer(seed).publicKey };
 }
 
 /** For text that may be a token given in the wrong place, and so must not be repeated in an error. */

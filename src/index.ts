@@ -1,0 +1,20 @@
+export { build, type BuildOptions, type Watcher, type WatchOptions } from './build/index.js';
+export type { Registry } from './host/registry.js';
+export { defaultSettings, type Settings } from './host/settings.js';
+export type * from './model/api.js';
+export type { Artifact, Dependency, ModuleEntry } from './model/artifact.js';
+export type { Digest } from './model/digest.js';
+export {
+  type ErrorCode,
+  errorCodes,
+  type Failure,
+  type Phase,
+  RootswapError,
+  type SourceLocation,
+} from './model/errors.js';
+export { defaultLimits, type Limits } from './model/limits.js';
+export type { Logger } from './model/logger.js';
+export type { Bundle, Manifest } from './model/manifest.js';
+export type * from './model/push.js';
+export { createOrchestrator, type Orchestrator, type OrchestratorOptions } from './orchestrator.js';
+export type { ServerOptions, ServerTls } from './server/options.js';
