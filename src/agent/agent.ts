@@ -1,0 +1,168 @@
+import type { Exports } from '../engines/engine.js';
+import type { DrainingStatus } from '../model/api.js';
+import type { Listener } from '../model/emitter.js';
+import type { Gate } from './gate.js';
+import { isAsyncIterator, pinIterator } from './iterator.js';
+import type { Operation, Pin, Root } from './pin.js';
+import type { AgentEvents, Runtime } from './runtime.js';
+
+export interface OperationOptions {
+  /** Names the operation in status, and when it is in the way of a barrier. Default: none. */
+  label?: string | undefined;
+}
+
+export interface AgentStatus {
+  name: string;
+  registry: string;
+  generation: number | null;
+  connected: boolean;
+  held: boolean;
+  /** Operations running on any generation. */
+  pins: number;
+  /** Operations waiting to begin. */
+  queued: number;
+  /** Artifacts in memory: the active root's, and a bounded cache. */
+  artifacts: number;
+  draining: DrainingStatus[];
+}
+
+/** What `connect()` gives: the way from a process's own code into its swapped code. */
+export class Agent implements AsyncDisposable {
+  readonly name: string;
+  readonly registry: string;
+  /** Resolves once a generation is active. Rejects if the agent is closed first. */
+  readonly ready: Promise<void>;
+  readonly #runtime: Runtime;
+  readonly #gate: Gate;
+  #closing: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(runtime: Runtime) {
+    this.name = runtime.settings.name;
+    this.registry = runtime.settings.registry;
+    this.ready = runtime.ready.promise;
+    this.#runtime = runtime;
+    this.#gate = runtime.gate;
+  }
+
+  /** The active generation, or null before the first. */
+  get generation(): number | null {
+    return this.#runtime.roots.active?.generation ?? null;
+  }
+
+  /**
+   * Runs one operation, which sees one generation from start to end. Waits for the first generation, and
+   * through a hold. An async iterator that it returns keeps the pin until it ends.
+   *
+   * @example
+   * const total = await agent.run((root) => root.module('pricing').quote(order));
+   */
+  run<T>(work: (root: Root) => T, options?: OperationOptions): Promise<Awaited<T>> {
+    const gate = this.#gate;
+    const live = gate.admit();
+    if (live) return perform(gate.begin(live, options?.label), work);
+    return gate.wait(options?.label).then((operation) => perform(operation, work)) as Promise<Awaited<T>>;
+  }
+
+  /**
+   * A module's exports, following the active generation. Each call is one operation, and returns what the
+   * export returns. It throws when there is no generation or the agent is held.
+   *
+   * @example
+   * const pricing = agent.module<typeof import('./logic/pricing.js')>('pricing');
+   * pricing.quote(order);
+   */
+  module<T = Exports>(name: string): T {
+    return this.#runtime.handles.get(name) as T;
+  }
+
+  /**
+   * Pins the active generation until `release()`. It throws when there is none or the agent is held.
+   *
+   * @example
+   * using pin = agent.pin({ label: 'match 17' });
+   * await pin.module('rules').play(match);
+   */
+  pin(options?: OperationOptions): Pin {
+    const pin = this.tryPin(options);
+    if (!pin) throw this.#gate.refusal();
+    return pin;
+  }
+
+  /** Like `pin`, but gives undefined instead of throwing. */
+  tryPin(options?: OperationOptions): Pin | undefined {
+    const live = this.#gate.admit();
+    return live && this.#gate.begin(live, options?.label);
+  }
+
+  /** Like `pin`, but waits for the first generation and through a hold. */
+  async acquire(options?: OperationOptions): Promise<Pin> {
+    return this.tryPin(options) ?? this.#gate.wait(options?.label);
+  }
+
+  status(): AgentStatus {
+    const { roots, gate, slot, online } = this.#runtime;
+    return {
+      name: this.name,
+      registry: this.registry,
+      generation: this.generation,
+      connected: online,
+      held: gate.held,
+      pins: roots.pins,
+      queued: gate.queued,
+      artifacts: slot.staging.size,
+      draining: roots.draining(),
+    };
+  }
+
+  /** Returns a function that removes the listener. */
+  on<Name extends keyof AgentEvents>(name: Name, listener: Listener<AgentEvents[Name]>): () => void {
+    return this.#runtime.events.on(name, listener);
+  }
+
+  once<Name extends keyof AgentEvents>(name: Name, listener: Listener<AgentEvents[Name]>): () => void {
+    return this.#runtime.events.once(name, listener);
+  }
+
+  off<Name extends keyof AgentEvents>(name: Name, listener: Listener<AgentEvents[Name]>): void {
+    this.#runtime.events.off(name, listener);
+  }
+
+  /** Lets running operations end, leaves the registry and ends the active root. Callers share one result. */
+  close(): Promise<void> {
+    this.#closing ??= this.#runtime.close().catch((error: unknown) => {
+      this.#closing = undefined;
+      throw error;
+    });
+    return this.#closing;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
+function finish<T>(operation: Operation, value: T): T {
+  if (isAsyncIterator(value)) return pinIterator(value, operation) as T;
+  operation.release();
+  return value;
+}
+
+function perform<T>(operation: Operation, work: (root: Root) => T): Promise<Awaited<T>> {
+  try {
+    const result = work(operation);
+    if (typeof (result as Partial<PromiseLike<T>> | undefined)?.then !== 'function') {
+      return Promise.resolve(finish(operation, result));
+    }
+    return Promise.resolve(result).then(
+      (value) => finish(operation, value),
+      (error: unknown) => {
+        operation.release(true);
+        throw error;
+      },
+    );
+  } catch (error) {
+    operation.release(true);
+    return Promise.reject(error);
+  }
+}

@@ -1,0 +1,35 @@
+import { RootswapError, toFailure } from '../model/errors.js';
+import { toPlain } from '../model/plain.js';
+import type { FromAgent, FromHost } from '../protocol/messages.js';
+import type { Gate } from './gate.js';
+import { unknownExport } from './handles.js';
+
+/** Runs one `registry.call` as an operation. Never rejects. */
+export async function answerCall(
+  gate: Gate,
+  call: FromHost<'call'>,
+  jsonDepth: number,
+): Promise<FromAgent<'result'>> {
+  const { id, module, export: name, args } = call;
+  const label = `call ${module}.${name}`;
+  try {
+    const live = gate.admit();
+    const operation = live ? gate.begin(live, label) : await gate.wait(label);
+    try {
+      const exports = operation.module(module);
+      if (typeof exports[name] !== 'function') throw unknownExport(module, name, exports);
+      const subject = `The result of ${module}.${name}`;
+      const value: unknown = await exports[name](...args);
+      const plain = toPlain(value, { subject, depth: jsonDepth, code: 'call-failed', phase: 'call' });
+      operation.release();
+      return { type: 'result', id, value: plain };
+    } catch (error) {
+      operation.release(true);
+      throw error;
+    }
+  } catch (error) {
+    const failure = toFailure(error, 'call-failed', 'call');
+    if (!(error instanceof RootswapError)) failure.module = module;
+    return { type: 'result', id, failure };
+  }
+}

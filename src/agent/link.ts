@@ -1,0 +1,111 @@
+import type { DialResult } from '../../machines/agent.js';
+import { type ErrorCode, type Failure, toFailure } from '../model/errors.js';
+import { Channel } from '../protocol/channel.js';
+import { introduce, type Welcome } from '../protocol/handshake.js';
+import { type AgentMessage, fromHost, type HostMessage } from '../protocol/messages.js';
+import type { AgentSettings } from './options.js';
+
+export interface LinkListener {
+  message(message: HostMessage, payload: Buffer): void;
+  lost(failure: Failure): void;
+}
+
+/** Answers that dialling again would not change. */
+const refusals: readonly ErrorCode[] = ['unauthorized', 'forbidden', 'key-mismatch', 'protocol-mismatch'];
+/** Heartbeats that may wait for their answer. */
+const maxUnanswered = 64;
+
+/** The agent's one current socket. Whatever an earlier one says or does is ignored. */
+export class Link {
+  /** Set while connected. */
+  welcome: Welcome | undefined;
+  highestEpoch = 0;
+  /** Why the last dial or connection ended. */
+  failure: Failure | undefined;
+  address: string;
+  readonly #settings: AgentSettings;
+  readonly #listener: LinkListener;
+  #channel: Channel | undefined;
+  #dials = 0;
+  #seq = 0;
+  readonly #sentAt = new Map<number, number>();
+
+  constructor(settings: AgentSettings, listener: LinkListener) {
+    this.#settings = settings;
+    this.#listener = listener;
+    this.address = settings.addresses[0]!;
+  }
+
+  async dial(signal: AbortSignal): Promise<DialResult> {
+    const { addresses, dial, token, registry, random } = this.#settings;
+    this.address = addresses[this.#dials++ % addresses.length]!;
+    try {
+      const socket = await dial(this.address, signal);
+      if (signal.aborted) {
+        socket.close();
+        return { outcome: 'unanswered' };
+      }
+      const channel = (this.#channel = new Channel(socket));
+      const welcome = await introduce(channel, { token, purpose: 'target', registry, random });
+      if (signal.aborted) return { outcome: 'unanswered' };
+      this.welcome = welcome;
+      this.highestEpoch = Math.max(this.highestEpoch, welcome.epoch);
+      return { outcome: 'welcomed', heartbeatMs: welcome.heartbeatMs, leaseMs: welcome.leaseMs };
+    } catch (error) {
+      const failure = toFailure(error, 'unreachable', 'connect');
+      if (!signal.aborted) this.#fail(failure);
+      return { outcome: refusals.includes(failure.code) ? 'refused' : 'unanswered' };
+    }
+  }
+
+  timeOut(): void {
+    const message = `Cannot reach ${this.address}: it did not answer in time.`;
+    this.#fail({ code: 'unreachable', phase: 'connect', message });
+  }
+
+  /** Messages wait from the welcome until this is called. */
+  listen(): void {
+    const channel = this.#channel!;
+    channel.listen({
+      schema: fromHost,
+      message: (message, payload) => this.#listener.message(message, payload),
+      close: (failure) => {
+        if (this.#channel !== channel) return;
+        this.#fail(failure);
+        this.#listener.lost(failure);
+      },
+    });
+  }
+
+  send(message: AgentMessage): void {
+    if (this.welcome) this.#channel!.send(message);
+  }
+
+  close(): void {
+    this.#channel?.close();
+    this.#channel = this.welcome = undefined;
+    this.#sentAt.clear();
+  }
+
+  /** Numbers a report, and notes when it left. */
+  stamp(): number {
+    this.#sentAt.set(++this.#seq, this.#settings.clock.now());
+    this.#sentAt.delete(this.#seq - maxUnanswered);
+    return this.#seq;
+  }
+
+  /** When the heartbeat that `seq` answers was sent. Undefined for an answer that is late or repeated. */
+  answered(seq: number): number | undefined {
+    const sentAt = this.#sentAt.get(seq);
+    if (sentAt === undefined) return undefined;
+    for (const earlier of this.#sentAt.keys()) if (earlier <= seq) this.#sentAt.delete(earlier);
+    this.failure = undefined;
+    return sentAt;
+  }
+
+  #fail(failure: Failure): void {
+    const level = failure.message === this.failure?.message ? 'debug' : 'warn';
+    this.#settings.logger[level]({ address: this.address, code: failure.code }, failure.message);
+    this.failure = failure;
+  }
+}

@@ -1,0 +1,131 @@
+import { hostname } from 'node:os';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { Engine } from '../engines/engine.js';
+import { type Clock, type Random, systemClock, systemRandom } from '../model/clock.js';
+import { type Logger, silentLogger } from '../model/logger.js';
+import { checkName } from '../model/names.js';
+import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
+import type { Dial } from '../protocol/socket.js';
+import { parseToken, type Token } from '../protocol/token.js';
+import { type DialTls, parseAddresses, websocketDial } from '../protocol/websocket.js';
+import type { InspectionEvent } from 'xstate';
+
+export interface ConnectOptions {
+  /** The orchestrator's address, or several. Default: `ROOTSWAP_URL`. */
+  url?: string | readonly string[] | undefined;
+  /** A token with the role `agent`. Default: `ROOTSWAP_TOKEN`. */
+  token?: string | undefined;
+  /** Default: `ROOTSWAP_REGISTRY`, or `default`. */
+  registry?: string | undefined;
+  /** Unique among the registry's targets. Default: `ROOTSWAP_NAME`, or the host's name and the process id. */
+  name?: string | undefined;
+  /** Where the folder would lie: originals resolve from there. Default: `ROOTSWAP_BASE`, or the working directory. */
+  base?: string | URL | undefined;
+  /** Keeps the last generation, to start on while no orchestrator answers. Default: `ROOTSWAP_CACHE_DIR`, or none. */
+  cacheDir?: string | URL | undefined;
+  /** The host's own objects, by the specifier that swapped code imports them with. Default: none. */
+  originals?: Readonly<Record<string, unknown>> | undefined;
+  /** Default: the Node engine, which `base` and `originals` are for. */
+  engine?: Engine | undefined;
+  /** `hold` queues operations while the lease has run out. Default: `ROOTSWAP_ON_LEASE_LOST`, or `serve`. */
+  onLeaseLost?: 'serve' | 'hold' | undefined;
+  /** How long `connect()` tries. Default: `ROOTSWAP_CONNECT_TIMEOUT_MS`, or 30,000. */
+  connectTimeoutMs?: number | undefined;
+  /** Operations that may wait for a first generation or through a hold. Default 10,000. */
+  maxQueued?: number | undefined;
+  /** How long each may wait. Default 60,000. */
+  queueTimeoutMs?: number | undefined;
+  /** How long `close()` lets running operations end. Default 5,000. */
+  closeTimeoutMs?: number | undefined;
+  /** Default: Node's own authorities. */
+  tls?: DialTls | undefined;
+  /** A pino logger. Default: none. */
+  logger?: Logger | undefined;
+  /** Observes the agent's statechart. Default: none. */
+  inspect?: ((event: InspectionEvent) => void) | undefined;
+  /** @internal */
+  dial?: Dial | undefined;
+  /** @internal */
+  clock?: Clock | undefined;
+  /** @internal */
+  random?: Random | undefined;
+}
+
+export interface AgentSettings extends Pick<ConnectOptions, 'originals' | 'engine' | 'inspect'> {
+  addresses: string[];
+  token: Token;
+  registry: string;
+  name: string;
+  base: string;
+  cacheDir: string | undefined;
+  holdsWithoutLease: boolean;
+  connectTimeoutMs: number;
+  maxQueued: number;
+  queueTimeoutMs: number;
+  closeTimeoutMs: number;
+  logger: Logger;
+  dial: Dial;
+  clock: Clock;
+  random: Random;
+}
+
+const known = `url token registry name base cacheDir originals engine onLeaseLost connectTimeoutMs maxQueued
+  queueTimeoutMs closeTimeoutMs tls logger inspect dial clock random`.split(/\s+/);
+
+let unnamed = 0;
+
+/** Two agents in one process must not displace each other. */
+function defaultName(): string {
+  return `${hostname()}-${process.pid}${++unnamed > 1 ? `-${unnamed}` : ''}`;
+}
+
+function directory(option: string, value: unknown): string {
+  if (value instanceof URL || (typeof value === 'string' && value.startsWith('file:'))) {
+    return path.resolve(fileURLToPath(value));
+  }
+  if (typeof value === 'string' && value !== '') return path.resolve(value);
+  throw invalidOption(`${option} must be a path or a file: URL.`, 'connect');
+}
+
+export function resolveOptions(options: ConnectOptions): AgentSettings {
+  checkOptions('connect', options, known, 'connect');
+  const env = (name: string): string | undefined => process.env[`ROOTSWAP_${name}`] || undefined;
+  const number = (option: string, value: unknown): number => checkNumber(option, value, 0, 'connect');
+
+  const onLeaseLost = options.onLeaseLost ?? env('ON_LEASE_LOST') ?? 'serve';
+  if (onLeaseLost !== 'serve' && onLeaseLost !== 'hold') {
+    throw invalidOption("onLeaseLost must be 'serve' or 'hold'.", 'connect');
+  }
+  const { engine, originals, inspect } = options;
+  if (engine !== undefined && typeof engine?.prepare !== 'function') {
+    throw invalidOption('engine must be an engine, such as the result of bslEngine().', 'connect');
+  }
+  const addresses = parseAddresses(options.url ?? env('URL') ?? []);
+  const registry = checkName('registry', options.registry ?? env('REGISTRY') ?? 'default', 'connect');
+  const name = checkName('name', options.name ?? env('NAME') ?? defaultName(), 'connect');
+  const cacheDir = options.cacheDir ?? env('CACHE_DIR');
+  return {
+    addresses,
+    token: parseToken(options.token ?? env('TOKEN')),
+    registry,
+    name,
+    base: directory('base', options.base ?? env('BASE') ?? '.'),
+    cacheDir: cacheDir === undefined ? undefined : directory('cacheDir', cacheDir),
+    engine,
+    originals,
+    inspect,
+    holdsWithoutLease: onLeaseLost === 'hold',
+    connectTimeoutMs: number(
+      'connectTimeoutMs',
+      options.connectTimeoutMs ?? Number(env('CONNECT_TIMEOUT_MS') ?? 30_000),
+    ),
+    maxQueued: number('maxQueued', options.maxQueued ?? 10_000),
+    queueTimeoutMs: number('queueTimeoutMs', options.queueTimeoutMs ?? 60_000),
+    closeTimeoutMs: number('closeTimeoutMs', options.closeTimeoutMs ?? 5000),
+    logger: (options.logger ?? silentLogger).child({ registry, target: name }),
+    dial: options.dial ?? websocketDial({ tls: options.tls }),
+    clock: options.clock ?? systemClock,
+    random: options.random ?? systemRandom,
+  };
+}

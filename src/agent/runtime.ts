@@ -1,0 +1,247 @@
+import { type Actor, createActor } from 'xstate';
+import type { Engine } from '../engines/engine.js';
+import { deferred, within } from '../model/clock.js';
+import { Emitter } from '../model/emitter.js';
+import { type Failure, RootswapError } from '../model/errors.js';
+import { type HostMessage, maxReported, type Report } from '../protocol/messages.js';
+import type { AgentCache } from './cache.js';
+import { answerCall } from './calls.js';
+import { agentChart, runtimes } from './chart.js';
+import { Gate } from './gate.js';
+import { Handles } from './handles.js';
+import { Link } from './link.js';
+import type { AgentSettings } from './options.js';
+import { Roots } from './roots.js';
+import { bounded, Slot } from './slot.js';
+
+export interface AgentEvents {
+  swap: { generation: number; previous: number | null };
+  /** An orchestrator has answered its hello. */
+  connect: { address: string };
+  /** It keeps serving, and dials again. */
+  disconnect: { address: string };
+  /** It was evicted, or displaced by another of its name. It keeps serving, and dials no more. */
+  dismissed: Failure;
+  warning: Failure;
+}
+
+/** The parts of one agent, and the statechart that leads them. */
+export class Runtime {
+  readonly events = new Emitter<AgentEvents>();
+  readonly connected = deferred();
+  readonly ready = deferred();
+  readonly link: Link;
+  readonly roots: Roots;
+  readonly gate: Gate;
+  readonly handles: Handles;
+  readonly slot: Slot;
+  readonly actor: Actor<typeof agentChart>;
+  /** Why the candidate is about to be refused, when no error says so. */
+  refusal: Failure | undefined;
+  online = false;
+  #incarnation: string;
+  #leaseEndsAt = -Infinity;
+  /** Ids rise on one connection, so a repeated request is not run twice. */
+  #lastRequest = 0;
+
+  constructor(
+    readonly settings: AgentSettings,
+    readonly engine: Engine,
+    cache: AgentCache | undefined,
+  ) {
+    const { clock, name, addresses, holdsWithoutLease, connectTimeoutMs, inspect } = settings;
+    this.#incarnation = this.#newIncarnation();
+    this.link = new Link(settings, {
+      message: (message, payload) => this.#receive(message, payload),
+      lost: () => this.actor.send({ type: 'disconnected' }),
+    });
+    this.roots = new Roots(clock, (root, reported) => {
+      this.slot.dispose(root, 'retired');
+      if (reported) queueMicrotask(() => this.online && this.ping());
+    });
+    this.gate = new Gate(this.roots, {
+      ...settings,
+      hasLease: holdsWithoutLease ? () => this.#checkLease() : undefined,
+      changed: () => this.handles.reset(),
+    });
+    this.handles = new Handles(this.gate, this.roots);
+    this.slot = new Slot({
+      settings,
+      engine,
+      cache,
+      link: this.link,
+      roots: this.roots,
+      moved: (previous) => {
+        this.gate.refresh();
+        this.ready.resolve();
+        this.events.emit('swap', { generation: this.roots.active!.generation, previous });
+      },
+      warn: (failure) => this.warn(failure),
+    });
+    this.actor = createActor(agentChart, {
+      input: { name, addresses: addresses.length, hasCache: !!cache, holdsWithoutLease, connectTimeoutMs },
+      clock,
+      ...(inspect && { inspect: guarded(inspect, settings) }),
+    });
+    runtimes.set(this.actor.system, this);
+  }
+
+  async start(): Promise<void> {
+    await this.engine.open?.({
+      warn: (failure) => this.warn(failure),
+      rootsLost: () => this.actor.send({ type: 'roots.lost' }),
+    });
+    this.actor.start();
+    await this.connected.promise;
+  }
+
+  async close(): Promise<void> {
+    const { clock, closeTimeoutMs } = this.settings;
+    const closed = new RootswapError('closed', 'close', 'The agent is closed.');
+    this.ready.reject(closed);
+    this.gate.close();
+    this.roots.abortAll(closed);
+    await within(clock, closeTimeoutMs, this.roots.idle(), () => {});
+    // Leaving ends membership at once, which a barrier may take to mean that nothing runs here.
+    if (this.roots.pins === 0) this.link.send({ type: 'leave' });
+    this.actor.send({ type: 'close' });
+    this.actor.stop();
+    this.roots.forget();
+    this.handles.reset();
+    await within(clock, closeTimeoutMs, this.slot.settled(), () => {});
+    this.slot.forget();
+    await this.engine.close?.();
+  }
+
+  hello(): void {
+    const { name, holdsWithoutLease } = this.settings;
+    this.#lastRequest = 0;
+    this.link.listen();
+    this.link.send({
+      type: 'hello',
+      name,
+      incarnation: this.#incarnation,
+      engine: this.engine.name,
+      capabilities: [],
+      epoch: this.link.highestEpoch,
+      root: this.slot.active,
+      holdsWithoutLease,
+      report: this.report(),
+    });
+  }
+
+  ping(): void {
+    const waiting = this.gate.held || !this.actor.getSnapshot().matches({ slot: 'free' });
+    this.link.send({ type: 'ping', report: this.report(), waiting });
+  }
+
+  report(): Report {
+    return { seq: this.link.stamp(), held: this.gate.held, ...this.roots.report() };
+  }
+
+  hangUp(): void {
+    if (this.online) this.events.emit('disconnect', { address: this.link.address });
+    this.online = false;
+    this.link.close();
+  }
+
+  warn(given: Failure): void {
+    const failure = bounded(given);
+    this.settings.logger.warn({ code: failure.code, module: failure.module }, failure.message);
+    this.events.emit('warning', failure);
+    const { hookWarnings } = this.slot;
+    if (hookWarnings && hookWarnings.length < maxReported) hookWarnings.push(failure);
+    else if (this.online) this.link.send({ type: 'warning', failure });
+  }
+
+  forgetRoots(): void {
+    this.#incarnation = this.#newIncarnation();
+    this.slot.forget();
+    this.roots.forget();
+    this.gate.refresh();
+  }
+
+  failToConnect(): void {
+    const { addresses, connectTimeoutMs } = this.settings;
+    const message = `No orchestrator answered at ${addresses.join(', ')} within ${connectTimeoutMs} ms.`;
+    this.connected.reject(
+      RootswapError.from(this.link.failure ?? { code: 'unreachable', phase: 'connect', message }),
+    );
+  }
+
+  #newIncarnation(): string {
+    return this.settings.random(12).toString('base64url');
+  }
+
+  /** A timer fires late in a process that was frozen or busy, so the clock itself is asked. */
+  #checkLease(): boolean {
+    if (this.settings.clock.now() < this.#leaseEndsAt) return true;
+    if (!this.gate.held) this.actor.send({ type: 'lease.expired' });
+    return false;
+  }
+
+  #pong(seq: number): void {
+    const { clock, holdsWithoutLease, logger } = this.settings;
+    // A lease that ran out is not extended: a barrier may have passed meanwhile.
+    if (holdsWithoutLease && this.online) this.#checkLease();
+    const sentAt = this.link.answered(seq);
+    if (sentAt === undefined) return;
+    this.#leaseEndsAt = sentAt + this.link.welcome!.leaseMs;
+    if (!this.online) {
+      this.online = true;
+      logger.info({ address: this.link.address }, 'connected');
+      this.events.emit('connect', { address: this.link.address });
+    }
+    this.actor.send({ type: 'pong', leaseLeftMs: this.#leaseEndsAt - clock.now() });
+  }
+
+  #receive(message: HostMessage, payload: Buffer): void {
+    const { actor, link, slot } = this;
+    switch (message.type) {
+      case 'pong':
+        return this.#pong(message.seq);
+      case 'prepare':
+        // Behind a function, so that no observer of events sees code.
+        return actor.send({ type: 'prepare', turn: message.turn, request: () => ({ message, payload }) });
+      case 'artifacts':
+        return slot.receive(message, payload);
+      case 'swap':
+        return actor.send({ type: 'swap', turn: message.turn, proven: slot.acceptProof(message) });
+      case 'hold':
+      case 'discard':
+      case 'resume':
+        return actor.send(message);
+      case 'ahead':
+        this.settings.logger.warn({ code: message.failure.code }, message.failure.message);
+        return this.events.emit('warning', message.failure);
+      case 'dismissed':
+        link.failure = message.failure;
+        this.settings.logger.warn({ code: message.failure.code }, message.failure.message);
+        this.events.emit('dismissed', message.failure);
+        return actor.send({ type: 'dismissed' });
+      case 'call':
+      case 'abort': {
+        if (message.id <= this.#lastRequest) return;
+        this.#lastRequest = message.id;
+        if (message.type === 'abort') {
+          return link.send({ type: 'result', id: message.id, value: this.roots.abort(message) });
+        }
+        const { welcome } = link;
+        void answerCall(this.gate, message, welcome!.limits.jsonDepth).then((result) => {
+          if (link.welcome === welcome) link.send(result);
+        });
+      }
+    }
+  }
+}
+
+/** A throw inside `inspect` would jam the actor. */
+function guarded<Event>(observer: (event: Event) => void, { logger }: AgentSettings) {
+  return (event: Event): void => {
+    try {
+      observer(event);
+    } catch (err) {
+      logger.warn({ err }, 'the inspect observer threw');
+    }
+  };
+}

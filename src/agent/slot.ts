@@ -1,0 +1,248 @@
+import type { Engine, EngineRoot } from '../engines/engine.js';
+import { type Deferred, deferred, within } from '../model/clock.js';
+import { type Failure, RootswapError, toFailure } from '../model/errors.js';
+import { diffManifests, type Manifest, type RootId, sameRoot } from '../model/manifest.js';
+import { type FromHost, maxReported } from '../protocol/messages.js';
+import { commitHashOf } from '../protocol/offer.js';
+import type { AgentCache } from './cache.js';
+import { Candidate, checkEngine, checkOffer, checkSeal } from './candidate.js';
+import type { Link } from './link.js';
+import type { AgentSettings } from './options.js';
+import type { Roots } from './roots.js';
+import { Staging } from './staging.js';
+
+export interface SlotParts {
+  settings: AgentSettings;
+  engine: Engine;
+  link: Link;
+  roots: Roots;
+  cache: AgentCache | undefined;
+  /** Called in the tick in which the pointer moves. */
+  moved(previous: number | null): void;
+  warn(failure: Failure): void;
+}
+
+export interface Request {
+  message: FromHost<'prepare'>;
+  payload: Buffer;
+}
+
+/** How long a receipt waits for hooks, so that their errors reach whoever pushed. */
+const activateMs = 1000;
+
+const nameOf = (root: RootId | undefined): RootId | null =>
+  root ? { generation: root.generation, digest: root.digest } : null;
+
+/** The work behind the statechart's one candidate slot. */
+export class Slot {
+  readonly staging = new Staging();
+  /** What the last swap did, for its receipt. */
+  receipt: { root: RootId; previous: RootId | null; warnings: Failure[] } | undefined;
+  /** Collects warnings while hooks run. */
+  hookWarnings: Failure[] | undefined;
+  readonly #parts: SlotParts;
+  #manifest: Manifest | undefined;
+  #request: Request | undefined;
+  #candidate: Candidate | undefined;
+  #awaited: { turn: number; arrival: Deferred<void> } | undefined;
+  #stageMs = 0;
+  #cached: Promise<void> | undefined;
+  readonly #disposing = new Set<Promise<void>>();
+
+  constructor(parts: SlotParts) {
+    this.#parts = parts;
+  }
+
+  get active(): RootId | null {
+    return nameOf(this.#parts.roots.active);
+  }
+
+  take(request: Request): void {
+    this.#request = request;
+  }
+
+  empty(): void {
+    const candidate = this.#candidate;
+    this.#awaited?.arrival.resolve();
+    this.#request = this.#candidate = this.#awaited = undefined;
+    if (candidate) this.staging.setAside(candidate.staged.values());
+    if (candidate?.root) this.dispose(candidate.root, 'discarded');
+  }
+
+  forget(): void {
+    if (this.#candidate) this.#candidate.root = undefined;
+    this.empty();
+    this.staging.clear();
+    this.#manifest = this.receipt = undefined;
+  }
+
+  async prepare(signal: AbortSignal): Promise<{ migrates: boolean }> {
+    const { settings, engine, link } = this.#parts;
+    const { message, payload } = this.#request!;
+    const welcome = link.welcome!;
+    const startedAt = settings.clock.now();
+    this.#request = undefined;
+    const manifest = checkOffer(message, welcome, {
+      registry: settings.registry,
+      engine: engine.name,
+      highestEpoch: link.highestEpoch,
+      active: this.#manifest && { ...this.active!, manifest: this.#manifest },
+    });
+    const { storeId, epoch, verifier } = welcome;
+    const seal = { key: verifier.publicKey, storeId, epoch, offer: message.offer, proof: '' };
+    const candidate = new Candidate(seal, manifest, diffManifests(this.#manifest, manifest), this.staging);
+    this.#candidate = candidate;
+    candidate.stage(message.sizes, payload);
+    for (let modules = candidate.needed(); modules.length > 0; modules = candidate.needed()) {
+      this.#awaited = { turn: message.turn, arrival: deferred() };
+      if (link.welcome === welcome) link.send({ type: 'need', turn: message.turn, modules });
+      await this.#awaited.arrival.promise;
+      signal.throwIfAborted();
+    }
+    this.#awaited = undefined;
+    this.#stageMs = settings.clock.now() - startedAt;
+    const root = await this.#load(candidate, Math.max(1, message.timeoutMs - this.#stageMs), signal);
+    return { migrates: root.migrates ?? false };
+  }
+
+  receive({ turn, sizes }: FromHost<'artifacts'>, payload: Buffer): void {
+    if (this.#awaited?.turn !== turn) return;
+    try {
+      if (this.#candidate!.stage(sizes, payload) > 0) this.#awaited.arrival.resolve();
+    } catch (error) {
+      this.#awaited.arrival.reject(error);
+    }
+  }
+
+  describePrepared() {
+    const { root, seal } = this.#candidate!;
+    return {
+      root: nameOf(seal.offer)!,
+      previous: this.active,
+      migrates: root!.migrates ?? false,
+      warnings: (root!.warnings ?? []).slice(0, maxReported).map(bounded),
+      stageMs: this.#stageMs,
+    };
+  }
+
+  /** Whether `swap` names this candidate and the active root, and reveals the secret of its commit. */
+  acceptProof({ root, previous, proof }: FromHost<'swap'>): boolean {
+    const seal = this.#candidate?.seal;
+    if (!seal || !sameRoot(root, seal.offer) || !sameRoot(previous, this.active)) return false;
+    if (commitHashOf(proof) !== seal.offer.commitHash) return false;
+    seal.proof = proof;
+    return true;
+  }
+
+  async migrate(): Promise<void> {
+    await this.#parts.engine.migrate?.(this.#candidate!.root!);
+  }
+
+  async swap(signal: AbortSignal): Promise<number> {
+    const candidate = this.#candidate!;
+    const generation = await this.#activate(candidate, signal);
+    const { cache, settings } = this.#parts;
+    if (cache && !signal.aborted) {
+      const { seal, manifest } = candidate;
+      this.#cached = cache
+        .write({ seal, generation, manifest, artifacts: new Map(this.staging.active) })
+        .catch((error: unknown) => this.#parts.warn(toFailure(error, 'store-unavailable', 'swap')));
+    }
+    settings.logger.info({ generation }, 'swapped');
+    return generation;
+  }
+
+  /** Rejects when the cache has nothing that can be used. */
+  async restore(signal: AbortSignal): Promise<number> {
+    const { cache, settings, engine, link, warn } = this.#parts;
+    const entry = await cache!.read().catch((error: unknown) => warn(toFailure(error, 'internal', 'start')));
+    signal.throwIfAborted();
+    if (!entry) throw new RootswapError('no-generation', 'start', 'The cache holds no generation.');
+    try {
+      const { generation, manifest, artifacts } = entry;
+      const cached = { generation, digest: manifest.digest };
+      const seal = checkSeal(entry.seal, cached, settings.registry, settings.token);
+      checkEngine(manifest.engine, engine.name);
+      const candidate = new Candidate(seal, manifest, diffManifests(undefined, manifest), this.staging);
+      this.#candidate = candidate;
+      for (const artifact of artifacts.values()) candidate.add(artifact);
+      // Short enough that code which hangs leaves time to dial again.
+      const root = await this.#load(candidate, Math.min(settings.connectTimeoutMs / 2, 30_000), signal);
+      if (root.migrates) await this.migrate();
+      await this.#activate(candidate, signal);
+      link.highestEpoch = Math.max(link.highestEpoch, seal.epoch);
+      settings.logger.info({ generation }, 'started from the cache');
+      return generation;
+    } catch (error) {
+      this.empty();
+      if (!signal.aborted) warn(toFailure(error, 'engine-failed', 'start'));
+      throw error;
+    }
+  }
+
+  dispose(root: EngineRoot, reason: 'discarded' | 'retired'): void {
+    // Not in the caller's tick: that may be a transition, or the end of a user's operation.
+    const work = Promise.resolve()
+      .then(() => this.#parts.engine.dispose(root, reason))
+      .catch((error: unknown) => this.#parts.warn(toFailure(error, 'hook-failed', 'swap')))
+      .then(() => void this.#disposing.delete(work));
+    this.#disposing.add(work);
+  }
+
+  /** Resolves once nothing is being written or disposed of. */
+  async settled(): Promise<void> {
+    await Promise.all([this.#cached, ...this.#disposing]);
+  }
+
+  async #load(candidate: Candidate, timeoutMs: number, signal: AbortSignal): Promise<EngineRoot> {
+    const { manifest, change, staged, seal } = candidate;
+    const { generation, digest, resetState } = seal.offer;
+    const root = await this.#parts.engine.prepare({
+      generation,
+      digest,
+      manifest,
+      change,
+      artifact: (wanted) => staged.get(wanted) ?? this.staging.find(wanted)!,
+      previous: this.#parts.roots.active?.root,
+      resetState,
+      timeoutMs,
+      signal,
+    });
+    if (signal.aborted) this.dispose(root, 'discarded');
+    signal.throwIfAborted();
+    return (candidate.root = root);
+  }
+
+  async #activate(candidate: Candidate, signal: AbortSignal): Promise<number> {
+    const { engine, roots, settings, moved, warn } = this.#parts;
+    const root = candidate.root!;
+    const previous = roots.active?.root;
+    if (engine.swap) await engine.swap(root, previous);
+    signal.throwIfAborted();
+
+    this.#candidate = undefined;
+    this.staging.activate(this.#manifest, candidate.change, candidate.staged);
+    this.#manifest = candidate.manifest;
+    const warnings: Failure[] = (this.hookWarnings = []);
+    this.receipt = { root: nameOf(candidate.seal.offer)!, previous: this.active, warnings };
+    const letGo = roots.replace(root);
+    moved(previous?.generation ?? null);
+    try {
+      const hooks = engine.activate?.(root, previous);
+      if (hooks) {
+        const reported = hooks.catch((error: unknown) => warn(toFailure(error, 'hook-failed', 'swap')));
+        await within(settings.clock, activateMs, reported, () => {});
+      }
+    } catch (error) {
+      warn(toFailure(error, 'hook-failed', 'swap'));
+    }
+    this.hookWarnings = undefined;
+    letGo();
+    return root.generation;
+  }
+}
+
+/** An engine's own words, cut to what the wire takes. */
+export function bounded(failure: Failure): Failure {
+  return RootswapError.from(failure).toJSON();
+}
