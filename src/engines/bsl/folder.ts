@@ -1,0 +1,90 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { messageOf, RootswapError } from '../../model/errors.js';
+import type { Bundle } from '../../model/manifest.js';
+import { checkOptions } from '../../model/options.js';
+import { type BslModule, bslBundle, moduleFields } from './bundle.js';
+import { checkIdentifier } from './names.js';
+
+const descriptionFile = 'rootswap.bsl.json';
+
+/** A module in the description. `file`, `source` and `sourceMap` are paths inside the folder. */
+type Described = Omit<BslModule, 'bytes' | 'sourceMap'> & { file?: string; sourceMap?: string };
+
+const pathOf = (dir: string | URL): string => path.resolve(dir instanceof URL ? fileURLToPath(dir) : dir);
+
+const refuse = (why: string, module?: string): RootswapError =>
+  new RootswapError('build-failed', 'build', `${descriptionFile}: ${why}.`, { module });
+
+/** Whether the folder holds a `rootswap.bsl.json`. */
+export function isBslFolder(dir: string | URL): boolean {
+  return existsSync(path.join(pathOf(dir), descriptionFile));
+}
+
+async function read(dir: string, file: unknown, module?: string): Promise<Buffer> {
+  if (typeof file !== 'string') throw refuse(`the files of ${module} must be given as paths`, module);
+  // Descriptions are often written on Windows and pushed from elsewhere.
+  const relative = path.relative(dir, path.resolve(dir, file.replaceAll('\\', '/')));
+  if (relative.split(path.sep)[0] === '..' || path.isAbsolute(relative)) {
+    throw refuse(`${file} lies outside the folder`, module);
+  }
+  try {
+    return await readFile(path.join(dir, relative));
+  } catch (error) {
+    throw refuse(`${file} cannot be read (${messageOf(error)})`, module);
+  }
+}
+
+async function readText(dir: string, file: unknown, module?: string): Promise<string> {
+  const bytes = await read(dir, file, module);
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw refuse(`${file} is not UTF-8 text; save it as UTF-8`, module);
+  }
+}
+
+async function readDescription(dir: string): Promise<Described[]> {
+  const text = await readText(dir, descriptionFile);
+  let description: { version?: unknown; modules?: unknown };
+  try {
+    description = JSON.parse(text) as typeof description;
+  } catch (error) {
+    throw refuse(`it is not JSON (${messageOf(error)})`);
+  }
+  if (!Array.isArray(description?.modules)) throw refuse('it must be an object with a list of "modules"');
+  if ((description.version ?? 1) !== 1) {
+    throw refuse(`this rootswap reads version 1, not ${JSON.stringify(description.version)}`);
+  }
+  checkOptions(descriptionFile, description, ['version', 'modules'], 'build');
+  return description.modules as Described[];
+}
+
+/**
+ * Makes a bundle of the modules that a folder's `rootswap.bsl.json` describes.
+ *
+ * @example
+ * await registry.push(await bslFolder('./accounting'));
+ */
+export async function bslFolder(folder: string | URL): Promise<Bundle> {
+  const dir = pathOf(folder);
+  if (!isBslFolder(dir)) {
+    throw new RootswapError('folder-missing', 'build', `There is no ${descriptionFile} in ${dir}.`);
+  }
+  const modules: BslModule[] = [];
+  for (const [index, described] of (await readDescription(dir)).entries()) {
+    const subject = `module ${index + 1} in ${descriptionFile}`;
+    checkOptions(`The ${subject}`, described, ['file', ...moduleFields], 'build');
+    const name = checkIdentifier(`The name of ${subject}`, described.name, 'build');
+    const { file = `${name}.epf`, source, sourceMap, ...rest } = described;
+    modules.push({
+      ...rest,
+      bytes: await read(dir, file, name),
+      source: source === undefined ? undefined : await readText(dir, source, name),
+      sourceMap: sourceMap === undefined ? undefined : await readText(dir, sourceMap, name),
+    });
+  }
+  return bslBundle(modules);
+}
