@@ -1,4 +1,6 @@
 export { build, type BuildOptions, type Watcher, type WatchOptions } from './build/index.js';
+export { connectClient } from './client/index.js';
+export type * from './client/index.js';
 export type { Registry } from './host/registry.js';
 export { defaultSettings, type Settings } from './host/settings.js';
 export type * from './model/api.js';

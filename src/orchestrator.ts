@@ -11,6 +11,7 @@ import { type Logger, silentLogger } from './model/logger.js';
 import { checkNumber, checkOptions, invalidOption } from './model/options.js';
 import { socketPair } from './protocol/socket.js';
 import { resolveServerSettings, serverOptionNames, type ServerOptions } from './server/options.js';
+import { serveClient } from './server/session.js';
 import { Server } from './server/server.js';
 import { Tickets } from './server/tickets.js';
 import type { StoreOptions } from './store/location.js';
@@ -45,6 +46,8 @@ export class Orchestrator {
   readonly #door: Door;
   readonly #tickets: Tickets;
   readonly #attached = new Set<Promise<Agent>>();
+  /** For the agents in this process. */
+  #ownToken: string | undefined;
   /** What closing has yet to do, in order. Undefined until it begins. */
   #steps: (() => unknown)[] | undefined;
   #closing: Promise<void> | undefined;
@@ -53,7 +56,10 @@ export class Orchestrator {
   constructor(host: Host, server: Server) {
     this.#host = host;
     this.#server = server;
-    this.#door = new Door(host);
+    this.#door = new Door(host, {
+      serveClient: (channel, caller) =>
+        serveClient(channel, caller, { host, tokens: this.#door.tokens, tickets: this.#tickets }),
+    });
     this.#tickets = new Tickets(this.#door.tokens, host.clock);
     server.endpoint.serve(host, this.#door);
   }
@@ -129,7 +135,7 @@ export class Orchestrator {
       ...options,
       registry,
       url: 'unix:in-process',
-      token: this.#door.tokens.lend({ role: 'agent', registries: [registry] }),
+      token: (this.#ownToken ??= this.#door.tokens.lend({ role: 'agent' })),
       clock,
       random,
       dial: async () => {

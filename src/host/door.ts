@@ -6,6 +6,7 @@ import { invalidMessage } from '../protocol/frames.js';
 import {
   channelLimits,
   fromDialler,
+  leaderStatement,
   newNonce,
   proof,
   type Proof,
@@ -55,8 +56,8 @@ interface Admitted {
 const failure = (code: Failure['code'], message: string): Failure => ({ code, phase: 'connect', message });
 const closing = failure('closed', 'The orchestrator is closing.');
 
-function refuse(channel: Channel, why: Failure): void {
-  channel.send({ type: 'refused', failure: why });
+function refuse(channel: Channel, why: Failure, leader?: { address: string; signature: string }): void {
+  channel.send({ type: 'refused', failure: why, leader });
   channel.close(why);
 }
 
@@ -155,7 +156,14 @@ export class Door {
       throw new RootswapError('unauthorized', 'connect', 'The token was refused: its proof is wrong.');
     }
 
-    const term = await this.#host.leading();
+    const term = await this.#host.leading().catch((error: unknown) => {
+      const address = this.#host.leader;
+      const leader = address
+        ? { address, signature: signer.sign(leaderStatement(session, address)) }
+        : undefined;
+      refuse(channel, toFailure(error, 'not-leader', 'connect'), leader);
+    });
+    if (!term) return;
     const check = await this.tokens.checker(term);
     if (channel.closed) return;
     if (term.signal.aborted) throw new RootswapError('not-leader', 'connect', 'The leader is changing.');

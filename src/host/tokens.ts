@@ -1,15 +1,10 @@
 import * as z from 'zod/mini';
-import type { Role, TokenInfo, TokenOptions } from '../model/api.js';
+import type { TokenInfo, TokenOptions } from '../model/api.js';
 import { clip, RootswapError } from '../model/errors.js';
-import { checkName } from '../model/names.js';
-import { checkOptions, invalidOption } from '../model/options.js';
-import { holdsToken, newToken, parseToken, tokenId } from '../protocol/token.js';
+import { invalidOption } from '../model/options.js';
+import { checkTokenOptions, holdsToken, newToken, parseToken, roles, tokenId } from '../protocol/token.js';
 import type { Host } from './host.js';
 import type { Term } from './term.js';
-
-const roles = ['agent', 'operator', 'viewer'] as const satisfies Role[];
-/** A hundred years. */
-const maxLifeMs = 100 * 365 * 24 * 3600 * 1000;
 
 const storedToken = z.object({
   format: z.literal(1),
@@ -28,25 +23,6 @@ function infoOf(id: string, { name, role, registries, createdAt, expiresAt }: St
 }
 
 const keyInUse = (): RootswapError => invalidOption('A token with that key exists already.', 'start');
-
-function checkTokenOptions(options: TokenOptions): void {
-  checkOptions('createToken', options, ['role', 'name', 'registries', 'expiresInMs'], 'start');
-  const { role, name, registries, expiresInMs } = options;
-  if (!roles.includes(role)) throw invalidOption("role must be 'agent', 'operator' or 'viewer'.", 'start');
-  if (name !== undefined) checkName("A token's name", name, 'start');
-  if (registries !== undefined) {
-    if (!Array.isArray(registries) || registries.length === 0) {
-      throw invalidOption('registries must list at least one name. Leave it out to allow all.', 'start');
-    }
-    for (const registry of registries) checkName("A registry's name", registry, 'start');
-  }
-  if (
-    expiresInMs !== undefined &&
-    !(Number.isFinite(expiresInMs) && expiresInMs > 0 && expiresInMs <= maxLifeMs)
-  ) {
-    throw invalidOption('expiresInMs must be a number of milliseconds above 0, up to 100 years.', 'start');
-  }
-}
 
 export function checkRegistryAllowed(token: TokenInfo, registry: string): void {
   if (!token.registries || token.registries.includes(registry)) return;

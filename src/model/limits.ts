@@ -17,6 +17,10 @@ export interface Limits {
   queuedPushes: number;
   /** Bytes waiting for one slow reader. Default 64 MiB. */
   bufferedBytes: number;
+  /** Artifacts that one client has uploaded and not yet pushed. Default 1 GiB. */
+  uploadBytes: number;
+  /** Unanswered requests of one client. Default 1,024. */
+  pendingRequests: number;
 }
 
 export const defaultLimits: Readonly<Limits> = {
@@ -28,6 +32,8 @@ export const defaultLimits: Readonly<Limits> = {
   handshakeMs: 5000,
   queuedPushes: 100,
   bufferedBytes: 64 * MiB,
+  uploadBytes: 1024 * MiB,
+  pendingRequests: 1024,
 };
 
 /** An artifact holds a module's code, source map and source; a message holds one artifact or a manifest. */

@@ -1,6 +1,14 @@
 import type { ZodMiniType } from 'zod/mini';
 import { clip, type Failure, RootswapError, toFailure } from '../model/errors.js';
-import { decode, encode, type Frames, invalidMessage, lastFrame, moreFrames } from './frames.js';
+import {
+  decode,
+  encode,
+  envelopeDepth,
+  type Frames,
+  invalidMessage,
+  lastFrame,
+  moreFrames,
+} from './frames.js';
 import type { Socket } from './socket.js';
 
 export interface ChannelLimits {
@@ -25,8 +33,6 @@ export interface ChannelListener<Message> {
   close(failure: Failure): void;
 }
 
-/** Room for the levels that a message puts around a call's arguments or result. */
-const envelopeDepth = 4;
 /** Bounds the cost of a message sent as a spray of tiny frames. */
 const partOverheadBytes = 256;
 
@@ -51,6 +57,11 @@ export class Channel {
 
   get closed(): boolean {
     return this.failure !== undefined;
+  }
+
+  /** Sent, and not yet taken by the reader. */
+  get waitingBytes(): number {
+    return this.#socket.bufferedBytes;
   }
 
   /** Replaces the listener. Each stage of a connection brings its own. */
@@ -82,6 +93,20 @@ export class Channel {
 
   send(message: object, payload?: readonly Uint8Array[]): void {
     if (!this.closed) this.sendFrames(encode(message, payload, this.limits.frameBytes));
+  }
+
+  /** Throws, sending nothing, for a message so large that the other side would close the channel. */
+  sendChecked(message: object, payload: readonly Uint8Array[], subject: string): void {
+    const { frameBytes, messageBytes } = this.limits;
+    const frames = encode(message, payload, frameBytes);
+    if (frames.reduce((sum, frame) => sum + frame.length, 0) > messageBytes) {
+      throw new RootswapError(
+        'limit-exceeded',
+        'connect',
+        `${subject} is larger than ${messageBytes} bytes.`,
+      );
+    }
+    this.sendFrames(frames);
   }
 
   sendFrames(frames: Frames): void {

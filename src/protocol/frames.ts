@@ -46,22 +46,29 @@ export function decode(body: Buffer, jsonDepth: number): { json: unknown; payloa
   }
   const end = 8 + body.readUInt32BE(4);
   if (end > body.length) throw invalidMessage('it is cut short');
-  if (nestsDeeper(body, 8, end, jsonDepth)) {
+  return { json: parseJson(body.subarray(8, end), jsonDepth), payload: body.subarray(end) };
+}
+
+/** Room for the levels that a message puts around a call's arguments or result. */
+export const envelopeDepth = 4;
+
+export function parseJson(text: Buffer, jsonDepth: number): unknown {
+  if (nestsDeeper(text, jsonDepth)) {
     throw new RootswapError('limit-exceeded', 'connect', `A message nests deeper than ${jsonDepth} levels.`);
   }
   try {
-    return { json: JSON.parse(body.toString('utf8', 8, end)), payload: body.subarray(end) };
+    return JSON.parse(text.toString());
   } catch {
     // The parser's own message quotes the text, which may hold a call's arguments.
     throw invalidMessage('it is not JSON');
   }
 }
 
-function nestsDeeper(json: Buffer, from: number, to: number, limit: number): boolean {
-  if (to - from <= limit * 2) return false;
+function nestsDeeper(json: Buffer, limit: number): boolean {
+  if (json.length <= limit * 2) return false;
   let depth = 0;
   let quoted = false;
-  for (let at = from; at < to; at++) {
+  for (let at = 0; at < json.length; at++) {
     const byte = json[at];
     if (quoted) {
       if (byte === 0x5c) at++;

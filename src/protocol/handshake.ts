@@ -8,7 +8,7 @@ import { type Limits, messageBytes } from '../model/limits.js';
 import type { Channel, ChannelLimits } from './channel.js';
 import { invalidMessage } from './frames.js';
 import { type Statement, Verifier } from './keys.js';
-import { count, failure, name } from './schemas.js';
+import { count, failure, name, text } from './schemas.js';
 import type { Token } from './token.js';
 
 /** The version of the wire protocol. Every version keeps `challenge.protocols` and `prove.protocol`. */
@@ -16,7 +16,7 @@ export const protocolVersion = 1;
 
 export type Purpose = 'target' | 'client';
 
-const key = z.string().check(z.regex(/^[\w-]{43}$/));
+export const key = z.string().check(z.regex(/^[\w-]{43}$/));
 const nonce = z.string().check(z.regex(/^[\w-]{22}$/));
 export const signature = z.string().check(z.regex(/^[\w-]{86}$/));
 
@@ -32,7 +32,12 @@ export type Proof = z.infer<typeof proof>;
 
 /** The rest is read once the version is known to be this one. */
 export const fromDialler = z.looseObject({ type: z.literal('prove'), protocol: count });
-export const refused = z.object({ type: z.literal('refused'), failure });
+export const refused = z.object({
+  type: z.literal('refused'),
+  failure,
+  /** From a standby: where the leader is. */
+  leader: z.optional(z.object({ address: text, signature })),
+});
 const fromOrchestrator = z.discriminatedUnion('type', [
   z.looseObject({ type: z.literal('challenge'), protocols: z.array(count).check(z.minLength(1)) }),
   // The terms stay text until their signature is checked, so it also covers fields of a later release.
@@ -78,6 +83,8 @@ export function welcomeStatement(
   return ['welcome', protocolVersion, session, key, purpose, registry, terms];
 }
 
+export const leaderStatement = (session: string, address: string): Statement => ['leader', session, address];
+
 export function channelLimits(limits: Limits): ChannelLimits {
   const { frameBytes, jsonDepth, bufferedBytes } = limits;
   return { frameBytes, jsonDepth, bufferedBytes, messageBytes: messageBytes(limits) };
@@ -97,6 +104,8 @@ export interface Introduction {
   purpose: Purpose;
   registry?: string | undefined;
   random: Random;
+  /** Told the leader's address when a standby refuses, once the store's key has vouched for it. */
+  onLeader?: ((address: string) => void) | undefined;
 }
 
 /**
@@ -133,6 +142,13 @@ export function introduce(channel: Channel, introduction: Introduction): Promise
       schema: fromOrchestrator,
       message(message) {
         if (message.type === 'refused') {
+          const { leader } = message;
+          if (
+            leader &&
+            proved?.verifier.verify(leaderStatement(proved.session, leader.address), leader.signature)
+          ) {
+            introduction.onLeader?.(leader.address);
+          }
           // Anyone can send this, and it may be printed on a terminal.
           const { code, message: why } = message.failure;
           throw new RootswapError(code, 'connect', why.replace(/\p{Cc}/gu, ' '));

@@ -1,8 +1,14 @@
 import { hash } from 'node:crypto';
+import type { Role, TokenOptions } from '../model/api.js';
 import type { Random } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';
-import { invalidOption } from '../model/options.js';
+import { checkName } from '../model/names.js';
+import { checkOptions, invalidOption } from '../model/options.js';
 import { Signer, type Statement } from './keys.js';
+
+export const roles = ['agent', 'operator', 'viewer'] as const satisfies Role[];
+/** A hundred years. */
+const maxLifeMs = 100 * 365 * 24 * 3600 * 1000;
 
 const form = /^rs1\.([\w-]{43})\.([\w-]{43})$/;
 
@@ -68,4 +74,23 @@ export function parseToken(text: unknown): Token {
     ? 'was made by a newer rootswap: upgrade this side'
     : 'is not a rootswap token, or was not copied whole: one starts with "rs1." and has 91 characters';
   throw new RootswapError('unauthorized', 'connect', `The token ${why}.`);
+}
+
+export function checkTokenOptions(options: TokenOptions): void {
+  checkOptions('createToken', options, ['role', 'name', 'registries', 'expiresInMs'], 'start');
+  const { role, name, registries, expiresInMs } = options;
+  if (!roles.includes(role)) throw invalidOption("role must be 'agent', 'operator' or 'viewer'.", 'start');
+  if (name !== undefined) checkName("A token's name", name, 'start');
+  if (registries !== undefined) {
+    if (!Array.isArray(registries) || registries.length === 0) {
+      throw invalidOption('registries must list at least one name. Leave it out to allow all.', 'start');
+    }
+    for (const registry of registries) checkName("A registry's name", registry, 'start');
+  }
+  if (
+    expiresInMs !== undefined &&
+    !(Number.isFinite(expiresInMs) && expiresInMs > 0 && expiresInMs <= maxLifeMs)
+  ) {
+    throw invalidOption('expiresInMs must be a number of milliseconds above 0, up to 100 years.', 'start');
+  }
 }

@@ -1,0 +1,107 @@
+import type { Artifact } from '../model/artifact.js';
+import type { Digest } from '../model/digest.js';
+import { RootswapError } from '../model/errors.js';
+import { type Bundle, diffManifests, type Manifest } from '../model/manifest.js';
+import type { BundleOffer, Lack } from '../protocol/requests.js';
+import { type Connection, Unanswered } from './connection.js';
+
+export interface UploadProgress {
+  /** How many artifacts the orchestrator lacked, and their size. */
+  artifacts: number;
+  bytes: number;
+  sentBytes: number;
+}
+
+export interface Offer<T> {
+  registry: string;
+  bundle: Bundle;
+  /** A manifest that the registry probably holds. */
+  base: Manifest | undefined;
+  ask(offer: BundleOffer, payload: Uint8Array[]): Promise<T | Lack>;
+  onUpload(progress: UploadProgress): void;
+}
+
+/** Small enough to show progress, and to let other clients' work in between. */
+const batchBytes = 1024 * 1024;
+/** An edit this small goes with its push unasked, which saves two round trips. */
+const eagerBytes = 256 * 1024;
+/** Artifacts can be released between two rounds, but not again and again. */
+const maxRounds = 6;
+
+const sizeOf = (artifacts: readonly Artifact[]): number =>
+  artifacts.reduce((sum, { bytes }) => sum + bytes.length, 0);
+
+function artifactOf(bundle: Bundle, digest: Digest): Artifact {
+  const artifact = bundle.artifacts.get(digest);
+  if (artifact) return artifact;
+  const module = bundle.manifest.modules.find((entry) => entry.artifact === digest)?.name;
+  throw new RootswapError('invalid-bundle', 'begin', `The bundle lacks the artifact of ${module}.`, {
+    module,
+  });
+}
+
+async function upload(connection: Connection, offer: Offer<unknown>, artifacts: Artifact[]): Promise<void> {
+  const total = { artifacts: artifacts.length, bytes: sizeOf(artifacts) };
+  let sentBytes = 0;
+  offer.onUpload({ ...total, sentBytes });
+  for (let at = 0; at < artifacts.length;) {
+    const payload: Uint8Array[] = [];
+    let bytes = 0;
+    do {
+      payload.push(artifacts[at]!.bytes);
+      bytes += artifacts[at++]!.bytes.length;
+    } while (at < artifacts.length && bytes + artifacts[at]!.bytes.length <= batchBytes);
+    const params = { registry: offer.registry, sizes: payload.map((part) => part.length) };
+    await connection.request('upload', params, { payload }).catch((error: unknown) => {
+      // A lost upload has begun nothing.
+      if (!(error instanceof Unanswered)) throw error;
+      throw new RootswapError('unreachable', 'begin', `The upload was cut short: ${error.message}`);
+    });
+    offer.onUpload({ ...total, sentBytes: (sentBytes += bytes) });
+  }
+}
+
+/** Asks, and supplies what the orchestrator says it lacks, until it has the whole bundle. */
+export async function offerBundle<T extends object>(connection: Connection, offer: Offer<T>): Promise<T> {
+  const { bundle } = offer;
+  const { engine, digest } = bundle.manifest;
+  let { base } = offer;
+  for (let round = 0; round < maxRounds; round++) {
+    const change = diffManifests(base, bundle.manifest);
+    let eager =
+      base && round === 0 ? change.set.flatMap((entry) => bundle.artifacts.get(entry.artifact) ?? []) : [];
+    const bytes = sizeOf(eager);
+    if (bytes > eagerBytes) eager = [];
+    if (eager.length > 0) offer.onUpload({ artifacts: eager.length, bytes, sentBytes: bytes });
+    const payload = eager.map((artifact) => artifact.bytes);
+    const sizes = payload.map((part) => part.length);
+    const answer = await offer.ask(
+      { engine, digest, base: base?.digest ?? null, change: change as BundleOffer['change'], sizes },
+      payload,
+    );
+    if (!('lacks' in answer)) return answer;
+    if (answer.lacks === 'base') base = undefined;
+    else
+      await upload(
+        connection,
+        offer,
+        answer.digests.map((digest) => artifactOf(bundle, digest)),
+      );
+  }
+  const message =
+    'The orchestrator still lacks artifacts that were sent to it: something alters them on the way.';
+  throw new RootswapError('invalid-bundle', 'begin', message);
+}
+
+/** The orchestrator holds one bundle's uploads for a connection, and pushes must arrive in the order they were made. */
+export class Turns {
+  #last: Promise<void> = Promise.resolve();
+
+  /** `work` starts once the one before it has settled or called `pass`. */
+  take<T>(work: (pass: () => void) => Promise<T>): Promise<T> {
+    const before = this.#last;
+    let pass!: () => void;
+    this.#last = new Promise((resolve) => (pass = resolve));
+    return before.then(() => work(pass)).finally(pass);
+  }
+}

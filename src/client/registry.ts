@@ -1,0 +1,281 @@
+import { randomUUID } from 'node:crypto';
+import { build, type BuildOptions, type Watcher, watchFolder, type WatchOptions } from '../build/index.js';
+import type {
+  AbortOptions,
+  CallOptions,
+  PushOptions,
+  PushPreview,
+  RegistryEvents,
+  RegistryStatus,
+} from '../model/api.js';
+import { RootswapError, toFailure } from '../model/errors.js';
+import type { Bundle, Manifest } from '../model/manifest.js';
+import { checkName } from '../model/names.js';
+import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
+import { toPlain } from '../model/plain.js';
+import type { PushRecord, PushResult } from '../model/push.js';
+import { type Method, type Params, pushOptionNames, type Result } from '../protocol/requests.js';
+import { tell } from './connection.js';
+import type { Link } from './link.js';
+import { offerBundle, type Turns, type UploadProgress } from './offers.js';
+import { pushToOutcome } from './outcome.js';
+import { subscribe, type Subscription } from './subscription.js';
+
+interface ProgressEvents extends Pick<RegistryEvents, 'phase' | 'progress'> {
+  /** The folder was built, on this machine. */
+  built: { modules: number; ms: number };
+  upload: UploadProgress;
+  /** The connection or the leader was lost, and the key is being repeated. */
+  retry: { key: string; reason: string };
+}
+
+type Tagged<Events> = { [Type in keyof Events]: { type: Type; data: Events[Type] } }[keyof Events];
+export type PushProgress = Tagged<ProgressEvents>;
+/** `resumed` follows a reconnection: events were missed, so read the status again. */
+export type RemoteEvent = Tagged<RegistryEvents & { resumed: null }>;
+
+export interface RemoteRollbackOptions extends PushOptions {
+  onProgress?: ((progress: PushProgress) => void) | undefined;
+}
+
+export interface RemotePushOptions extends RemoteRollbackOptions, Omit<BuildOptions, 'limits'> {}
+
+export interface RemoteWatchOptions extends Omit<RemotePushOptions, 'key'>, Omit<WatchOptions, 'limits'> {
+  onPush?: ((result: PushResult) => void) | undefined;
+  /** A build that failed or a push that was refused. Watching goes on. Default: a process warning. */
+  onError?: ((error: RootswapError) => void) | undefined;
+}
+
+const rollbackOptionNames = [...pushOptionNames, 'onProgress'];
+const remotePushOptionNames = [...rollbackOptionNames, 'include', 'exclude', 'entries'];
+const watchOptionNames = [
+  ...remotePushOptionNames.filter((name) => name !== 'key'),
+  ...['settleMs', 'pollMs', 'onPush', 'onError'],
+];
+
+/** JSON has no Infinity, and would turn it into null. */
+const whole = (option: string, value: number | undefined): number | undefined =>
+  value === undefined ? undefined : checkNumber(option, value, 0, 'begin');
+
+function wireOptions(options: PushOptions): Params<'push'>['options'] {
+  const { key, barrier, resetState, catalog } = options;
+  const wire = { key, barrier, resetState, catalog } as Params<'push'>['options'];
+  if (key !== undefined) checkName("A push's key", key, 'begin');
+  for (const option of [
+    'minTargets',
+    'tolerate',
+    'waitTimeoutMs',
+    'prepareTimeoutMs',
+    'drainTimeoutMs',
+  ] as const) {
+    wire[option] = whole(option, options[option]);
+  }
+  return wire;
+}
+
+/** A registry on another machine. Its methods are those of `Registry`, and all return promises. */
+export class RemoteRegistry {
+  readonly name: string;
+  readonly #link: Link;
+  readonly #turns: Turns;
+  /** The last manifest that this client saw committed. The next is sent as a change to it. */
+  #base: Manifest | undefined;
+
+  /** @internal */
+  constructor(name: string, link: Link, turns: Turns) {
+    this.name = name;
+    this.#link = link;
+    this.#turns = turns;
+  }
+
+  /** Builds here and uploads only what the registry lacks. Rejects with `outcome-unknown` rather than guess. */
+  async push(source: string | URL | Bundle, options: RemotePushOptions = {}): Promise<PushResult> {
+    checkOptions('push', options, remotePushOptionNames, 'begin');
+    return this.#push(() => this.#build(source, options), options);
+  }
+
+  /** What a push would change. No target hears of it. */
+  async preview(source: string | URL | Bundle, options: RemotePushOptions = {}): Promise<PushPreview> {
+    checkOptions('preview', options, remotePushOptionNames, 'begin');
+    const params = { registry: this.name, options: wireOptions(options) };
+    const { bundle } = await this.#build(source, options);
+    return this.#turns.take(() =>
+      this.#link.run('the preview', true, (connection) =>
+        offerBundle<PushPreview>(connection, {
+          ...this.#offer(bundle, options),
+          ask: (offer, payload) => connection.request('preview', { ...params, bundle: offer }, { payload }),
+        }),
+      ),
+    );
+  }
+
+  async rollback(generation?: number, options: RemoteRollbackOptions = {}): Promise<PushResult> {
+    checkOptions('rollback', options, rollbackOptionNames, 'begin');
+    const { key = randomUUID(), onProgress } = options;
+    const params = {
+      registry: this.name,
+      generation: whole('generation', generation),
+      options: wireOptions({ ...options, key }),
+    };
+    return this.#turns.take((pass) =>
+      pushToOutcome(this.#link, {
+        key,
+        onRetry: (reason) => tell(onProgress, { type: 'retry', data: { key, reason } }),
+        send: (connection, accepted) =>
+          connection.request('rollback', params, { onEvent: progressTo(onProgress, accepted, pass) }),
+      }),
+    );
+  }
+
+  /** Pushes now and after each change, until the watcher or the client is closed. */
+  async watch(dir: string | URL, options: RemoteWatchOptions = {}): Promise<Watcher> {
+    checkOptions('watch', options, watchOptionNames, 'begin');
+    wireOptions(options);
+    const { settleMs, pollMs, onProgress, onPush, onError = (error) => process.emitWarning(error) } = options;
+    const { signal } = this.#link;
+    const watcher = await watchFolder(
+      dir,
+      { ...this.#buildOptions(options), settleMs, pollMs },
+      {
+        failed: (error) => tell(onError, error),
+        push: async (bundle, buildMs) => {
+          tell(onProgress, { type: 'built', data: { modules: bundle.manifest.modules.length, ms: buildMs } });
+          try {
+            tell(onPush, await this.#push(async () => ({ bundle, buildMs }), options));
+          } catch (error) {
+            if (!signal.aborted) tell(onError, RootswapError.from(toFailure(error, 'internal', 'begin')));
+            throw error;
+          }
+        },
+      },
+    );
+    const close = (): Promise<void> => {
+      signal.removeEventListener('abort', close);
+      return watcher.close();
+    };
+    signal.addEventListener('abort', close);
+    if (signal.aborted) await close();
+    return { close };
+  }
+
+  status(): Promise<RegistryStatus> {
+    return this.#ask('status', true, { registry: this.name });
+  }
+
+  /** Newest first. */
+  async history(options: { limit?: number | undefined } = {}): Promise<PushRecord[]> {
+    checkOptions('history', options, ['limit'], 'begin');
+    return this.#ask('history', true, { registry: this.name, limit: whole('limit', options.limit) });
+  }
+
+  /** Resolves once events flow. */
+  subscribe(listener: (event: RemoteEvent) => void): Promise<Subscription> {
+    return subscribe(this.#link, this.name, listener as (event: unknown) => void);
+  }
+
+  /** Never sent twice: if the connection ends first, it rejects with `outcome-unknown`. */
+  async call(
+    module: string,
+    name: string,
+    args: readonly unknown[] = [],
+    options: CallOptions = {},
+  ): Promise<unknown> {
+    checkOptions('call', options, ['target', 'timeoutMs'], 'call');
+    if (!Array.isArray(args)) throw invalidOption("A call's arguments must be a list.", 'call');
+    const depth = this.#link.welcome.limits.jsonDepth;
+    const plain = toPlain(args, {
+      subject: "The call's arguments",
+      depth,
+      code: 'invalid-option',
+      phase: 'call',
+    });
+    return this.#ask('call', false, {
+      registry: this.name,
+      module,
+      export: name,
+      args: plain as unknown[],
+      options: { ...options, timeoutMs: whole('timeoutMs', options.timeoutMs) },
+    });
+  }
+
+  /** Asks running operations to stop. */
+  async abort(options: AbortOptions = {}): Promise<Result<'abort'>> {
+    checkOptions('abort', options, ['generation', 'target', 'pin'], 'call');
+    return this.#ask('abort', false, { registry: this.name, options });
+  }
+
+  /** Takes in a target that is ahead of the store. */
+  adopt(target: string): Promise<Result<'adopt'>> {
+    return this.#ask('adopt', false, { registry: this.name, target });
+  }
+
+  /** Ends a target's membership. */
+  evict(target: string): Promise<Result<'evict'>> {
+    return this.#ask('evict', false, { registry: this.name, target });
+  }
+
+  #ask<M extends Method>(method: M, repeatable: boolean, params: Params<M>): Promise<Result<M>> {
+    return this.#link.run(`the ${method}`, repeatable, (connection) => connection.request(method, params));
+  }
+
+  #buildOptions({ include, exclude, entries }: RemotePushOptions): BuildOptions {
+    return { include, exclude, entries, limits: this.#link.welcome.limits };
+  }
+
+  async #build(source: string | URL | Bundle, options: RemotePushOptions): Promise<Built> {
+    if (typeof source !== 'string' && !(source instanceof URL)) {
+      if (Array.isArray(source?.manifest?.modules) && source.artifacts instanceof Map)
+        return { bundle: source };
+      throw invalidOption('A push takes the path of a folder, or a bundle from build().', 'begin');
+    }
+    const started = performance.now();
+    const bundle = await build(source, this.#buildOptions(options));
+    const buildMs = performance.now() - started;
+    tell(options.onProgress, {
+      type: 'built',
+      data: { modules: bundle.manifest.modules.length, ms: buildMs },
+    });
+    return { bundle, buildMs };
+  }
+
+  #offer(bundle: Bundle, { onProgress }: RemoteRollbackOptions) {
+    const onUpload = (data: UploadProgress): void => tell(onProgress, { type: 'upload', data });
+    return { registry: this.name, bundle, base: this.#base, onUpload };
+  }
+
+  async #push(built: () => Promise<Built>, options: RemoteRollbackOptions): Promise<PushResult> {
+    const { key = randomUUID(), onProgress } = options;
+    const params = { registry: this.name, options: wireOptions({ ...options, key }) };
+    // The turn is taken before the build, or a quick build would overtake a push made earlier.
+    return this.#turns.take(async (pass) => {
+      const { bundle, buildMs } = await built();
+      const result = await pushToOutcome(this.#link, {
+        key,
+        onRetry: (reason) => tell(onProgress, { type: 'retry', data: { key, reason } }),
+        send: (connection, accepted) => {
+          const onEvent = progressTo(onProgress, accepted, pass);
+          return offerBundle<PushResult>(connection, {
+            ...this.#offer(bundle, options),
+            ask: (offer, payload) =>
+              connection.request('push', { ...params, bundle: offer, buildMs }, { payload, onEvent }),
+          });
+        },
+      });
+      this.#base = bundle.manifest;
+      return result;
+    });
+  }
+}
+
+interface Built {
+  bundle: Bundle;
+  buildMs?: number;
+}
+
+function progressTo(onProgress: RemoteRollbackOptions['onProgress'], ...onAccepted: (() => void)[]) {
+  return (given: unknown): void => {
+    const event = given as PushProgress | { type: 'accepted' };
+    if (event.type === 'accepted') for (const call of onAccepted) call();
+    else onProgress?.(event);
+  };
+}

@@ -1,0 +1,144 @@
+// What a client may ask after its welcome. A request's body is JSON text, signed with its connection and its id,
+// so a relay can neither make one up nor repeat one. Any number of events may come before the one answer.
+import * as z from 'zod/mini';
+import type { PushPreview, RegistryStatus, TokenInfo } from '../model/api.js';
+import type { Digest } from '../model/digest.js';
+import type { PushRecord, PushResult } from '../model/push.js';
+import { key, refused, signature } from './handshake.js';
+import type { Statement } from './keys.js';
+import { count, digest, failure, manifestChange, name, text } from './schemas.js';
+
+export const fromClient = z.discriminatedUnion('type', [
+  /** Ids rise. `body` is `{ method, params }`. */
+  z.object({ type: z.literal('request'), id: count, body: z.string(), signature }),
+  /** Ends a request that would otherwise send events for ever. */
+  z.object({ type: z.literal('cancel'), id: count }),
+]);
+export type FromClient = z.infer<typeof fromClient>;
+
+export const toClient = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('event'), id: count, event: z.unknown() }),
+  z.object({ type: z.literal('result'), id: count, result: z.optional(z.unknown()) }),
+  z.object({ type: z.literal('failure'), id: count, failure }),
+  /** Sent every `heartbeatMs`, so that silence means a lost connection and proxies see no idle one. */
+  z.object({ type: z.literal('beat') }),
+  refused,
+]);
+export type ToClient = z.infer<typeof toClient>;
+
+export const requestBody = z.object({ method: name, params: z.unknown() });
+
+export const requestStatement = (session: string, id: number, body: string): Statement => [
+  'request',
+  session,
+  id,
+  body,
+];
+
+/** `admin` is an operator whose token is not limited to some registries. */
+export type LeastRole = 'viewer' | 'operator' | 'admin';
+
+/**
+ * Params are strict: an orchestrator that does not know an option must refuse it, not push without it. One that
+ * is named `registry` is checked against the token's registries.
+ */
+const request =
+  <Result>() =>
+  <Shape extends z.core.$ZodLooseShape>(role: LeastRole, shape: Shape) =>
+    ({ role, params: z.strictObject(shape) }) as {
+      role: LeastRole;
+      params: z.ZodMiniObject<Shape, z.core.$strict>;
+      /** Only a type. */
+      result: Result;
+    };
+
+const registry = name;
+
+const pushOptions = z.strictObject({
+  key: z.optional(name),
+  minTargets: z.optional(count),
+  tolerate: z.optional(count),
+  barrier: z.optional(z.boolean()),
+  resetState: z.optional(z.array(z.string())),
+  catalog: z.optional(z.record(z.string(), z.array(z.string()))),
+  waitTimeoutMs: z.optional(count),
+  prepareTimeoutMs: z.optional(count),
+  drainTimeoutMs: z.optional(count),
+});
+export const pushOptionNames = Object.keys(pushOptions.shape);
+
+/** A manifest as a change to `base`, with the sizes of any artifacts that follow as the payload. */
+const bundle = z.strictObject({
+  engine: name,
+  digest,
+  base: z.nullable(digest),
+  change: manifestChange,
+  sizes: z.array(count),
+});
+export type BundleOffer = z.infer<typeof bundle>;
+
+/** What the orchestrator lacks. Nothing was begun; the client supplies it and asks again. */
+export type Lack = { lacks: 'base' } | { lacks: 'artifacts'; digests: Digest[] };
+
+/** To add one, name it here; the compiler then asks for its handler in `server/handlers.ts`. */
+export const requests = {
+  registries: request<string[]>()('viewer', {}),
+  status: request<RegistryStatus>()('viewer', { registry }),
+  history: request<PushRecord[]>()('viewer', { registry, limit: z.optional(count) }),
+  /** Sends `{ type: 'subscribed' }`, then the registry's events as `{ type, data }` until it is cancelled. */
+  subscribe: request<void>()('viewer', { registry }),
+
+  /** Holds the payload's artifacts for this connection's next push or preview. */
+  upload: request<void>()('operator', { registry, sizes: z.array(count) }),
+  /** These two send `{ type: 'accepted' }` as the push is handed to the registry, then its progress. */
+  push: request<PushResult | Lack>()('operator', {
+    registry,
+    bundle,
+    options: pushOptions,
+    buildMs: z.optional(z.number().check(z.nonnegative())),
+  }),
+  rollback: request<PushResult>()('operator', {
+    registry,
+    generation: z.optional(count),
+    options: pushOptions,
+  }),
+  preview: request<PushPreview | Lack>()('operator', { registry, bundle, options: pushOptions }),
+  call: request<unknown>()('operator', {
+    registry,
+    module: text,
+    export: text,
+    args: z.array(z.unknown()),
+    options: z.strictObject({ target: z.optional(name), timeoutMs: z.optional(count) }),
+  }),
+  abort: request<unknown>()('operator', {
+    registry,
+    options: z.strictObject({
+      generation: z.optional(count),
+      target: z.optional(name),
+      pin: z.optional(count),
+    }),
+  }),
+  adopt: request<unknown>()('operator', { registry, target: name }),
+  evict: request<unknown>()('operator', { registry, target: name }),
+
+  /** The client makes the secret and sends its public key. */
+  'token.create': request<TokenInfo>()('admin', {
+    publicKey: key,
+    options: z.strictObject({
+      role: z.enum(['agent', 'operator', 'viewer']),
+      name: z.optional(name),
+      registries: z.optional(z.array(name)),
+      expiresInMs: z.optional(z.number()),
+    }),
+  }),
+  'token.list': request<TokenInfo[]>()('admin', {}),
+  'token.revoke': request<TokenInfo>()('admin', { which: name }),
+  /** Exchanges the inspector's ticket for a longer-lived key that the page made. */
+  'ticket.redeem': request<TokenInfo>()('operator', { publicKey: key }),
+};
+
+export type Method = keyof typeof requests;
+export type Params<M extends Method> = z.infer<(typeof requests)[M]['params']>;
+export type Result<M extends Method> = (typeof requests)[M]['result'];
+
+export const isMethod = (method: string): method is Method => Object.hasOwn(requests, method);

@@ -1,0 +1,157 @@
+import { once } from 'node:events';
+import type { Host } from '../host/host.js';
+import type { Registry } from '../host/registry.js';
+import type { Tokens } from '../host/tokens.js';
+import type { RegistryEvents, RegistryStatus, TokenInfo } from '../model/api.js';
+import type { PushResult } from '../model/push.js';
+import type { Method, Params, Result } from '../protocol/requests.js';
+import { checkOutlives } from './permissions.js';
+import type { Tickets } from './tickets.js';
+import type { Uploads } from './uploads.js';
+
+export interface Services {
+  host: Host;
+  tokens: Tokens;
+  tickets: Tickets;
+}
+
+export interface Context extends Services {
+  /** The caller's, which allows this request. */
+  token: TokenInfo;
+  payload: Buffer;
+  uploads: Uploads;
+  /** Fires when the request is cancelled or answered, or its connection ends. It may have fired already. */
+  signal: AbortSignal;
+  /** Sends an event ahead of the answer. A client that falls `limits.bufferedBytes` behind is cut off. */
+  emit(event: unknown): void;
+  /** How far behind the client is. */
+  waitingBytes(): number;
+}
+
+type Handlers = { [M in Method]: (params: Params<M>, context: Context) => Result<M> | Promise<Result<M>> };
+
+const eventNames = [
+  'state',
+  'phase',
+  'progress',
+  'swap',
+  'push',
+  'unknown',
+  'target',
+  'warning',
+  'released',
+] as const satisfies (keyof RegistryEvents)[];
+
+/** Reading must not make a registry, or a viewer could fill the orchestrator with them. */
+export const existing = (host: Host, name: string): Registry | undefined =>
+  host.registries().find((registry) => registry.name === name);
+
+function emptyStatus(host: Host, name: string): RegistryStatus {
+  const nothing = {
+    generation: null,
+    digest: null,
+    targets: [],
+    generations: [],
+    candidate: null,
+    queued: 0,
+  };
+  return { name, state: 'empty', epoch: host.term?.epoch ?? null, ...nothing };
+}
+
+/** Passes a registry's events on until the request ends. With a key, only those of that push. */
+function relay(
+  registry: Registry,
+  types: readonly (keyof RegistryEvents)[],
+  context: Context,
+  key?: string,
+): void {
+  if (context.signal.aborted) return;
+  for (const type of types) {
+    const listener = (data: object): void => {
+      if (key === undefined || ('key' in data && data.key === key)) context.emit({ type, data });
+    };
+    registry.on(type, listener);
+    context.signal.addEventListener('abort', () => registry.off(type, listener));
+  }
+}
+
+function follow(
+  registry: Registry,
+  key: string | undefined,
+  context: Context,
+  start: (who: { key: string; by: string }) => Promise<PushResult>,
+): Promise<PushResult> {
+  key ??= context.host.random(16).toString('hex');
+  relay(registry, ['phase', 'progress'], context, key);
+  context.emit({ type: 'accepted' });
+  return start({ key, by: context.token.name });
+}
+
+export const handlers: Handlers = {
+  registries: (_, { host, token }) =>
+    host
+      .registries()
+      .map(({ name }) => name)
+      .filter((name) => token.registries?.includes(name) ?? true)
+      .sort(),
+
+  status: ({ registry }, { host }) => existing(host, registry)?.status() ?? emptyStatus(host, registry),
+
+  history: ({ registry, limit }, { host }) => existing(host, registry)?.history({ limit }) ?? [],
+
+  async subscribe({ registry: name }, context) {
+    const { host, signal } = context;
+    const start = (registry: Registry | undefined): void => {
+      if (registry?.name === name) relay(registry, eventNames, context);
+    };
+    start(existing(host, name));
+    host.events.on('registry', start);
+    context.emit({ type: 'subscribed' });
+    if (!signal.aborted) await once(signal, 'abort');
+    host.events.off('registry', start);
+  },
+
+  upload: ({ sizes }, { uploads, payload }) => uploads.add(payload, sizes),
+
+  push({ registry: name, bundle: offer, options, buildMs }, context) {
+    const registry = context.host.registry(name);
+    const bundle = context.uploads.assemble(registry, offer, context.payload);
+    if ('lacks' in bundle) return bundle;
+    return follow(registry, options.key, context, (who) =>
+      registry.push(bundle, { ...options, ...who, buildMs }),
+    );
+  },
+
+  rollback({ registry: name, generation, options }, context) {
+    const registry = context.host.registry(name);
+    return follow(registry, options.key, context, (who) =>
+      registry.rollback(generation, { ...options, ...who }),
+    );
+  },
+
+  preview({ registry: name, bundle: offer, options }, { host, uploads, payload }) {
+    const registry = host.registry(name);
+    const bundle = uploads.assemble(registry, offer, payload);
+    return 'lacks' in bundle ? bundle : registry.preview(bundle, options);
+  },
+
+  call: (params, { host }) =>
+    host.registry(params.registry).call(params.module, params.export, params.args, params.options),
+
+  abort: ({ registry, options }, { host }) => host.registry(registry).abort(options),
+
+  adopt: ({ registry, target }, { host }) => host.registry(registry).adopt(target),
+
+  evict: ({ registry, target }, { host }) => host.registry(registry).evict(target),
+
+  'token.create'({ publicKey, options }, { host, tokens, token }) {
+    checkOutlives(token, host.clock.wall() + (options.expiresInMs ?? Infinity));
+    return tokens.register(publicKey, options);
+  },
+
+  'token.list': (_, { tokens }) => tokens.list(),
+
+  'token.revoke': ({ which }, { tokens }) => tokens.revoke(which),
+
+  'ticket.redeem': ({ publicKey }, { tickets, token }) => tickets.redeem(token, publicKey),
+};

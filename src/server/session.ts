@@ -1,0 +1,102 @@
+import type { Caller } from '../host/door.js';
+import { clip, messageOf, RootswapError, toFailure } from '../model/errors.js';
+import type { Channel } from '../protocol/channel.js';
+import { envelopeDepth, invalidMessage, parseJson } from '../protocol/frames.js';
+import {
+  fromClient,
+  type FromClient,
+  isMethod,
+  type Method,
+  requestBody,
+  requests,
+  requestStatement,
+  type ToClient,
+} from '../protocol/requests.js';
+import { type Context, handlers, type Services } from './handlers.js';
+import { checkAllowed } from './permissions.js';
+import { Uploads } from './uploads.js';
+
+/** Says where a request is wrong, never what it holds. */
+function readRequest(body: string, jsonDepth: number): { method: Method; params: object } {
+  const { data } = requestBody.safeParse(parseJson(Buffer.from(body), jsonDepth + envelopeDepth));
+  if (!data) throw invalidMessage('its request has no known form');
+  const { method } = data;
+  const unknown = (what: string): RootswapError => {
+    const message = `The orchestrator does not know ${what}: upgrade rootswap on the orchestrator.`;
+    return new RootswapError('protocol-mismatch', 'connect', message);
+  };
+  if (!isMethod(method)) throw unknown(`the request ${JSON.stringify(clip(method, 40))}`);
+  const checked = requests[method].params.safeParse(data.params);
+  if (checked.success) return { method, params: checked.data };
+  const issue = checked.error.issues[0]!;
+  if (issue.code === 'unrecognized_keys') {
+    throw unknown(`the option ${JSON.stringify(clip(issue.keys[0]!, 40))} of ${method}`);
+  }
+  const where = JSON.stringify(clip(issue.path.join('.'), 80));
+  throw new RootswapError('invalid-option', 'begin', `The ${method} request's ${where} is not valid.`);
+}
+
+/** Answers one client's requests for as long as its channel lasts. The token is checked again for each. */
+export function serveClient(channel: Channel, caller: Caller, services: Services): void {
+  const { clock, logger, settings } = services.host;
+  const { jsonDepth, pendingRequests } = settings.limits;
+  const uploads = new Uploads(settings.limits);
+  const running = new Map<number, AbortController>();
+  const send = (message: ToClient): void => channel.send(message);
+  const waitingBytes = (): number => channel.waitingBytes;
+  let lastId = -1;
+
+  const answer = async (id: number, body: string, payload: Buffer, signal: AbortSignal): Promise<unknown> => {
+    if (running.size > pendingRequests) {
+      const message = `More than ${pendingRequests} requests of this client are unanswered (limits.pendingRequests).`;
+      throw new RootswapError('limit-exceeded', 'connect', message);
+    }
+    const token = await caller.token();
+    const { method, params } = readRequest(body, jsonDepth);
+    checkAllowed(token, method, params);
+    const emit = (event: unknown): void => {
+      if (running.has(id)) send({ type: 'event', id, event });
+    };
+    const handler = handlers[method] as (params: object, context: Context) => unknown;
+    return handler(params, { ...services, token, payload, uploads, signal, emit, waitingBytes });
+  };
+
+  const receive = (message: FromClient, payload: Buffer): void => {
+    const { id } = message;
+    if (message.type === 'cancel') return running.get(id)?.abort();
+    if (id <= lastId) throw invalidMessage('its request is out of order');
+    if (!caller.verifier.verify(requestStatement(caller.session, id, message.body), message.signature)) {
+      throw new RootswapError('bad-signature', 'connect', "A request was not signed by the token's holder.");
+    }
+    lastId = id;
+    const controller = new AbortController();
+    running.set(id, controller);
+    void answer(id, message.body, payload, controller.signal)
+      .then((result) => send({ type: 'result', id, result }))
+      .catch((error: unknown) => {
+        if (!(error instanceof RootswapError)) logger.error({ reason: messageOf(error) }, 'a request failed');
+        send({ type: 'failure', id, failure: toFailure(error, 'internal', 'connect') });
+      })
+      .finally(() => {
+        running.delete(id);
+        controller.abort();
+      });
+  };
+
+  const beat = (): void => {
+    timer = clock.setTimeout(beat, settings.heartbeatMs);
+    send({ type: 'beat' });
+  };
+  let timer = clock.setTimeout(beat, settings.heartbeatMs);
+
+  channel.listen({
+    schema: fromClient,
+    message: receive,
+    close({ code, message }) {
+      clock.clearTimeout(timer);
+      for (const controller of running.values()) controller.abort();
+      const routine = code === 'unreachable' || code === 'closed' || code === 'not-leader';
+      logger[routine ? 'debug' : 'warn']({ code }, `client disconnected: ${message}`);
+    },
+  });
+}
