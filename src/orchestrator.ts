@@ -1,4 +1,4 @@
-import type { InspectionEvent, Observer } from 'xstate';
+import type { InspectionEvent } from 'xstate';
 import { type Agent, connect, type ConnectOptions } from './agent/index.js';
 import { Door } from './host/door.js';
 import { Host } from './host/host.js';
@@ -24,7 +24,7 @@ export interface OrchestratorOptions
   /** A pino logger, or anything of its shape. Default: nothing is logged. */
   logger?: Logger | undefined;
   /** Sees the statecharts' inspection events. Default: none. */
-  inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void) | undefined;
+  inspect?: ((event: InspectionEvent) => void) | undefined;
   /** @internal */
   clock?: Clock | undefined;
   /** @internal */
@@ -139,21 +139,28 @@ export class Orchestrator {
       clock,
       random,
       dial: async () => {
+        // A refusal, so that an agent still waiting for this orchestrator to lead stops at once.
+        if (this.#steps) throw new RootswapError('forbidden', 'connect', closed().message);
         const [near, far] = socketPair();
         void this.#door.accept(far, { local: true, peer: 'in-process' });
         return near;
       },
     });
     this.#attached.add(attaching);
-    attaching.catch(() => this.#attached.delete(attaching));
-    return attaching;
+    try {
+      const agent = await attaching;
+      const close = agent.close.bind(agent);
+      agent.close = () => close().then(() => void this.#attached.delete(attaching));
+      return agent;
+    } catch (error) {
+      this.#attached.delete(attaching);
+      throw this.#steps ? closed() : error;
+    }
   }
 
   async #close(): Promise<void> {
-    const closeAgent = async (attaching: Promise<Agent>): Promise<void> => {
-      await (await attaching.catch(() => undefined))?.close();
-      this.#attached.delete(attaching);
-    };
+    const closeAgent = async (attaching: Promise<Agent>): Promise<void> =>
+      (await attaching.catch(() => undefined))?.close();
     const steps = (this.#steps ??= [
       () => this.#server.endpoint.stop(),
       () => Promise.all([...this.#attached].map(closeAgent)),
