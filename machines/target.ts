@@ -32,7 +32,7 @@ export type TargetEvent =
   | { type: 'held' | 'refused' }
   // From a push
   | { type: 'prepare'; root: RootName }
-  | { type: 'hold' | 'swap' | 'discard' }
+  | { type: 'hold' | 'swap' | 'discard' | 'preempt' }
   // From the registry. `answer` means that no push is under way.
   | { type: 'answer'; committed: RootName | null }
   | { type: 'evict' | 'displace' }
@@ -57,7 +57,7 @@ export const targetMachine = setup({
     input: {} as TargetInput,
     context: {} as TargetContext,
     events: {} as TargetEvent,
-    tags: {} as 'available' | 'catching-up' | 'due' | 'dismissed',
+    tags: {} as 'available' | 'catching-up' | 'dismissed',
   },
   guards: {
     isAhead: ({ event }) => event.type === 'hello' && event.ahead,
@@ -209,7 +209,7 @@ export const targetMachine = setup({
                       { guard: 'matchesOffer', target: 'swapping' },
                     ],
                     // The push may be the fix, so it does not wait for another try at what failed.
-                    prepare: { guard: 'hasFailed', ...serving.prepare },
+                    preempt: { guard: 'hasFailed', target: fail.target, actions: 'sendDiscard' },
                   },
                 },
                 holding: {
@@ -262,7 +262,6 @@ export const targetMachine = setup({
                 },
                 due: {
                   description: 'It tries again once no push is under way.',
-                  tags: 'due',
                   entry: 'askForAnswer',
                   on: { answer: catchUp },
                 },

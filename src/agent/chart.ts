@@ -1,13 +1,13 @@
-import { type AnyActorSystem, assertEvent, fromPromise } from 'xstate';
+import { assertEvent, fromPromise } from 'xstate';
 import { agentMachine, backoffMs, type DialResult } from '../../machines/agent.js';
 import { type Failure, toFailure } from '../model/errors.js';
 import type { Runtime } from './runtime.js';
 import type { Request } from './slot.js';
 
 /** One provided machine serves every agent in the process. Each actor's system leads to its own world. */
-export const runtimes = new WeakMap<AnyActorSystem, Runtime>();
+export const runtimes = new WeakMap<object, Runtime>();
 
-const of = ({ system }: { system: AnyActorSystem }): Runtime => runtimes.get(system)!;
+const of = ({ system }: { system: object }): Runtime => runtimes.get(system)!;
 
 const unproven: Failure = {
   code: 'bad-signature',

@@ -50,7 +50,7 @@ function withDefaults<T extends Record<keyof T, number>>(
 }
 
 export function resolveSettings(options: SettingsOptions): Settings {
-  const settings = withDefaults(defaultSettings, options);
+  const settings = withDefaults<Omit<Settings, 'limits'>>(defaultSettings, options);
   if (options.heartbeatMs === undefined) {
     settings.heartbeatMs = Math.min(settings.heartbeatMs, Math.ceil(settings.leaseMs / 4));
   }
@@ -59,7 +59,7 @@ export function resolveSettings(options: SettingsOptions): Settings {
     throw invalidOption(`leaseMs (${leaseMs}) must be at least twice heartbeatMs (${heartbeatMs}).`, 'start');
   }
   checkOptions('limits', options.limits ?? {}, Object.keys(defaultLimits), 'start');
-  const limits = withDefaults(defaultLimits, options.limits ?? {}, 'limits.');
+  const limits = withDefaults<Limits>(defaultLimits, options.limits ?? {}, 'limits.');
   checkNumber('limits.frameBytes', limits.frameBytes, 1024, 'start');
   limits.handshakeMs = Math.min(limits.handshakeMs, Math.ceil(settings.leaseMs / 2));
   return { ...settings, limits };
