@@ -55,6 +55,10 @@ export interface Shape {
   /** The requests of `export *`. */
   stars: number[];
   typescript: boolean;
+  /** tsc would compile it to CommonJS, and its imports of CommonJS would follow `__esModule`. */
+  interop: boolean;
+  /** It may call `import.meta.resolve`. */
+  resolves: boolean;
   /** It has a top-level `await`. */
   async: boolean;
   /** It has an `import()` or `require` whose specifier is computed. */

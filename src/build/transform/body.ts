@@ -55,6 +55,9 @@ function rewriteNode(draft: Draft, node: Node, ancestors: readonly Node[]): stri
   const start = node.start!;
   if (node.type === 'MetaProperty' && node.meta.name === 'import') {
     edits.replace(start, start + 'import'.length, runtime);
+    const parent = ancestors.at(-1)!;
+    if (parent.type !== 'MemberExpression' || parent.computed || nameOf(parent.property) === 'resolve')
+      draft.resolves = true;
   } else if (node.type === 'ImportExpression') {
     edits.insert(start, `${runtime}.`);
     const type = stringOf(propertyOf(propertyOf(node.options, 'with'), 'type'));

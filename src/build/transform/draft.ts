@@ -25,6 +25,7 @@ export class Draft {
   readonly requests: ModuleRequest[] = [];
   readonly #indexes = new Map<string, number>();
   computed = false;
+  resolves = false;
   async = false;
   quiet = true;
 

@@ -35,7 +35,16 @@ export async function transformModule(input: TransformInput): Promise<Transforme
 
 function dataModule(name: string, source: Uint8Array, format: Shape['format']): Transformed {
   const bindings = { imports: [], locals: [], reexports: [], stars: [] };
-  const shape = { version: shapeVersion, format, ...bindings, typescript: false, async: false, quiet: true };
+  const shape = {
+    version: shapeVersion,
+    format,
+    ...bindings,
+    typescript: false,
+    interop: false,
+    resolves: false,
+    async: false,
+    quiet: true,
+  };
   return { name, requests: [], computed: false, shape, code: '', sourceMap: '', source };
 }
 

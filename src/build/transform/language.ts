@@ -28,6 +28,7 @@ export interface Parsed extends Tree {
   /** Where an offset of `code` lies in the source. */
   locate(offset: number): Position;
   typescript: boolean;
+  interop: boolean;
   /** Imports that no value uses are still to be dropped, as tsc drops them. */
   elides: boolean;
   /** Decorator metadata may name imported types. */
@@ -50,6 +51,7 @@ export async function parseModule(input: TransformInput, source: string): Promis
   const loadAs = typescript && /^\s*export\s*=/m.test(text) ? 'commonjs' : input.loadAs;
   const traits = {
     typescript,
+    interop: typescript && loadAs === 'detect',
     hasRequire:
       typescript &&
       (/\bimport\s+\S+\s*=\s*require\b/.test(text) || (loadAs === 'detect' && !text.includes('import.meta'))),

@@ -7,12 +7,12 @@ import type { Transformed } from './types.js';
 
 /** Turns a module into the body of a function, in the form that `Shape` describes. */
 export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
-  const { format, typescript, mappings } = parsed;
+  const { format, typescript, interop, mappings } = parsed;
   const draft = new Draft(parsed);
   findBindings(draft);
   rewriteBody(draft);
   const { importVariables, exportVariables, setup, ...bindings } = rewriteDeclarations(draft);
-  const { runtime, requests, computed, async, quiet } = draft;
+  const { runtime, requests, computed, resolves, async, quiet } = draft;
 
   // Captured, the runtime lives as long as any function of the module, and with it the source map.
   const hold = `()=>${runtime}`;
@@ -31,8 +31,8 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
       `return(${async ? 'async ' : ''}function*(){${setup}${runtime}.export([${readers}]);` +
       `const[${importVariables.join()}]=yield;yield;`;
   }
-  const { code, shifts } = draft.edits.apply(prologue, '\n})})');
+  const { code, shifts } = draft.edits.apply(prologue, `\n${async ? `;${runtime}.end()` : ''}})})`);
   const positions: Positions = mappings === undefined ? { shifts } : { shifts, mappings };
-  const shape = { version: shapeVersion, format, ...bindings, typescript, async, quiet };
+  const shape = { version: shapeVersion, format, ...bindings, typescript, interop, resolves, async, quiet };
   return { requests, computed, shape, code, sourceMap: JSON.stringify(positions) };
 }

@@ -1,0 +1,151 @@
+// The language's ResolveExport and GetExportedNames, with CommonJS modules, whose names come late.
+import type { Imported } from '../../model/shape.js';
+import { type Bag, Foreign, isObject, offers, type Reader } from './foreign.js';
+import type { Instance } from './instance.js';
+import { exoticNamespace, plainNamespace } from './namespace.js';
+
+/** `late`: only a CommonJS module that has not finished could have it. */
+export type Resolved = Reader | 'missing' | 'ambiguous' | 'late';
+type Module = Instance | Foreign;
+type Seen = Map<Instance, Set<string>>;
+
+const isOpen = (module: Instance): boolean =>
+  module.script.shape.format === 'commonjs' && module.status !== 'evaluated';
+
+function resolveInValue(instance: Instance, name: string): Resolved {
+  const module = instance.module!;
+  let reader: Reader;
+  if (name === 'default') reader = () => module.exports;
+  else if (instance.script.shape.format !== 'commonjs') return 'missing';
+  else if (offers(module.exports, name)) reader = () => (module.exports as Bag)[name];
+  else return isOpen(instance) ? 'late' : 'missing';
+  instance.readers.set(name, reader);
+  return reader;
+}
+
+export function resolveExport(module: Module, name: string, seen?: Seen): Resolved {
+  if (module instanceof Foreign) return module.reader(name) ?? 'missing';
+  const own = module.readers.get(name);
+  if (own) return own;
+  const { format, reexports, stars } = module.script.shape;
+  if (format !== 'esm') return resolveInValue(module, name);
+
+  const from = reexports.find(([exported]) => exported === name)?.[1];
+  if (!from && (stars.length === 0 || name === 'default')) return 'missing';
+  const path: Seen = seen ?? new Map();
+  if (path.get(module)?.has(name)) return 'missing';
+  if (!path.get(module)?.add(name)) path.set(module, new Set([name]));
+
+  let found: Resolved = from ? resolveImport(module, from, path) : 'missing';
+  for (const request of from ? [] : stars) {
+    const link = module.links[request];
+    const next = link ? resolveExport(link, name, path) : 'missing';
+    if (next === 'missing' || (next === 'late' && found !== 'missing')) continue;
+    if (next === 'ambiguous' || (typeof found === 'function' && found !== next)) return 'ambiguous';
+    found = next;
+  }
+  // Part-way along a path, an answer may lack what the path has already passed.
+  if (!seen && typeof found === 'function') module.readers.set(name, found);
+  return found;
+}
+
+/** What `importer` gets for one name that it takes from another module. */
+export function resolveImport(importer: Instance, imported: Imported, seen?: Seen): Resolved {
+  const link = importer.links[imported.request];
+  const { name } = imported;
+  if (!link) return 'missing';
+  if (name === null) {
+    if (link instanceof Foreign)
+      return importer.script.shape.interop ? interopNamespace(link) : link.readNamespace;
+    return imported.members
+      ? () => link.members ?? membersOf(link)
+      : (link.readNamespace ??= () => namespaceOf(link));
+  }
+  const resolved = resolveExport(link, name, seen);
+  const { typescript, interop } = importer.script.shape;
+  const json = !(link instanceof Foreign) && link.script.shape.format === 'json';
+  if (!(interop || (typescript && json)) || (name !== 'default' && resolved !== 'missing')) return resolved;
+  if (!(link instanceof Foreign) && link.script.shape.format === 'esm') return resolved;
+
+  // tsc would compile this import to a `require`, which sees all of `module.exports`.
+  const whole = resolveExport(link, 'default');
+  if (typeof whole !== 'function') return resolved;
+  if (name !== 'default') return offers(whole(), name) ? () => (whole() as Bag)[name] : resolved;
+  if (link instanceof Foreign && !isCompiled(whole())) return resolved;
+  return () => {
+    const exports = whole();
+    return isCompiled(exports) ? exports.default : exports;
+  };
+}
+
+function isCompiled(exports: unknown): exports is Bag {
+  return offers(exports, '__esModule') && Boolean(exports.__esModule) && 'default' in exports;
+}
+
+/** Node finds only some of a CommonJS package's names, and tsc's `import * as` has them all. */
+function interopNamespace({ namespace, readNamespace }: Foreign): Reader {
+  const exports = namespace.default;
+  const names = Object.keys(namespace).filter((name) => name !== 'default' && name !== 'module.exports');
+  const isCommonJs = isObject(exports) && names.every((name) => name in exports);
+  if (!isCommonJs || Object.keys(exports).every((name) => name in namespace)) return readNamespace;
+  const whole = plainNamespace(
+    new Map(
+      ['default', ...Object.keys(exports)].map((name) => [
+        name,
+        () => (name === 'default' && !isCompiled(exports) ? exports : exports[name]),
+      ]),
+    ),
+  );
+  return () => whole;
+}
+
+/** Adds a module's names. False if more may come. */
+function collectNames(module: Module, names: Set<string>, seen: Set<Module>): boolean {
+  if (seen.has(module)) return true;
+  seen.add(module);
+  if (module instanceof Foreign) {
+    for (const name of Object.keys(module.namespace)) names.add(name);
+    return true;
+  }
+  const { format, locals, reexports, stars } = module.script.shape;
+  if (format !== 'esm') {
+    const { exports } = module.module!;
+    names.add('default');
+    if (format === 'commonjs' && isObject(exports)) for (const name of Object.keys(exports)) names.add(name);
+    return !isOpen(module);
+  }
+  for (const [name] of [...locals, ...reexports]) names.add(name);
+  return stars
+    .map((request) => !module.links[request] || collectNames(module.links[request], names, seen))
+    .every(Boolean);
+}
+
+function readersOf(instance: Instance): { readers: Map<string, Reader>; complete: boolean } {
+  const names = new Set<string>();
+  let complete = collectNames(instance, names, new Set());
+  const readers = new Map<string, Reader>();
+  for (const name of [...names].sort()) {
+    const resolved = resolveExport(instance, name);
+    if (typeof resolved === 'function') readers.set(name, resolved);
+    else if (resolved === 'late') complete = false;
+  }
+  return { readers, complete };
+}
+
+/** A module's exports as plain getters, which is all that `namespace.member` needs. */
+export function membersOf(instance: Instance): Bag {
+  if (instance.members) return instance.members;
+  const { readers, complete } = readersOf(instance);
+  const members = plainNamespace(readers);
+  if (complete) instance.members = members;
+  return members;
+}
+
+/** A module's namespace object, for code that may look at the object itself. */
+export function namespaceOf(module: Module): Bag {
+  if (module.namespace) return module.namespace;
+  const { readers, complete } = readersOf(module as Instance);
+  const namespace = exoticNamespace(readers);
+  if (complete) (module as Instance).namespace = namespace;
+  return namespace;
+}

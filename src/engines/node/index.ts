@@ -1,0 +1,165 @@
+import type { Failure } from '../../model/errors.js';
+import type { Engine, EngineHost, PrepareRequest } from '../engine.js';
+import type { Instance, Modules, Surroundings } from './instance.js';
+import { Lifecycle } from './lifecycle.js';
+import { Load, type LoadPlan } from './load.js';
+import { checkOptions, type NodeEngineOptions } from './options.js';
+import { Originals } from './originals.js';
+import { NodeRoot } from './root.js';
+import { Script } from './script.js';
+import { mapStackTraces, registerScript } from './stack.js';
+import { StateChanges, States } from './state.js';
+
+export type { NodeEngineOptions, NodeRoot };
+
+/**
+ * The default engine: it runs JavaScript and TypeScript in this process.
+ *
+ * @example
+ * const engine = nodeEngine({ base: './logic', originals: { 'app:db': db } });
+ */
+export function nodeEngine(options: NodeEngineOptions = {}): Engine<NodeRoot> {
+  return new NodeEngine(options);
+}
+
+/** The instances of `modules` that are among `changed` or can reach one. */
+function staleIn(
+  modules: Modules,
+  changed: Iterable<Instance | undefined>,
+  anyChange: boolean,
+): Set<Instance> {
+  const stale = new Set<Instance>();
+  const add = (instance: Instance | undefined): void => {
+    if (instance && modules.get(instance.script.name) === instance) stale.add(instance);
+  };
+  for (const instance of changed) add(instance);
+  if (anyChange || stale.size > 0)
+    for (const instance of modules.values()) if (instance.modules) stale.add(instance);
+  for (const instance of stale) instance.importers.forEach(add);
+  return stale;
+}
+
+function isDebugged(): boolean {
+  return process.features.inspector && process.getBuiltinModule('node:inspector').url() !== undefined;
+}
+
+class NodeEngine implements Engine<NodeRoot> {
+  readonly name = 'node';
+  readonly #surroundings: Surroundings;
+  readonly #lifecycle = new Lifecycle();
+  readonly #roots = new Set<NodeRoot>();
+  readonly #loads = new Set<Load>();
+  #host: EngineHost | undefined;
+
+  constructor(options: NodeEngineOptions) {
+    const settings = checkOptions(options);
+    const warn = (failure: Failure): void => this.#host?.warn(failure);
+    this.#surroundings = { settings, originals: new Originals(settings), states: new States(), warn };
+  }
+
+  open(host: EngineHost): void {
+    this.#host = host;
+  }
+
+  async prepare(request: PrepareRequest<NodeRoot>): Promise<NodeRoot> {
+    const { change, previous, resetState, timeoutMs, signal } = request;
+    const { settings, states } = this.#surroundings;
+    const before: Modules = previous?.modules ?? new Map();
+    const names = new Set([...change.set.map(({ name }) => name), ...change.remove]);
+    const changed = [
+      ...[...names].map((name) => before.get(name)),
+      ...resetState.flatMap((key) => [...states.usersOf(key)]),
+    ];
+    const stale = staleIn(before, changed, names.size > 0);
+
+    const debugged = isDebugged();
+    const wanted = change.set.map(({ artifact }) => () => {
+      const script = new Script(request.artifact(artifact), settings.base, debugged);
+      if (script.hasCode) registerScript(script);
+      return script;
+    });
+    for (const { script } of stale) if (!names.has(script.name)) wanted.push(() => script);
+
+    const changes = new StateChanges(resetState);
+    const modules = await this.#load(before, stale, { wanted, changes, phase: 'prepare', timeoutMs, signal });
+    const root = new NodeRoot(request, modules, changes);
+    this.#roots.add(root);
+    return root;
+  }
+
+  /**
+   * A module took its state while it loaded, when the old generation was still changing it. So that was a
+   * rehearsal: now that nothing runs, the state is migrated again and the modules that reach it are made anew.
+   */
+  async migrate(root: NodeRoot): Promise<void> {
+    const { changes, modules: before, timeoutMs } = root;
+    const rehearsed = changes.migrated;
+    if (rehearsed.length === 0) return;
+    const stale = staleIn(
+      before,
+      rehearsed.flatMap(({ claims }) => [...claims.keys()]),
+      false,
+    );
+    for (const { key } of rehearsed) changes.replacements.delete(key);
+    const wanted = [...stale].map(
+      ({ script }) =>
+        () =>
+          script,
+    );
+    const { signal } = (root.migration = new AbortController());
+    const modules = await this.#load(before, stale, { wanted, changes, phase: 'hold', timeoutMs, signal });
+    if (!this.#roots.has(root)) return this.#lifecycle.release(modules.values());
+    root.modules = modules;
+    void this.#lifecycle.release(before.values());
+  }
+
+  activate(root: NodeRoot): Promise<void> | undefined {
+    this.#surroundings.states.commit(root.changes);
+    return this.#lifecycle.activate(root.modules);
+  }
+
+  dispose(root: NodeRoot): Promise<void> | undefined {
+    if (!this.#roots.delete(root)) return undefined;
+    root.migration?.abort();
+    return this.#lifecycle.release(root.modules.values());
+  }
+
+  async close(): Promise<void> {
+    for (const load of this.#loads) load.cancel();
+    // Each cancelled load lets go of its instances within this turn.
+    if (this.#loads.size > 0) await new Promise(setImmediate);
+    void this.#lifecycle.activate(new Map());
+    for (const root of [...this.#roots]) void this.dispose(root);
+    await this.#lifecycle.idle();
+  }
+
+  /** Gives `before` with new instances in place of the stale ones, all retained. A failure leaves nothing. */
+  async #load(
+    before: Modules,
+    stale: Set<Instance>,
+    plan: Omit<LoadPlan, 'surroundings' | 'modules'>,
+  ): Promise<Modules> {
+    const { states } = this.#surroundings;
+    const modules = new Map(before);
+    for (const { script } of stale) modules.delete(script.name);
+    this.#lifecycle.retain(modules);
+    mapStackTraces();
+    const load = new Load({ ...plan, surroundings: this.#surroundings, modules });
+    this.#loads.add(load);
+    try {
+      await load.run(() => {
+        for (const instance of load.fresh) {
+          const predecessor = before.get(instance.script.name);
+          if (predecessor) states.inherit(instance, predecessor, plan.changes);
+        }
+      });
+      states.checkAgreement(plan.changes, (instance) => modules.get(instance.script.name) === instance);
+      return modules;
+    } catch (error) {
+      void this.#lifecycle.release(modules.values());
+      throw error;
+    } finally {
+      this.#loads.delete(load);
+    }
+  }
+}

@@ -1,0 +1,84 @@
+import type { Failure } from '../../model/errors.js';
+import type { Position } from '../../model/shape.js';
+import type { Effects } from './effects.js';
+import type { Evaluation } from './evaluate.js';
+import type { Bag, Foreign, Reader } from './foreign.js';
+import type { Load } from './load.js';
+import type { Settings } from './options.js';
+import type { Originals } from './originals.js';
+import type { Script } from './script.js';
+import type { States } from './state.js';
+
+/** What the instances of one engine share. */
+export interface Surroundings {
+  readonly settings: Settings;
+  readonly originals: Originals;
+  readonly states: States;
+  warn(failure: Failure): void;
+}
+
+export type Modules = ReadonlyMap<string, Instance>;
+export type Body =
+  Generator<undefined, void, Reader[] | undefined> | AsyncGenerator<undefined, void, Reader[] | undefined>;
+
+/** One module, made once and shared by every root in which neither it nor what it reaches has changed. */
+export class Instance {
+  readonly script: Script;
+  readonly surroundings: Surroundings;
+  /** `replaced`: a newer root is active, but operations may still be running on this one. */
+  life: 'candidate' | 'active' | 'replaced' | 'ended' = 'candidate';
+  /** How many roots have it, counting the one that it is made for. */
+  roots = 1;
+  /** Set only while it loads, so that a kept instance does not hold the root that it was born in. */
+  load: Load | undefined;
+  /** Set only if it has a computed import. Then any change replaces it, and so this is never out of date. */
+  modules: Modules | undefined;
+
+  /** Where each request leads. Undefined for types, and for an original that is loaded when called for. */
+  links: (Instance | Foreign | undefined)[] = [];
+  /** The modules of the folder that it names, in any way. */
+  readonly dependencies: Instance[] = [];
+  /** The reverse, over all live roots. */
+  readonly importers = new Set<Instance>();
+
+  /** An ES module, paused before its next step. */
+  body: Body | undefined;
+  /** Runs a module of any other format. */
+  run: (() => void) | undefined;
+  /** Holds the value of a module of any other format. */
+  module: { exports: unknown } | undefined;
+  /** The readers of an ES module's own exports, and of those that have been resolved through it. */
+  readonly readers = new Map<string, Reader>();
+  /** Imports from CommonJS, whose names can be checked only once that has run. */
+  checks: (() => void)[] = [];
+  members: Bag | undefined;
+  namespace: Bag | undefined;
+  readNamespace: Reader | undefined;
+
+  status: 'linked' | 'evaluating' | 'waiting' | 'evaluated' = 'linked';
+  evaluation: Evaluation | undefined;
+  /** Rises with each module that finishes, so dependencies come first. */
+  order = 0;
+  /** The last `await`, loop or `throw` that its top level reached. */
+  at: Position | undefined;
+  effects: Effects | undefined;
+
+  constructor(script: Script, surroundings: Surroundings, load: Load) {
+    this.script = script;
+    this.surroundings = surroundings;
+    this.load = load;
+  }
+}
+
+/** The instance whose top level is running. Effects belong to it, even if a helper module starts them. */
+export const running: { instance: Instance | undefined } = { instance: undefined };
+
+export function runAs<T>(instance: Instance | undefined, work: () => T): T {
+  const outer = running.instance;
+  running.instance = instance;
+  try {
+    return work();
+  } finally {
+    running.instance = outer;
+  }
+}

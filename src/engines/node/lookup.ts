@@ -1,0 +1,17 @@
+const extensions = ['.ts', '.tsx', '.mts', '.cts', '.js', '.jsx', '.mjs', '.cjs', '.json'];
+
+/** Finds a module by a name that may leave out what an import could. */
+export function lookUp<T>(modules: ReadonlyMap<string, T>, name: string): T | undefined {
+  const stem = name.replace(/^\.(\/|$)/, '');
+  const directory = stem === '' || stem.endsWith('/') ? stem : `${stem}/`;
+  const spellings = [
+    stem,
+    stem.replace(/\.([cm]?)js$/, '.$1ts'),
+    stem.replace(/\.jsx?$/, '.tsx'),
+    stem.replace(/\.js$/, '.jsx'),
+    ...extensions.map((extension) => stem + extension),
+    ...extensions.map((extension) => `${directory}index${extension}`),
+  ];
+  const found = spellings.find((spelling) => modules.has(spelling));
+  return found === undefined ? undefined : modules.get(found);
+}

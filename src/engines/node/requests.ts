@@ -1,0 +1,121 @@
+// `import()` and `require`, which a module calls while it runs.
+import { createRequire } from 'node:module';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { hotSpecifier, type ModuleRequest } from '../../model/shape.js';
+import { evaluate, faultOf, staticImports, waitFor } from './evaluate.js';
+import { membersOf, namespaceOf } from './exports.js';
+import { nodeError } from './failures.js';
+import { type Bag, Foreign } from './foreign.js';
+import { hotModule } from './hot.js';
+import type { Instance } from './instance.js';
+import { asType } from './link.js';
+import { lookUp } from './lookup.js';
+import { plainNamespace } from './namespace.js';
+import { pathSpecifier } from './originals.js';
+
+type Kind = Exclude<ModuleRequest['kind'], 'import'>;
+
+/** A module of the generation, or the specifier of an original. */
+function find(from: Instance, specifier: string, kind: Kind, type?: string): Instance | Foreign | string {
+  const { script, links, modules, surroundings } = from;
+  const { requests, targets } = script.shape;
+  const index = requests.findIndex((request) => request.specifier === specifier && request.type === type);
+  const target = targets[index];
+  if (
+    target &&
+    (target.wiring === 'overloaded' || !pathSpecifier.test(specifier) || target.name !== specifier)
+  ) {
+    return target.wiring === 'overloaded' || target.name === hotSpecifier ? links[index]! : target.name;
+  }
+  if (specifier === hotSpecifier) return hotModule(from);
+  if (!pathSpecifier.test(specifier) && !path.isAbsolute(specifier)) return specifier;
+
+  const asPath = path.resolve(path.dirname(script.file), specifier);
+  const files = kind === 'require' ? [asPath] : [fileURLToPath(new URL(specifier, script.url)), asPath];
+  const names = files.map((file) =>
+    path.relative(surroundings.settings.base, file).replaceAll(path.sep, '/'),
+  );
+  const name = names[0]!;
+  if (/^\.\.(\/|$)|(^|\/)node_modules\/|\.node$/.test(name) || path.isAbsolute(name)) return specifier;
+  for (const spelling of names) {
+    const module = modules && lookUp(modules, spelling);
+    if (module) return asType(module, type);
+  }
+  // The target's disk may have such a file, but of no generation in particular.
+  throw nodeError(
+    kind === 'require' ? 'MODULE_NOT_FOUND' : 'ERR_MODULE_NOT_FOUND',
+    `Cannot find module '${specifier}' imported from ${script.name}: this generation has no ${name}.`,
+  );
+}
+
+export async function importFrom(
+  from: Instance,
+  specifier: unknown,
+  options?: { with?: { type?: string } },
+): Promise<Bag> {
+  const type = options?.with?.type;
+  const module = find(from, `${specifier as string}`, 'dynamic', type);
+  if (typeof module === 'string')
+    return (await from.surroundings.originals.import(module, from.script, type)).namespace;
+  if (module instanceof Foreign) return module.namespace;
+  if (module.status !== 'evaluated') {
+    // As in Node, the module that asks goes on first.
+    await new Promise(setImmediate);
+    if (module.load) module.load.guarded(() => evaluate(module));
+    else evaluate(module);
+    await waitFor(module);
+  }
+  const fault = faultOf(module);
+  if (fault) throw fault.error;
+  return namespaceOf(module);
+}
+
+function needsWaiting(module: Instance, seen = new Set<Instance>()): boolean {
+  if (module.status === 'evaluated' || module.status === 'evaluating' || seen.has(module)) return false;
+  seen.add(module);
+  return (
+    module.script.shape.async ||
+    module.status === 'waiting' ||
+    staticImports(module).some((next) => needsWaiting(next, seen))
+  );
+}
+
+const required = new WeakMap<Bag, Bag>();
+
+function requireModule(from: Instance, module: Instance): unknown {
+  if (needsWaiting(module)) {
+    const message = `${from.script.name} cannot require ${module.script.name}, which waits for a top-level await. Use import().`;
+    throw nodeError('ERR_REQUIRE_ASYNC_MODULE', message);
+  }
+  evaluate(module);
+  const fault = faultOf(module);
+  if (fault) throw fault.error;
+  if (module.module) return module.module.exports;
+  const members = membersOf(module);
+  if ('module.exports' in members) return members['module.exports'];
+  if (!('default' in members) || '__esModule' in members) return members;
+  // As in Node, the mark tells compiled code that `default` is the default export.
+  if (!required.has(members)) {
+    const readers = new Map(Object.keys(members).map((name) => [name, () => members[name]]));
+    required.set(members, plainNamespace(readers.set('__esModule', () => true)));
+  }
+  return required.get(members);
+}
+
+export function requireFor(from: Instance): NodeJS.Require {
+  const { script, surroundings } = from;
+  const native = createRequire(script.file);
+  const require = (specifier: string): unknown => {
+    if (typeof specifier !== 'string') return native(specifier);
+    const module = find(from, specifier, 'require');
+    if (typeof module === 'string') return surroundings.originals.require(module, script, native);
+    return module instanceof Foreign ? module.namespace : requireModule(from, module);
+  };
+  const resolve = (specifier: string, options?: { paths?: string[] }): string => {
+    const module = options ? specifier : find(from, specifier, 'require');
+    if (typeof module === 'string' || module instanceof Foreign) return native.resolve(specifier, options);
+    return module.script.file;
+  };
+  return Object.assign(require, native, { resolve: Object.assign(resolve, native.resolve) });
+}

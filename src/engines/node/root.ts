@@ -1,0 +1,62 @@
+import type { Digest } from '../../model/digest.js';
+import { clip, RootswapError } from '../../model/errors.js';
+import type { RootId } from '../../model/manifest.js';
+import type { EngineRoot, Exports } from '../engine.js';
+import { membersOf } from './exports.js';
+import type { Modules } from './instance.js';
+import { lookUp } from './lookup.js';
+import type { StateChanges } from './state.js';
+
+export class NodeRoot implements EngineRoot {
+  readonly generation: number;
+  readonly digest: Digest;
+  readonly migrates: boolean;
+  /** @internal */
+  readonly changes: StateChanges;
+  /** @internal */
+  readonly timeoutMs: number;
+  /** @internal Cancels a migration when the root is disposed of meanwhile. */
+  migration: AbortController | undefined;
+  #modules: Modules;
+  readonly #found = new Map<string, Exports>();
+
+  /** @internal */
+  constructor(
+    { generation, digest, timeoutMs }: RootId & { timeoutMs: number },
+    modules: Modules,
+    changes: StateChanges,
+  ) {
+    this.generation = generation;
+    this.digest = digest;
+    this.timeoutMs = timeoutMs;
+    this.changes = changes;
+    this.migrates = changes.migrated.length > 0;
+    this.#modules = modules;
+  }
+
+  /** @internal */
+  get modules(): Modules {
+    return this.#modules;
+  }
+
+  /** @internal */
+  set modules(modules: Modules) {
+    this.#modules = modules;
+    this.#found.clear();
+  }
+
+  module(name: string): Exports {
+    return this.#found.get(name) ?? this.#find(name);
+  }
+
+  #find(name: string): Exports {
+    const instance = typeof name === 'string' ? lookUp(this.#modules, name) : undefined;
+    if (!instance) {
+      const message = `Generation ${this.generation} has no module ${clip(JSON.stringify(String(name)), 200)}.`;
+      throw new RootswapError('unknown-module', 'call', message, { module: String(name) });
+    }
+    const members = membersOf(instance);
+    this.#found.set(name, members);
+    return members;
+  }
+}

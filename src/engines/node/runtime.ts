@@ -1,0 +1,136 @@
+import path from 'node:path';
+import { effectsOf } from './effects.js';
+import { blame, failureAt } from './failures.js';
+import type { Bag, Reader } from './foreign.js';
+import { Instance, running } from './instance.js';
+import { importFrom, requireFor } from './requests.js';
+
+/** How many turns of a top-level loop pass between looks at the clock. */
+const turnsPerCheck = 64;
+
+/** What a module's rewritten code calls. The transform writes these names. */
+export class Runtime {
+  readonly #instance: Instance;
+  #meta: Bag | undefined;
+  #require: NodeJS.Require | undefined;
+  #turns = 0;
+  /** The top level has come back from an `await`, and so has itself to say when it stops. */
+  #resumed = false;
+
+  constructor(instance: Instance) {
+    this.#instance = instance;
+  }
+
+  export(readers: Reader[]): void {
+    const instance = this.#instance;
+    for (const [name, index] of instance.script.shape.locals) instance.readers.set(name, readers[index]!);
+  }
+
+  nameDefault(value: object): void {
+    Object.defineProperty(value, 'name', { value: 'default' });
+  }
+
+  /** Stands in for an import that is assigned to. */
+  constant(read: Reader): { value: unknown } {
+    return {
+      get value() {
+        return read();
+      },
+      set value(_) {
+        throw new TypeError('Assignment to constant variable.');
+      },
+    };
+  }
+
+  get meta(): Bag {
+    const { script, surroundings, links } = this.#instance;
+    const resolve = (specifier: string): string => {
+      const link = links[script.shape.requests.findIndex((request) => request.specifier === specifier)];
+      return link instanceof Instance
+        ? link.script.url
+        : surroundings.originals.resolve(`${specifier}`, script);
+    };
+    const { url, file } = script;
+    return (this.#meta ??= {
+      __proto__: null,
+      dirname: path.dirname(file),
+      filename: file,
+      main: false,
+      resolve,
+      url,
+    });
+  }
+
+  get commonjs(): { require: NodeJS.Require; __dirname: string; __filename: string } {
+    const { file } = this.#instance.script;
+    this.#require ??= requireFor(this.#instance);
+    return { require: this.#require, __dirname: path.dirname(file), __filename: file };
+  }
+
+  import(specifier: unknown, options?: { with?: { type?: string } }): Promise<Bag> {
+    return importFrom(this.#instance, specifier, options);
+  }
+
+  at<T>(line: number, column: number, value: T): T {
+    this.#instance.at = { line, column };
+    return value;
+  }
+
+  suspend<T>(line: number, column: number, value: T): T {
+    this.end();
+    return this.at(line, column, value);
+  }
+
+  resume<T>(value: T): T {
+    this.#stopIfDiscarded();
+    this.#resumed = true;
+    running.instance = this.#instance;
+    // Should the top level throw, it never reaches `end`.
+    queueMicrotask(() => this.end());
+    return value;
+  }
+
+  /** The top level has stopped running, for now or for good. */
+  end(): void {
+    if (this.#resumed && running.instance === this.#instance) running.instance = undefined;
+    this.#resumed = false;
+  }
+
+  loop(line: number, column: number): void {
+    this.#stopIfDiscarded();
+    if (this.#turns++ % turnsPerCheck > 0) return;
+    const { script, load } = this.#instance;
+    this.#instance.at = { line, column };
+    if (!load?.overdue()) return;
+    const failure = failureAt(
+      'timeout',
+      'prepare',
+      { script, at: { line, column } },
+      'This top-level loop did not end in time.',
+    );
+    load.fail(failure);
+    throw failure;
+  }
+
+  /** Node would end the process if this top-level call's promise were rejected. */
+  unawaited(line: number, column: number, value: unknown): void {
+    if (!(value instanceof Promise)) return;
+    const instance = this.#instance;
+    value.catch((error: unknown) => {
+      const place = { script: instance.script, at: { line, column } };
+      const lead = 'Unhandled rejection: ';
+      if (instance.load) instance.load.fail(instance.load.blame('evaluation-failed', error, place, lead));
+      else if (instance.life !== 'ended')
+        instance.surroundings.warn(blame('evaluation-failed', 'call', error, place, { lead }).toJSON());
+    });
+  }
+
+  interval<T>(line: number, column: number, timer: T): T {
+    effectsOf(this.#instance).noteInterval(timer, { line, column });
+    return timer;
+  }
+
+  #stopIfDiscarded(): void {
+    if (this.#instance.life === 'ended') throw new Error('The candidate was discarded.');
+  }
+}

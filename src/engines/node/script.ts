@@ -1,0 +1,66 @@
+import path from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { type Artifact, type ArtifactContents, openArtifact } from '../../model/artifact.js';
+import { type Digest, sha256 } from '../../model/digest.js';
+import { RootswapError } from '../../model/errors.js';
+import { decodeText, type Position, type Shape, shapeVersion } from '../../model/shape.js';
+import { inlineSourceMap, originalPosition } from './source-map.js';
+
+/** An artifact as it stands on this target. Instances of an unchanged module share one. */
+export class Script {
+  readonly name: string;
+  readonly digest: Digest;
+  readonly shape: Shape;
+  readonly file: string;
+  readonly url: string;
+  /** What V8 calls it: as in Node, a URL for an ES module and a path for CommonJS. */
+  readonly filename: string;
+  readonly #contents: ArtifactContents<Shape>;
+  readonly #debugged: boolean;
+  #hash: string | undefined;
+
+  constructor(artifact: Artifact, base: string, debugged: boolean) {
+    const contents = openArtifact<Shape>(artifact);
+    const { name, meta } = contents;
+    if (meta?.version !== shapeVersion) {
+      const message = `${name} was built by another version of rootswap than this target runs. Use one version for both.`;
+      throw new RootswapError('engine-mismatch', 'prepare', message, { module: name });
+    }
+    this.name = name;
+    this.digest = artifact.digest;
+    this.shape = meta;
+    this.file = path.join(base, name);
+    this.url = pathToFileURL(this.file).href;
+    this.filename = meta.format === 'commonjs' ? this.file : this.url;
+    this.#contents = contents;
+    this.#debugged = debugged;
+  }
+
+  get hasCode(): boolean {
+    return this.shape.format === 'esm' || this.shape.format === 'commonjs';
+  }
+
+  /** The text to compile. The digest tells apart versions that differ only in their source maps. */
+  code(): string {
+    const code = this.#contents.code.toString();
+    const map = this.#debugged ? inlineSourceMap(this.#contents.sourceMap, code, this.url, this.text()) : '';
+    return `${code}//${this.digest}${map}`;
+  }
+
+  /** What a call site's `getScriptHash()` gives for this script. */
+  get hash(): string {
+    return (this.#hash ??= sha256(this.code()));
+  }
+
+  text(): string {
+    return decodeText(this.#contents.source);
+  }
+
+  bytes(): Uint8Array {
+    return new Uint8Array(this.#contents.source);
+  }
+
+  locate(inCode: Position): Position {
+    return originalPosition(this.#contents.sourceMap, inCode);
+  }
+}

@@ -1,0 +1,257 @@
+// Values that outlive generations. Each lives for as long as some instance has a claim on it.
+import type { Migration, StateOptions } from '../../hot/types.js';
+import { initialising, isThenable, tidy } from './effects.js';
+import { callerIn, describePlace, failureAt, type Place } from './failures.js';
+import { isObject } from './foreign.js';
+import { type Instance, runAs } from './instance.js';
+import type { Load } from './load.js';
+
+export interface Declaration extends StateOptions<unknown> {
+  key: string;
+  init: () => unknown;
+  version: number;
+}
+
+interface Claim {
+  /** Absent while the claim is only inherited from the module's last instance. */
+  declaration: Declaration | undefined;
+  place: Place;
+  /** Made inside a function that ran after the top level, which the next instance may not run for a while. */
+  lazy: boolean;
+}
+
+interface Cell {
+  readonly key: string;
+  readonly version: number;
+  readonly value: unknown;
+  readonly claims: Map<Instance, Claim>;
+  /** A migration's two values may share resources, so only one of them is ever disposed of. */
+  owner: boolean;
+  /** The cell that it was migrated from, until it takes over. */
+  source?: Cell | undefined;
+  disposer?: { dispose: (value: unknown) => unknown; place: Place };
+}
+
+export function checkDeclaration(key: unknown, init: unknown, given: unknown): Declaration {
+  if (typeof key !== 'string' || key === '')
+    throw new TypeError('state() takes a name as its first argument.');
+  const refuse = (why: string): Error => new TypeError(`state(${JSON.stringify(key)}): ${why}`);
+  if (typeof init !== 'function')
+    throw refuse('the second argument must be a function that makes the value.');
+  if (given !== undefined && !isObject(given))
+    throw refuse('the third argument must be a disposer or options.');
+  const options = (typeof given === 'function' ? { dispose: given } : (given ?? {})) as StateOptions<unknown>;
+  const { version = 1, dispose, migrations, ...rest } = options;
+  const [unknown] = Object.keys(rest);
+  if (unknown !== undefined)
+    throw refuse(`${unknown} is not an option. There are dispose, version and migrations.`);
+  if (!Number.isSafeInteger(version) || version < 1) throw refuse('version must be a whole number from 1.');
+  if (dispose !== undefined && typeof dispose !== 'function') throw refuse('dispose must be a function.');
+  return { key, init: init as () => unknown, version, dispose, migrations };
+}
+
+/** What one load does to state. Cells that replace others stay here until their root is activated. */
+export class StateChanges {
+  readonly replacements = new Map<string, Cell>();
+  /** Values that are promises, which must be kept before the candidate is accepted. */
+  readonly promised: { cell: Cell; place: Place }[] = [];
+  readonly reset: ReadonlySet<string>;
+
+  constructor(reset: Iterable<string>) {
+    this.reset = new Set(reset);
+  }
+
+  get migrated(): Cell[] {
+    return [...this.replacements.values()].filter(({ source }) => source);
+  }
+
+  async settle(load: Load): Promise<void> {
+    for (const { cell, place } of this.promised.splice(0)) {
+      const what = `${cell.source ? 'Migrating' : 'Making'} state ${JSON.stringify(cell.key)}`;
+      load.waiting = { place, what };
+      try {
+        await cell.value;
+      } catch (error) {
+        throw load.blame(
+          cell.source ? 'migration-failed' : 'evaluation-failed',
+          error,
+          place,
+          `${what} failed: `,
+        );
+      }
+      load.check();
+    }
+    load.waiting = undefined;
+  }
+}
+
+export class States {
+  readonly #cells = new Map<string, Cell>();
+  readonly #held = new WeakMap<Instance, Map<string, Cell>>();
+
+  usersOf(key: string): Iterable<Instance> {
+    return this.#cells.get(key)?.claims.keys() ?? [];
+  }
+
+  use(instance: Instance, declaration: Declaration): unknown {
+    const { key, version } = declaration;
+    const held = this.#held.get(instance)?.get(key);
+    if (held?.version === version && held.claims.get(instance)?.declaration) return held.value;
+
+    const place = callerIn(instance.script);
+    const { load } = instance;
+    const changes = load?.plan.changes;
+    const live = this.#cells.get(key);
+    let cell = changes?.replacements.get(key) ?? (changes?.reset.has(key) ? undefined : live);
+    if (instance.life === 'ended') {
+      // Such code can give nothing back, so it may read what exists and make nothing.
+      if (cell?.version === version) return cell.value;
+      throw new Error(
+        `State ${JSON.stringify(key)} was asked for by code that has been discarded or retired.`,
+      );
+    }
+    if (!cell || cell.version !== version) {
+      if (cell && (!load || cell !== live)) throw conflict(cell, version, place);
+      cell = cell ? migrate(cell, declaration, place, load!) : make(declaration);
+      if (changes && (live || changes.reset.has(key))) changes.replacements.set(key, cell);
+      else this.#cells.set(key, cell);
+      if (isThenable(cell.value) && changes) {
+        changes.promised.push({ cell, place });
+        cell.value.then(undefined, () => {});
+      }
+    }
+    this.#claim(instance, cell, { declaration, place, lazy: instance.status === 'evaluated' });
+    return cell.value;
+  }
+
+  /** Keeps state alive for a new instance whose functions have not yet asked for it. */
+  inherit(instance: Instance, predecessor: Instance, changes: StateChanges): void {
+    if (!instance.script.shape.requests.some(({ specifier }) => specifier === 'rootswap/hot')) return;
+    for (const cell of this.#held.get(predecessor)?.values() ?? []) {
+      if (!cell.claims.get(predecessor)!.lazy || changes.reset.has(cell.key)) continue;
+      this.#claim(instance, cell, { declaration: undefined, place: { script: instance.script }, lazy: true });
+    }
+  }
+
+  /** Refuses a root in which two modules would have different versions of one state. */
+  checkAgreement(changes: StateChanges, has: (instance: Instance) => boolean): void {
+    for (const cell of changes.migrated) {
+      for (const [instance, claim] of [...cell.source!.claims]) {
+        if (!has(instance)) continue;
+        if (claim.declaration || instance.life !== 'candidate')
+          throw conflict(cell, cell.source!.version, claim.place);
+        this.#claim(instance, cell, claim);
+      }
+    }
+  }
+
+  commit({ replacements, reset }: StateChanges): void {
+    for (const key of reset) this.#cells.delete(key);
+    for (const [key, cell] of replacements) {
+      if (cell.source) cell.source.owner = false;
+      Object.assign(cell, { owner: true, source: undefined });
+      this.#cells.set(key, cell);
+    }
+    replacements.clear();
+  }
+
+  /** Drops an instance's claims, and returns the disposal of each value that no other has a claim on. */
+  release(instance: Instance, served: boolean): (() => Promise<void> | undefined)[] {
+    const cells = [...(this.#held.get(instance)?.values() ?? [])];
+    this.#held.delete(instance);
+    const unused = cells.reverse().filter((cell) => {
+      const { declaration, place } = cell.claims.get(instance)!;
+      if (declaration?.dispose && (served || !cell.disposer))
+        cell.disposer = { dispose: declaration.dispose, place };
+      cell.claims.delete(instance);
+      if (cell.claims.size === 0 && this.#cells.get(cell.key) === cell) this.#cells.delete(cell.key);
+      return cell.claims.size === 0;
+    });
+    return unused.flatMap(({ key, value, owner, disposer }) => {
+      if (!owner || !disposer) return [];
+      const { dispose, place } = disposer;
+      const work = (): unknown => (isThenable(value) ? value.then(dispose, () => {}) : dispose(value));
+      return () => tidy(instance.surroundings, place, `Disposing of state ${JSON.stringify(key)}`, work);
+    });
+  }
+
+  #claim(instance: Instance, cell: Cell, claim: Claim): void {
+    const held = this.#held.get(instance) ?? new Map<string, Cell>();
+    const other = held.get(cell.key);
+    if (other && other !== cell) {
+      if (other.claims.get(instance)?.declaration) throw conflict(other, cell.version, claim.place);
+      other.claims.delete(instance);
+    }
+    this.#held.set(instance, held.set(cell.key, cell));
+    cell.claims.set(instance, claim);
+  }
+}
+
+function conflict(cell: Cell, version: number, place: Place): Error {
+  const other = [...cell.claims.values()].at(-1)?.place;
+  const why = `State ${JSON.stringify(cell.key)} has version ${version} here, and version ${cell.version} ${other ? `at ${describePlace(other)}` : 'elsewhere'}. Declare a versioned state once, at the top level of a module.`;
+  return failureAt('migration-failed', 'prepare', place, why);
+}
+
+/** Whatever `work` starts belongs to the state, not to the module that is loading. */
+function forState(work: () => unknown): unknown {
+  initialising.depth++;
+  try {
+    return runAs(undefined, work);
+  } finally {
+    initialising.depth--;
+  }
+}
+
+function make({ key, version, init }: Declaration): Cell {
+  return { key, version, value: forState(init), claims: new Map(), owner: true };
+}
+
+/** Going up, the new code knows the way. Going down, only the code that is being left does. */
+function stepsBetween(
+  from: Cell,
+  to: Declaration,
+  refuse: (missing: string) => Error,
+): NonNullable<Migration['up']>[] {
+  const steps = [];
+  const known = [...from.claims.values()].reverse().map(({ declaration }) => declaration?.migrations);
+  for (let version = from.version + 1; version <= to.version; version++) {
+    const up = to.migrations?.[version]?.up;
+    if (typeof up !== 'function') throw refuse(`The new code has no migrations[${version}].up.`);
+    steps.push(up);
+  }
+  for (let version = from.version; version > to.version; version--) {
+    const down = [...known, to.migrations].map((migrations) => migrations?.[version]?.down).find(Boolean);
+    if (typeof down !== 'function') throw refuse(`The running code has no migrations[${version}].down.`);
+    steps.push(down);
+  }
+  return steps;
+}
+
+function migrate(source: Cell, declaration: Declaration, place: Place, load: Load): Cell {
+  const { key, version } = declaration;
+  const change = `state ${JSON.stringify(key)} from version ${source.version} to ${version}`;
+  const refuse = (why: string): Error =>
+    failureAt('migration-failed', load.plan.phase, place, `Cannot migrate ${change}. ${why}`);
+  try {
+    const steps = stepsBetween(source, declaration, (missing) =>
+      refuse(`${missing} Add it, or push with resetState to start this state afresh.`),
+    );
+    const take = (value: unknown, step: (value: unknown) => unknown): unknown => {
+      if (isThenable(value)) return value.then((settled) => take(settled, step));
+      const next = step(value);
+      if (next === undefined)
+        throw refuse(
+          'A migration returned nothing. It must return a new value, and leave the old one alone.',
+        );
+      return next;
+    };
+    const value = forState(() => steps.reduce(take, source.value));
+    return { key, version, value, claims: new Map(), owner: false, source };
+  } catch (error) {
+    // The module could catch this, and would then run without its state.
+    const failure = load.blame('migration-failed', error, place, `Migrating ${change} failed: `);
+    load.fail(failure);
+    throw failure;
+  }
+}
