@@ -167,7 +167,8 @@ class BslEngine implements Engine<BslRoot> {
     const check = (): void => {
       if (!session.kept.has(id)) throw refuse('it no longer holds the prepared root.');
     };
-    session.swapping = id;
+    const swapped = { rootKey, manifestSha256, transactionId: id };
+    session.swapping = swapped;
     try {
       for (let attempt = 1; ; attempt++) {
         const failure = await session
@@ -175,7 +176,7 @@ class BslEngine implements Engine<BslRoot> {
             write: (stamp) => (check(), swapInstruction(stamp, transaction)),
             read: (reply) => {
               readSwapped(reply, transaction, prepareMs);
-              session.active = { rootKey, manifestSha256, transactionId: id };
+              session.active = swapped;
             },
           })
           .catch((error: unknown) => {
@@ -218,7 +219,12 @@ class BslEngine implements Engine<BslRoot> {
     this.#session.settle().catch(() => {});
   }
 
-  async dispose({ transaction }: BslRoot, reason: 'discarded' | 'retired'): Promise<void> {
+  /** The agent waits for this before it closes, so a silent 1C is left to catch up in the background. */
+  dispose(root: BslRoot, reason: 'discarded' | 'retired'): Promise<void> {
+    return within(systemClock, graceMs, this.#release(root, reason), () => {});
+  }
+
+  async #release({ transaction }: BslRoot, reason: 'discarded' | 'retired'): Promise<void> {
     const session = this.#session;
     if (!session.kept.has(transaction.id)) return;
     if (reason === 'discarded') {

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { systemClock, within } from '../../model/clock.js';
 import { clip, messageOf } from '../../model/errors.js';
 import { findMarker, type Marked, redact } from './diagnostics.js';
@@ -60,8 +61,8 @@ export class Session {
   readonly urls = new Set<string>();
   /** Transactions whose roots 1C must keep. The next `settle` clears away any other. */
   readonly kept = new Set<string>();
-  /** The swap whose outcome is not known yet. */
-  swapping: string | undefined;
+  /** What is active if the swap under way has happened. */
+  swapping: Settled['active'];
   /** Instructions queued or running. */
   waiting = 0;
 
@@ -163,8 +164,8 @@ export class Session {
         const { active, registrations } = readSettled(reply, stamp);
         const expected =
           this.#claim !== 'never' ||
-          JSON.stringify(active) === JSON.stringify(this.active) ||
-          (active !== undefined && active.transactionId === this.swapping);
+          isDeepStrictEqual(active, this.active) ||
+          (active !== undefined && isDeepStrictEqual(active, this.swapping));
         if (this.#registrationsAre !== 'known') this.registrations = registrations;
         this.#registrationsAre = 'known';
         this.#claim = 'never';
