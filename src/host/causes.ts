@@ -1,0 +1,48 @@
+import type { Cause } from '../../machines/candidate.js';
+import type { Failure, Phase } from '../model/errors.js';
+import type { Job } from './job.js';
+import { listOf } from './live.js';
+
+export interface Circumstances {
+  job: Job;
+  generation: number;
+  phase: Phase;
+  /** The target whose answer or loss was heard last. */
+  target: string | undefined;
+  /** What that target, the store or the term said. */
+  failure: Failure | undefined;
+  silent: string[];
+  decisionTimeoutMs: number;
+}
+
+/** Why a candidate was discarded, in words. */
+export function explain(cause: Cause, circumstances: Circumstances): Failure {
+  const { job, generation, phase, target, failure, silent, decisionTimeoutMs } = circumstances;
+  const { prepareTimeoutMs, drainTimeoutMs, minTargets } = job.options;
+  const subject = `Generation ${generation} was discarded`;
+  switch (cause) {
+    case 'refused':
+      return { ...failure!, target, message: `${target} refused generation ${generation}: ${failure!.message}` };
+    case 'lost':
+      return { code: 'target-lost', phase, target, message: `${subject}: ${target} was lost before the commit.` };
+    case 'too-few': {
+      const message = `${subject}: without ${target}, fewer than ${minTargets} (minTargets) were left.`;
+      return { code: 'not-enough-targets', phase, target, message };
+    }
+    case 'prepare-timeout': {
+      const message = `${subject}: ${listOf(silent)} did not prepare within ${prepareTimeoutMs} ms.`;
+      return { code: 'timeout', phase, target: silent[0], message };
+    }
+    case 'drain-timeout': {
+      const message = `${subject}: ${listOf(silent)} did not hold within ${drainTimeoutMs} ms.`;
+      return { code: 'drain-timeout', phase, target: silent[0], message };
+    }
+    case 'undecided':
+      return { code: 'timeout', phase, message: `${subject}: no commit came within ${decisionTimeoutMs} ms.` };
+    case 'unwanted':
+      return { code: 'discarded', phase, message: `${subject}, as was asked.` };
+    case 'store':
+    case 'interrupted':
+      return { code: failure!.code, phase, message: `${subject}: ${failure!.message}` };
+  }
+}
