@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { text as readText } from 'node:stream/consumers';
 import { expect, onTestFinished } from 'vitest';
 import { bslBinding, bslBundle, bslEngine } from '../../src/bsl.js';
 import { driverOf } from '../engines/driver.js';
@@ -39,3 +42,25 @@ export const refusal = (promise) =>
 export const lostRequest = () => Promise.reject(new Error('socket hang up'));
 export const lostReply = (run) => (run(), lostRequest());
 export const silence = () => new Promise(() => {});
+
+/** Puts an executor behind HTTP until the test ends, and gives its URL. */
+export async function serve(execute) {
+  const server = createServer(async (request, response) => {
+    try {
+      response.end(await execute(await readText(request), request));
+    } catch (error) {
+      response.writeHead(500).end(error.message);
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}/execute`;
+}
+
+/** A program that hands its input to that URL, as a bridge to a running session would. */
+export const bridge = `
+  import { text } from 'node:stream/consumers';
+  const response = await fetch(process.argv[2], { method: 'POST', body: await text(process.stdin) });
+  console[response.ok ? 'log' : 'error'](await response.text());
+  process.exitCode = response.ok ? 0 : 1;
+`;
