@@ -38,7 +38,7 @@ export interface Imported extends Position {
 }
 
 /**
- * A module's code returns a function of the engine's runtime. For CommonJS, that gives the usual wrapper.
+ * A module's code evaluates to a function of the engine's runtime. For CommonJS, that gives the usual wrapper.
  * For an ES module it gives a generator function: its first step hands the runtime one reader for each
  * local export, the second takes one reader for each of `imports`, and the third is the module's body.
  */

@@ -5,7 +5,7 @@ import { Draft } from './draft.js';
 import type { Parsed } from './language.js';
 import type { Transformed } from './types.js';
 
-/** Turns a module into the body of a function, in the form that `Shape` describes. */
+/** Turns a module into a script, in the form that `Shape` describes. */
 export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   const { format, typescript, interop, mappings } = parsed;
   const draft = new Draft(parsed);
@@ -21,12 +21,12 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   if (format === 'commonjs') {
     const wrapper = 'exports,require,module,__filename,__dirname';
     // The inner function lets the module's own directives come first.
-    prologue = `return(function(${runtime}){${hold};return(function(${wrapper}){${typescript ? '"use strict";' : ''}`;
+    prologue = `(function(${runtime}){${hold};return(function(${wrapper}){${typescript ? '"use strict";' : ''}`;
   } else {
     const readers = exportVariables.map((variable) => `()=>${variable}`).join();
     const commonjs = parsed.hasRequire && /\b(require|__dirname|__filename)\b/.test(parsed.code);
     prologue =
-      `"use strict";return(function(${runtime}){${hold};` +
+      `"use strict";(function(${runtime}){${hold};` +
       (commonjs ? `const{require,__dirname,__filename}=${runtime}.commonjs;` : '') +
       `return(${async ? 'async ' : ''}function*(){${setup}${runtime}.export([${readers}]);` +
       `const[${importVariables.join()}]=yield;yield;`;

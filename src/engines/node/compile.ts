@@ -1,6 +1,5 @@
 import path from 'node:path';
 import v8 from 'node:v8';
-import vm from 'node:vm';
 import { describeThrown, failureAt } from './failures.js';
 import type { Body, Instance } from './instance.js';
 import { Runtime } from './runtime.js';
@@ -22,11 +21,14 @@ export function withoutCompilationCache<T>(work: () => T): T {
 
 type Factory = (runtime: Runtime) => (...args: unknown[]) => unknown;
 
-/** Compiled anew for each instance: V8 specialises a function only while it has a single closure. */
+/**
+ * The script is run again for each instance, which shares its bytecode but not what V8 learns of it. Calling
+ * one factory twice would share that too, and make calls to imports several times slower.
+ */
 function compile(script: Script): Factory {
   const { filename } = script;
   try {
-    return vm.compileFunction(script.code(), [], { filename })() as Factory;
+    return script.compiled().runInThisContext() as Factory;
   } catch (error) {
     // Node puts the file and line, that line's text and a caret in front of the stack.
     const [head = '', , caret = ''] = String((error as Error).stack).split('\n', 3);

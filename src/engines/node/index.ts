@@ -1,3 +1,4 @@
+import type { Digest } from '../../model/digest.js';
 import type { Failure } from '../../model/errors.js';
 import type { Engine, EngineHost, PrepareRequest } from '../engine.js';
 import type { Instance, Modules, Surroundings } from './instance.js';
@@ -49,6 +50,8 @@ class NodeEngine implements Engine<NodeRoot> {
   readonly #lifecycle = new Lifecycle();
   readonly #roots = new Set<NodeRoot>();
   readonly #loads = new Set<Load>();
+  /** The scripts that the last swap displaced, so that undoing it compiles nothing. */
+  #spare = new Map<Digest, Script>();
   #host: EngineHost | undefined;
 
   constructor(options: NodeEngineOptions) {
@@ -74,6 +77,8 @@ class NodeEngine implements Engine<NodeRoot> {
 
     const debugged = isDebugged();
     const wanted = change.set.map(({ artifact }) => () => {
+      const spare = this.#spare.get(artifact);
+      if (spare?.debugged === debugged) return spare;
       const script = new Script(request.artifact(artifact), settings.base, debugged);
       if (script.hasCode) registerScript(script);
       return script;
@@ -113,7 +118,11 @@ class NodeEngine implements Engine<NodeRoot> {
     void this.#lifecycle.release(before.values());
   }
 
-  activate(root: NodeRoot): Promise<void> | undefined {
+  activate(root: NodeRoot, previous: NodeRoot | undefined): Promise<void> | undefined {
+    this.#spare = new Map();
+    for (const [name, { script }] of previous?.modules ?? []) {
+      if (root.modules.get(name)?.script !== script) this.#spare.set(script.digest, script);
+    }
     this.#surroundings.states.commit(root.changes);
     return this.#lifecycle.activate(root.modules);
   }
@@ -128,6 +137,7 @@ class NodeEngine implements Engine<NodeRoot> {
     for (const load of this.#loads) load.cancel();
     // Each cancelled load lets go of its instances within this turn.
     if (this.#loads.size > 0) await new Promise(setImmediate);
+    this.#spare.clear();
     void this.#lifecycle.activate(new Map());
     for (const root of [...this.#roots]) void this.dispose(root);
     await this.#lifecycle.idle();

@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
+import vm from 'node:vm';
 import { type Artifact, type ArtifactContents, openArtifact } from '../../model/artifact.js';
 import { type Digest, sha256 } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
@@ -15,9 +16,11 @@ export class Script {
   readonly url: string;
   /** What V8 calls it: as in Node, a URL for an ES module and a path for CommonJS. */
   readonly filename: string;
+  /** It carries a source map for a debugger. */
+  readonly debugged: boolean;
   readonly #contents: ArtifactContents<Shape>;
-  readonly #debugged: boolean;
   #hash: string | undefined;
+  #compiled: vm.Script | undefined;
 
   constructor(artifact: Artifact, base: string, debugged: boolean) {
     const contents = openArtifact<Shape>(artifact);
@@ -33,7 +36,7 @@ export class Script {
     this.url = pathToFileURL(this.file).href;
     this.filename = meta.format === 'commonjs' ? this.file : this.url;
     this.#contents = contents;
-    this.#debugged = debugged;
+    this.debugged = debugged;
   }
 
   get hasCode(): boolean {
@@ -41,15 +44,19 @@ export class Script {
   }
 
   /** The text to compile. The digest tells apart versions that differ only in their source maps. */
-  code(): string {
+  #code(): string {
     const code = this.#contents.code.toString();
-    const map = this.#debugged ? inlineSourceMap(this.#contents.sourceMap, code, this.url, this.text()) : '';
+    const map = this.debugged ? inlineSourceMap(this.#contents.sourceMap, code, this.url, this.text()) : '';
     return `${code}//${this.digest}${map}`;
+  }
+
+  compiled(): vm.Script {
+    return (this.#compiled ??= new vm.Script(this.#code(), { filename: this.filename }));
   }
 
   /** What a call site's `getScriptHash()` gives for this script. */
   get hash(): string {
-    return (this.#hash ??= sha256(this.code()));
+    return (this.#hash ??= sha256(this.#code()));
   }
 
   text(): string {
