@@ -7,7 +7,7 @@ import { Signer } from '../protocol/keys.js';
 import type { Store } from '../store/store.js';
 import { Actors } from './actors.js';
 import { Leadership } from './leadership.js';
-import { type Attach, Registry } from './registry.js';
+import { Registry } from './registry.js';
 import type { Settings } from './settings.js';
 import type { Term } from './term.js';
 
@@ -20,7 +20,6 @@ export interface HostOptions {
   /** Where clients can reach this orchestrator. */
   address?: string | null | undefined;
   inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void) | undefined;
-  attach?: Attach | undefined;
 }
 
 export interface HostEvents {
@@ -40,7 +39,6 @@ export class Host {
   readonly signer: Signer;
   readonly actors: Actors;
   readonly leadership: Leadership;
-  readonly attach: Attach | undefined;
   readonly events = new Emitter<HostEvents>();
   readonly #registries = new Map<string, Registry>();
 
@@ -51,7 +49,6 @@ export class Host {
     this.clock = options.clock ?? systemClock;
     this.random = options.random ?? systemRandom;
     this.logger = options.logger ?? silentLogger;
-    this.attach = options.attach;
     this.signer = new Signer(store.identity.keySeed);
     this.actors = new Actors(this.clock, this.logger);
     this.leadership = new Leadership(this, options.address ?? null);
