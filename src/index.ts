@@ -1,7 +1,9 @@
 export { build, type BuildOptions, type Watcher, type WatchOptions } from './build/index.js';
 export { connectClient } from './client/index.js';
 export type * from './client/index.js';
-export type { Registry } from './host/registry.js';
+export type { Source, SourceOptions } from './host/pusher.js';
+export type { RegistryWatchOptions } from './host/registry.js';
+export type { GenerationPin, PreparedCandidate } from './host/steps.js';
 export { defaultSettings, type Settings } from './host/settings.js';
 export type * from './model/api.js';
 export type { Artifact, Dependency, ModuleEntry } from './model/artifact.js';
@@ -18,5 +20,11 @@ export { defaultLimits, type Limits } from './model/limits.js';
 export type { Logger } from './model/logger.js';
 export type { Bundle, Manifest } from './model/manifest.js';
 export type * from './model/push.js';
-export { createOrchestrator, type Orchestrator, type OrchestratorOptions } from './orchestrator.js';
+export {
+  type AttachOptions,
+  createOrchestrator,
+  type Orchestrator,
+  type OrchestratorOptions,
+  type Registry,
+} from './orchestrator.js';
 export type { ServerOptions, ServerTls } from './server/options.js';

@@ -2,7 +2,7 @@ import type { InspectionEvent } from 'xstate';
 import { type Agent, connect, type ConnectOptions } from './agent/index.js';
 import { Door } from './host/door.js';
 import { Host } from './host/host.js';
-import type { Registry } from './host/registry.js';
+import type { Registry as HostRegistry } from './host/registry.js';
 import { defaultSettings, resolveSettings, type SettingsOptions } from './host/settings.js';
 import type { TokenInfo, TokenOptions } from './model/api.js';
 import type { Clock, Random } from './model/clock.js';
@@ -29,6 +29,19 @@ export interface OrchestratorOptions
   clock?: Clock | undefined;
   /** @internal */
   random?: Random | undefined;
+}
+
+export type AttachOptions = Omit<ConnectOptions, 'url' | 'token' | 'tls' | 'registry'>;
+
+/** The host knows nothing of agents, so `attach` is added here. */
+export interface Registry extends HostRegistry {
+  /**
+   * Makes this process a target, with no socket and no token.
+   *
+   * @example
+   * const agent = await registry.attach({ base: './logic' });
+   */
+  attach(options?: AttachOptions): Promise<Agent>;
 }
 
 const optionNames = [
@@ -83,11 +96,11 @@ export class Orchestrator {
   /** The registry of that name, made if it is new. */
   registry(name: string): Registry {
     if (this.#steps) throw closed();
-    return this.#host.registry(name);
+    return this.#attachable(this.#host.registry(name));
   }
 
   registries(): Registry[] {
-    return this.#host.registries();
+    return this.#host.registries().map((registry) => this.#attachable(registry));
   }
 
   /** The token is returned once and kept nowhere. */
@@ -126,8 +139,13 @@ export class Orchestrator {
     return this.close();
   }
 
-  /** @internal What `registry.attach` does: the same agent and handshake, over a pair of sockets in memory. */
-  async attach(registry: string, options: ConnectOptions = {}): Promise<Agent> {
+  #attachable(registry: HostRegistry & Partial<Registry>): Registry {
+    registry.attach ??= (options) => this.#attach(registry.name, options);
+    return registry as Registry;
+  }
+
+  /** The same agent and handshake as any other, over a pair of sockets in memory. */
+  async #attach(registry: string, options: AttachOptions = {}): Promise<Agent> {
     if (this.#steps) throw closed();
     const { clock, random, logger } = this.#host;
     const attaching = connect({
@@ -211,18 +229,7 @@ export async function createOrchestrator(options: OrchestratorOptions = {}): Pro
   let host: Host | undefined;
   try {
     server = await Server.open(serverSettings, logger);
-    const attach = (registry: string, options?: ConnectOptions): Promise<Agent> =>
-      orchestrator.attach(registry, options);
-    host = await Host.open({
-      store,
-      settings,
-      clock,
-      random,
-      logger,
-      address: server.address,
-      inspect,
-      attach,
-    });
+    host = await Host.open({ store, settings, clock, random, logger, address: server.address, inspect });
     const orchestrator = new Orchestrator(host, server);
     if (server.url) logger.info({ url: server.url }, 'listening');
     return orchestrator;

@@ -50,6 +50,7 @@ export async function pushToOutcome(link: Link, { key, send, onRetry }: Attempt)
 /** The registry could not look the key up, which says nothing of an earlier try. */
 function isNoVerdict(error: unknown): boolean {
   return (
-    !(error instanceof RootswapError) || ['closed', 'store-unavailable', 'internal'].includes(error.code)
+    !(error instanceof RootswapError) ||
+    ['closed', 'store-unavailable', 'limit-exceeded', 'internal'].includes(error.code)
   );
 }

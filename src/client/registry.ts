@@ -141,7 +141,10 @@ export class RemoteRegistry {
         push: async (bundle, buildMs) => {
           tell(onProgress, { type: 'built', data: { modules: bundle.manifest.modules.length, ms: buildMs } });
           try {
-            tell(onPush, await this.#push(async () => ({ bundle, buildMs }), options));
+            tell(
+              onPush,
+              await this.#push(async () => ({ bundle, buildMs }), { waitTimeoutMs: Infinity, ...options }),
+            );
           } catch (error) {
             if (!signal.aborted) tell(onError, RootswapError.from(toFailure(error, 'internal', 'begin')));
             throw error;
@@ -199,18 +202,18 @@ export class RemoteRegistry {
   }
 
   /** Asks running operations to stop. */
-  async abort(options: AbortOptions = {}): Promise<Result<'abort'>> {
+  async abort(options: AbortOptions = {}): Promise<number> {
     checkOptions('abort', options, ['generation', 'target', 'pin'], 'call');
     return this.#ask('abort', false, { registry: this.name, options });
   }
 
   /** Takes in a target that is ahead of the store. */
-  adopt(target: string): Promise<Result<'adopt'>> {
+  adopt(target: string): Promise<number | null> {
     return this.#ask('adopt', false, { registry: this.name, target });
   }
 
   /** Ends a target's membership. */
-  evict(target: string): Promise<Result<'evict'>> {
+  evict(target: string): Promise<void> {
     return this.#ask('evict', false, { registry: this.name, target });
   }
 

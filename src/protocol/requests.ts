@@ -110,7 +110,7 @@ export const requests = {
     args: z.array(z.unknown()),
     options: z.strictObject({ target: z.optional(name), timeoutMs: z.optional(count) }),
   }),
-  abort: request<unknown>()('operator', {
+  abort: request<number>()('operator', {
     registry,
     options: z.strictObject({
       generation: z.optional(count),
@@ -118,8 +118,8 @@ export const requests = {
       pin: z.optional(count),
     }),
   }),
-  adopt: request<unknown>()('operator', { registry, target: name }),
-  evict: request<unknown>()('operator', { registry, target: name }),
+  adopt: request<number | null>()('operator', { registry, target: name }),
+  evict: request<void>()('operator', { registry, target: name }),
 
   /** The client makes the secret and sends its public key. */
   'token.create': request<TokenInfo>()('admin', {

@@ -140,7 +140,7 @@ export const handlers: Handlers = {
 
   abort: ({ registry, options }, { host }) => host.registry(registry).abort(options),
 
-  adopt: ({ registry, target }, { host }) => host.registry(registry).adopt(target),
+  adopt: ({ registry, target }, { host, token }) => host.registry(registry).adopt(target, { by: token.name }),
 
   evict: ({ registry, target }, { host }) => host.registry(registry).evict(target),
 
