@@ -36,7 +36,9 @@ export function admit(bundle: Bundle, held: ReadonlyMap<Digest, ModuleEntry>, li
   }
   const entries = modules.map((given) => {
     const known = held.get(given?.artifact);
-    return known && admitted.get(known)!.engine === engine ? known : admitEntry(given, artifacts, engine, limits);
+    return known && admitted.get(known)!.engine === engine
+      ? known
+      : admitEntry(given, artifacts, engine, limits);
   });
   const sealed = sealManifest(engine, entries);
   if (sealed.digest !== manifest.digest) throw invalid('The manifest does not match its digest.');
@@ -44,7 +46,11 @@ export function admit(bundle: Bundle, held: ReadonlyMap<Digest, ModuleEntry>, li
 }
 
 function admitEntry(given: ModuleEntry, artifacts: Bundle['artifacts'], engine: string, limits: Limits) {
-  if (typeof given?.name !== 'string' || !Array.isArray(given.exports) || !Array.isArray(given.dependencies)) {
+  if (
+    typeof given?.name !== 'string' ||
+    !Array.isArray(given.exports) ||
+    !Array.isArray(given.dependencies)
+  ) {
     throw invalid('The manifest lists something that is not a module.');
   }
   const entry: ModuleEntry = {
@@ -54,7 +60,8 @@ function admitEntry(given: ModuleEntry, artifacts: Bundle['artifacts'], engine: 
     dependencies: given.dependencies.map(({ name, wiring }) => ({ name, wiring })),
   };
   const bytes = artifacts.get(entry.artifact)?.bytes;
-  if (!(bytes instanceof Uint8Array)) throw invalid(`The bundle lacks the artifact of ${entry.name}.`, entry.name);
+  if (!(bytes instanceof Uint8Array))
+    throw invalid(`The bundle lacks the artifact of ${entry.name}.`, entry.name);
   // An artifact holds its module's source, code and map.
   if (bytes.length > limits.moduleBytes * 5 - 1024 && bytes.length > limits.moduleBytes) {
     const message = `${entry.name} is too large for limits.moduleBytes (${limits.moduleBytes}).`;

@@ -104,7 +104,15 @@ export class Attempt {
     const { decisionTimeoutMs, swapTimeoutMs } = host.settings;
     const input = {
       ...{ key: job.key, generation, participants: fleet.available.size, manual: !!job.decide },
-      ...{ minTargets, tolerate, barrier, prepareTimeoutMs, drainTimeoutMs, decisionTimeoutMs, swapTimeoutMs },
+      ...{
+        minTargets,
+        tolerate,
+        barrier,
+        prepareTimeoutMs,
+        drainTimeoutMs,
+        decisionTimeoutMs,
+        swapTimeoutMs,
+      },
     };
     this.#actor = host.actors.create(
       candidateChart,
@@ -173,7 +181,8 @@ export class Attempt {
     this.#progress(target, 'lost');
     if (this.committed) for (const set of [participants.inDoubt, participants.doubtful]) set.add(target);
     // The code being rolled back may kill each process soon after it starts. That says nothing of this one.
-    const excused = first && job.kind !== 'push' && !job.options.barrier && target.joinedAt === this.#previous;
+    const excused =
+      first && job.kind !== 'push' && !job.options.barrier && target.joinedAt === this.#previous;
     if (excused && !this.committed) this.tell({ type: 'left', target: target.name, awaited });
     else this.tell({ type: 'lost', target: target.name, awaited, first });
   }
@@ -246,7 +255,10 @@ export class Attempt {
 
   reportDoubt(): void {
     this.#live.generations.ask({ type: 'mark-broken' });
-    this.#live.logger.warn({ generation: this.number, targets: this.doubtful().slice(0, 20) }, 'swap in doubt');
+    this.#live.logger.warn(
+      { generation: this.number, targets: this.doubtful().slice(0, 20) },
+      'swap in doubt',
+    );
     this.#reportCommit();
   }
 
@@ -282,7 +294,8 @@ export class Attempt {
 
   reportUnknown(): void {
     const { events, term, logger } = this.#live;
-    const failure = this.#failure ?? term.failure ?? toFailure('the push was interrupted', 'closed', 'commit');
+    const failure =
+      this.#failure ?? term.failure ?? toFailure('the push was interrupted', 'closed', 'commit');
     term.invalidate(failure);
     logger.error({ generation: this.number }, `the commit's outcome is unknown: ${failure.message}`);
     events.emit('unknown', { key: this.job.key, generation: this.number });
@@ -300,7 +313,11 @@ export class Attempt {
     const { swapped, inDoubt } = this.participants;
     this.#reported = true;
     this.#enter(undefined);
-    const record = this.#record({ outcome: 'committed', targets: namesOf(swapped), inDoubt: namesOf(inDoubt) });
+    const record = this.#record({
+      outcome: 'committed',
+      targets: namesOf(swapped),
+      inDoubt: namesOf(inDoubt),
+    });
     const behind = namesOf(fleet.targets().filter((target) => !swapped.has(target) && !inDoubt.has(target)));
     const result = { ...resultOf(name, record), behind, warnings: this.#warnings };
     fleet.committed(swapped);

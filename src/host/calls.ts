@@ -35,7 +35,9 @@ export class Calls {
     if (target !== undefined) return Number(await this.#ask(this.#connected(target), request));
     const { heartbeatMs, leaseMs } = this.#live.host.settings;
     const counts = await Promise.all(
-      [...this.#live.fleet.connected].map((one) => this.#ask(one, request, leaseMs + heartbeatMs).catch(() => 0)),
+      [...this.#live.fleet.connected].map((one) =>
+        this.#ask(one, request, leaseMs + heartbeatMs).catch(() => 0),
+      ),
     );
     return counts.reduce<number>((sum, count) => sum + Number(count), 0);
   }
@@ -94,7 +96,9 @@ export class Calls {
 
   #giveUp(target: Target, id: number, why: string): void {
     const message = `The target ${target.name} ${why}. Whether the call ran is not known.`;
-    this.#take(target, id)?.reject(new RootswapError('outcome-unknown', 'call', message, { target: target.name }));
+    this.#take(target, id)?.reject(
+      new RootswapError('outcome-unknown', 'call', message, { target: target.name }),
+    );
   }
 
   #take(target: Target, id: number): Pending | undefined {

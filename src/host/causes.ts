@@ -22,9 +22,18 @@ export function explain(cause: Cause, circumstances: Circumstances): Failure {
   const subject = `Generation ${generation} was discarded`;
   switch (cause) {
     case 'refused':
-      return { ...failure!, target, message: `${target} refused generation ${generation}: ${failure!.message}` };
+      return {
+        ...failure!,
+        target,
+        message: `${target} refused generation ${generation}: ${failure!.message}`,
+      };
     case 'lost':
-      return { code: 'target-lost', phase, target, message: `${subject}: ${target} was lost before the commit.` };
+      return {
+        code: 'target-lost',
+        phase,
+        target,
+        message: `${subject}: ${target} was lost before the commit.`,
+      };
     case 'too-few': {
       const message = `${subject}: without ${target}, fewer than ${minTargets} (minTargets) were left.`;
       return { code: 'not-enough-targets', phase, target, message };
@@ -38,7 +47,11 @@ export function explain(cause: Cause, circumstances: Circumstances): Failure {
       return { code: 'drain-timeout', phase, target: silent[0], message };
     }
     case 'undecided':
-      return { code: 'timeout', phase, message: `${subject}: no commit came within ${decisionTimeoutMs} ms.` };
+      return {
+        code: 'timeout',
+        phase,
+        message: `${subject}: no commit came within ${decisionTimeoutMs} ms.`,
+      };
     case 'unwanted':
       return { code: 'discarded', phase, message: `${subject}, as was asked.` };
     case 'store':

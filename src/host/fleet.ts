@@ -102,7 +102,8 @@ export class Fleet {
     const owed = [...this.#unanswered];
     this.#unanswered.clear();
     this.#turn = 0;
-    for (const target of owed) if (this.connected.has(target)) target.tell({ type: 'answer', committed: root });
+    for (const target of owed)
+      if (this.connected.has(target)) target.tell({ type: 'answer', committed: root });
   }
 
   /** The catch-ups of one round share a turn, and so their messages. */
@@ -135,9 +136,14 @@ export class Fleet {
       type === 'evict'
         ? (['evicted', 'An operator evicted this target'] as const)
         : (['displaced', `Another target took the name ${target.name}`] as const);
-    target.dismissal ??= { code, phase: 'connect', message: `${why}. It keeps serving, and takes no more code.` };
+    target.dismissal ??= {
+      code,
+      phase: 'connect',
+      message: `${why}. It keeps serving, and takes no more code.`,
+    };
     this.#dismissed.set(target.incarnation, target.dismissal);
-    if (this.#dismissed.size > rememberedDismissals) this.#dismissed.delete(this.#dismissed.keys().next().value!);
+    if (this.#dismissed.size > rememberedDismissals)
+      this.#dismissed.delete(this.#dismissed.keys().next().value!);
     target.logger.info({}, `target ${code}`);
     target.tell({ type });
   }

@@ -53,7 +53,9 @@ export class Host {
     this.actors = new Actors(this.clock, this.logger);
     this.leadership = new Leadership(this, options.address ?? null);
     if (inspect) {
-      this.actors.watch((_, event) => (typeof inspect === 'function' ? inspect(event) : inspect.next?.(event)));
+      this.actors.watch((_, event) =>
+        typeof inspect === 'function' ? inspect(event) : inspect.next?.(event),
+      );
     }
   }
 

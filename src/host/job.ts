@@ -60,13 +60,18 @@ export interface Ticket {
   ending: Deferred<Ending>;
 }
 
-export const pushOptionNames = `minTargets tolerate barrier key resetState catalog waitTimeoutMs prepareTimeoutMs
+export const pushOptionNames =
+  `minTargets tolerate barrier key resetState catalog waitTimeoutMs prepareTimeoutMs
   drainTimeoutMs by buildMs`.split(/\s+/);
 
 const isStrings = (value: unknown): value is string[] =>
   Array.isArray(value) && value.every((item) => typeof item === 'string' && item.length <= 1024);
 
-export function checkPushOptions(kind: Job['kind'], given: InternalPushOptions, settings: Settings): JobOptions {
+export function checkPushOptions(
+  kind: Job['kind'],
+  given: InternalPushOptions,
+  settings: Settings,
+): JobOptions {
   checkOptions(kind, given, pushOptionNames, 'begin');
   const { barrier = false, resetState = [], catalog = {}, key } = given;
   const number = (option: Defaulted & keyof PushOptions, fallback: number, least: number): number =>
@@ -92,7 +97,11 @@ export function checkPushOptions(kind: Job['kind'], given: InternalPushOptions, 
   };
 }
 
-export function changesOf(from: Manifest | undefined, to: Manifest, change = diffManifests(from, to)): Changes {
+export function changesOf(
+  from: Manifest | undefined,
+  to: Manifest,
+  change = diffManifests(from, to),
+): Changes {
   const changes: Changes = { added: [], changed: [], removed: [...change.remove] };
   for (const { name } of change.set) changes[from && findModule(from, name) ? 'changed' : 'added'].push(name);
   return changes;
@@ -101,7 +110,11 @@ export function changesOf(from: Manifest | undefined, to: Manifest, change = dif
 const rounded = (ms: number): number => Math.round(ms * 100) / 100;
 
 /** A line of history for the job as it stands at `now`. */
-export function recordOf(job: Job, now: number, fields: Partial<PushRecord> & Pick<PushRecord, 'outcome'>): PushRecord {
+export function recordOf(
+  job: Job,
+  now: number,
+  fields: Partial<PushRecord> & Pick<PushRecord, 'outcome'>,
+): PushRecord {
   const phases = Object.entries(job.timings).map(([phase, ms]) => [phase, rounded(ms)]);
   return {
     key: job.key,

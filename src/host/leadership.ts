@@ -91,7 +91,12 @@ export class Leadership {
     const term = this.#held;
     if (!term) return;
     const finishing = Promise.all(term.registries().map((registry) => registry.queue.finish(closed)));
-    await within<unknown>(clock, finishMs, finishing.then(() => term.written()), () => {});
+    await within<unknown>(
+      clock,
+      finishMs,
+      finishing.then(() => term.written()),
+      () => {},
+    );
     term.end(closed);
     // A lease that cannot be freed runs out by itself.
     await store.release(term.epoch).catch(() => {});
@@ -102,7 +107,12 @@ export class Leadership {
     const { store, settings, clock, logger, events } = this.#host;
     const { leaseMs } = settings;
     const askedAt = clock.now();
-    const lease = await store.acquire({ holder: this.#holder, address: this.#address, leaseMs, above: this.#above });
+    const lease = await store.acquire({
+      holder: this.#holder,
+      address: this.#address,
+      leaseMs,
+      above: this.#above,
+    });
     this.#epoch = Math.max(this.#epoch, lease.epoch);
     this.leader = lease.address;
     if (!lease.taken) {
@@ -116,7 +126,11 @@ export class Leadership {
     }
 
     this.#standby = false;
-    const term = (this.#held = new Term(this.#host, lease.epoch, store.shared ? askedAt + leaseMs : Infinity));
+    const term = (this.#held = new Term(
+      this.#host,
+      lease.epoch,
+      store.shared ? askedAt + leaseMs : Infinity,
+    ));
     if (this.closed) return;
     if (store.shared) this.#keep(term, askedAt);
     try {
@@ -188,8 +202,13 @@ export class Leadership {
   async #until(condition: () => boolean, timeoutMs: number): Promise<void> {
     const { clock } = this.#host;
     const deadline = clock.now() + timeoutMs;
-    for (let late = false; !late && !condition(); ) {
-      await within(clock, Math.max(0, deadline - clock.now()), this.#change.promise, () => void (late = true));
+    for (let late = false; !late && !condition();) {
+      await within(
+        clock,
+        Math.max(0, deadline - clock.now()),
+        this.#change.promise,
+        () => void (late = true),
+      );
     }
   }
 }

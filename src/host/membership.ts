@@ -55,7 +55,9 @@ export class Membership {
       else await undefined;
       const joining = [...this.#joining];
       const remove = [...this.#gone].map((id) => ({ kind: 'member', id }) as const);
-      const put = joining.map(({ incarnation, member }) => ({ kind: 'member', id: incarnation, value: member }) as const);
+      const put = joining.map(
+        ({ incarnation, member }) => ({ kind: 'member', id: incarnation, value: member }) as const,
+      );
       this.#joining.clear();
       this.#gone.clear();
       try {

@@ -25,7 +25,12 @@ export class Offering {
   readonly #frames = new Map<string, Frames>();
 
   /** `fresh`: artifacts that no target can have yet. */
-  constructor(live: LiveRegistry, generation: Generation, timeoutMs: number, fresh: ReadonlySet<Digest> = new Set()) {
+  constructor(
+    live: LiveRegistry,
+    generation: Generation,
+    timeoutMs: number,
+    fresh: ReadonlySet<Digest> = new Set(),
+  ) {
     const { host, term, name } = live;
     this.root = { generation: generation.generation, digest: generation.digest };
     this.generation = generation;
@@ -34,7 +39,11 @@ export class Offering {
     this.#timeoutMs = timeoutMs * 0.9;
     this.#fresh = fresh;
     const scope = { storeId: host.store.identity.storeId, epoch: term.epoch, registry: name };
-    const offered = { ...this.root, commitHash: commitHashOf(generation.proof), resetState: generation.resetState };
+    const offered = {
+      ...this.root,
+      commitHash: commitHashOf(generation.proof),
+      resetState: generation.resetState,
+    };
     this.#offer = { ...offered, signature: host.signer.sign(offerStatement(scope, offered)) };
   }
 
@@ -49,7 +58,10 @@ export class Offering {
       const sizes = payload.map((bytes) => bytes.length);
       const { engine } = manifest;
       const [offer, timeoutMs] = [this.#offer, this.#timeoutMs];
-      return [{ type: 'prepare', turn, offer, engine, base: base ? from : null, change, timeoutMs, sizes }, payload];
+      return [
+        { type: 'prepare', turn, offer, engine, base: base ? from : null, change, timeoutMs, sizes },
+        payload,
+      ];
     });
   }
 

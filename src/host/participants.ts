@@ -42,4 +42,5 @@ export class Participants {
   }
 }
 
-export const namesOf = (targets: Iterable<Target>): string[] => Array.from(targets, ({ name }) => name).sort();
+export const namesOf = (targets: Iterable<Target>): string[] =>
+  Array.from(targets, ({ name }) => name).sort();

@@ -152,7 +152,11 @@ export class Pusher {
   }
 
   /** Once the epoch has moved, the write can no longer land, and the store tells whether it did. */
-  async #settle(job: Job, live: LiveRegistry, doubt: { generation: number; failure: Failure }): Promise<PushResult> {
+  async #settle(
+    job: Job,
+    live: LiveRegistry,
+    doubt: { generation: number; failure: Failure },
+  ): Promise<PushResult> {
     const { leadership, store, settings } = this.#host;
     const subject = `Generation ${doubt.generation} of ${this.#name}`;
     const passed = await leadership.passed(live.term.epoch, settings.leaseMs * 2);
@@ -164,7 +168,11 @@ export class Pusher {
       throw new RootswapError('outcome-unknown', 'commit', message);
     }
     if (!record) {
-      throw new RootswapError('store-unavailable', 'commit', `${subject} was not committed: ${doubt.failure.message}`);
+      throw new RootswapError(
+        'store-unavailable',
+        'commit',
+        `${subject} was not committed: ${doubt.failure.message}`,
+      );
     }
     const result = this.#repeat(job, record);
     live.events.emit('swap', result);

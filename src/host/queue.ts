@@ -134,7 +134,9 @@ export class Queue {
     if (job.kind === 'adopt') return { manifest: committed!.manifest };
     const wanted = job.wanted ?? committed?.undoTo ?? null;
     if (wanted === null) {
-      const why = committed ? `generation ${committed.generation} has none before it` : 'nothing has been pushed';
+      const why = committed
+        ? `generation ${committed.generation} has none before it`
+        : 'nothing has been pushed';
       throw new RootswapError('unknown-generation', 'begin', `${name} cannot be rolled back: ${why}.`);
     }
     const restores = generations.require(wanted);
@@ -146,7 +148,10 @@ export class Queue {
     const { job } = waiting;
     waiting.reason = reason;
     if (waiting.timer !== undefined) return;
-    waiting.timer = host.clock.setTimeout(() => this.#refuse(waiting, waiting.reason!()), job.options.waitTimeoutMs);
+    waiting.timer = host.clock.setTimeout(
+      () => this.#refuse(waiting, waiting.reason!()),
+      job.options.waitTimeoutMs,
+    );
     events.emit('phase', { key: job.key, generation: null, phase: 'begin', targets: job.options.minTargets });
     job.onWait?.();
   }

@@ -57,7 +57,10 @@ export class Registry {
   /** Pushes an earlier manifest under a new number. With no generation it undoes the last push. */
   rollback(options?: InternalPushOptions): Promise<PushResult>;
   rollback(generation: number | undefined, options?: InternalPushOptions): Promise<PushResult>;
-  async rollback(first?: number | InternalPushOptions, second: InternalPushOptions = {}): Promise<PushResult> {
+  async rollback(
+    first?: number | InternalPushOptions,
+    second: InternalPushOptions = {},
+  ): Promise<PushResult> {
     const [generation, options] = typeof first === 'object' ? [undefined, first] : [first, second];
     const wanted = generation === undefined ? undefined : checkNumber('generation', generation, 1, 'begin');
     return this.#pusher.submit(this.#pusher.job('rollback', options, { wanted }));
@@ -79,7 +82,8 @@ export class Registry {
       dir,
       { include, exclude, entries, settleMs, pollMs, limits },
       {
-        push: (bundle, buildMs) => this.#pusher.push(bundle, { ...pushOptions, buildMs }, job).finally(first.resolve),
+        push: (bundle, buildMs) =>
+          this.#pusher.push(bundle, { ...pushOptions, buildMs }, job).finally(first.resolve),
         failed: (error) => void this.recordFailure(error.toJSON()).finally(first.resolve),
       },
     );
@@ -97,7 +101,8 @@ export class Registry {
     const { committed, entries, ledger } = generations;
     const unchanged = manifest.digest === committed?.digest;
     // The statechart previews only when it could begin. Otherwise the push would queue for the same number.
-    const next = generations.ask({ type: 'preview', modules: manifest.modules }).generation ?? ledger.reserved + 1;
+    const next =
+      generations.ask({ type: 'preview', modules: manifest.modules }).generation ?? ledger.reserved + 1;
     return {
       generation: unchanged ? committed.generation : next,
       digest: manifest.digest,
@@ -158,7 +163,9 @@ export class Registry {
   async releaseGeneration(generation: number): Promise<Digest[]> {
     const { generations } = await this.#leading();
     const released = generations.setRetention(generation, 'none');
-    await generations.save(generations.find(generation) ? { retain: [{ generation, retention: 'none' }] } : {});
+    await generations.save(
+      generations.find(generation) ? { retain: [{ generation, retention: 'none' }] } : {},
+    );
     return [...released];
   }
 
@@ -173,14 +180,27 @@ export class Registry {
   }
 
   /** Runs an export on one target, as one operation. Arguments and result travel as JSON. */
-  async call<T = unknown>(module: string, name: string, args: readonly unknown[] = [], options: CallOptions = {}): Promise<T> {
+  async call<T = unknown>(
+    module: string,
+    name: string,
+    args: readonly unknown[] = [],
+    options: CallOptions = {},
+  ): Promise<T> {
     checkOptions('call', options, ['target', 'timeoutMs'], 'call');
-    if (![module, name].every((text) => typeof text === 'string' && text.length <= 1024) || !Array.isArray(args)) {
+    if (
+      ![module, name].every((text) => typeof text === 'string' && text.length <= 1024) ||
+      !Array.isArray(args)
+    ) {
       throw invalidOption("call takes a module's name, an export's name and a list of arguments.", 'call');
     }
     if (options.timeoutMs !== undefined) checkNumber('timeoutMs', options.timeoutMs, 1, 'call');
     const depth = this.#host.settings.limits.jsonDepth;
-    const plain = toPlain(args, { subject: 'The list of arguments', depth, code: 'invalid-option', phase: 'call' });
+    const plain = toPlain(args, {
+      subject: 'The list of arguments',
+      depth,
+      code: 'invalid-option',
+      phase: 'call',
+    });
     return (await this.#leading()).calls.call(module, name, plain as unknown[], options) as Promise<T>;
   }
 
@@ -210,7 +230,9 @@ export class Registry {
     if (!ahead) throw invalidOption(`The target ${target} is not ahead of the store.`, 'begin');
     await before.generations.save({ reserve: root?.generation ?? 0 });
     const term = await this.#host.leadership.raiseAbove(Math.max(epoch, before.term.epoch));
-    const result = term.committed(this.name) ? await this.#pusher.submit(this.#pusher.job('adopt', { by })) : null;
+    const result = term.committed(this.name)
+      ? await this.#pusher.submit(this.#pusher.job('adopt', { by }))
+      : null;
     (await this.#leading()).fleet.adopt();
     return result?.generation ?? null;
   }

@@ -33,7 +33,10 @@ const stale = (what: string): RootswapError =>
 
 export class Steps {
   readonly #pusher: Pusher;
-  readonly #candidates = new WeakMap<object, { attempt: Attempt | undefined; outcome: Promise<PushResult> }>();
+  readonly #candidates = new WeakMap<
+    object,
+    { attempt: Attempt | undefined; outcome: Promise<PushResult> }
+  >();
   readonly #pins = new WeakMap<object, { live: LiveRegistry; pin: number }>();
 
   constructor(pusher: Pusher) {
@@ -47,7 +50,13 @@ export class Steps {
     const attempt = 'offering' in first ? first : undefined;
     const { generation, digest } = 'offering' in first ? first.offering.root : first;
     const targets = namesOf(attempt?.participants.present ?? []);
-    const handle = Object.freeze({ generation, digest, unchanged: !attempt, changes: first.changes, targets });
+    const handle = Object.freeze({
+      generation,
+      digest,
+      unchanged: !attempt,
+      changes: first.changes,
+      targets,
+    });
     this.#candidates.set(handle, { attempt, outcome });
     return handle;
   }

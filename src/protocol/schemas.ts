@@ -2,6 +2,7 @@
 import * as z from 'zod/mini';
 import { digestPattern } from '../model/digest.js';
 import { errorCodes, maxMessageLength, phases } from '../model/errors.js';
+import type { ManifestChange } from '../model/manifest.js';
 import { isModuleName, isName } from '../model/names.js';
 
 export const count = z.int().check(z.nonnegative());
@@ -30,4 +31,7 @@ export const moduleEntry = z.object({
   dependencies: z.array(z.object({ name: z.string(), wiring: z.enum(['overloaded', 'original']) })),
 });
 
-export const manifestChange = z.object({ set: z.array(moduleEntry), remove: z.array(moduleName) });
+export const manifestChange: z.ZodMiniType<ManifestChange> = z.object({
+  set: z.array(moduleEntry),
+  remove: z.array(moduleName),
+});
