@@ -125,7 +125,7 @@ describe('names', () => {
       name: 'А',
       exports: ['Сумма'],
       dependencies: [{ name: 'Контекст.Удалить("К")', wiring: 'original' }],
-      meta: { format: 1, revision: 1 },
+      meta: { format: 1, revision: 1, procedures: [] },
       code: 'x',
     });
     const artifacts = new Map([[artifact.digest, artifact]]);
@@ -249,6 +249,21 @@ describe('a call', () => {
       expect(platform.sent('call')).toEqual([]);
     },
   );
+
+  test('runs a procedure, and gives null', async () => {
+    const text = `Перем Итог;
+      Процедура Записать(Значение) Экспорт Итог = Значение; КонецПроцедуры
+      Функция Прочитать() Экспорт Возврат Итог; КонецФункции`;
+    const root = await (await target()).push(bslBundle([module('А', text, { procedures: ['записать'] })]));
+    expect(await root.module('А').Записать(7)).toBe(null);
+    expect(await root.module('А').Прочитать()).toBe(7);
+  });
+
+  test('keeps its arguments off the line that a diagnostic would quote', async () => {
+    const { platform, push } = await target();
+    await (await push(bslBundle([echo]))).module('Эхо').Вернуть('secret');
+    expect(/.*\.Вернуть\(.*/.exec(platform.sent('call')[0])[0]).not.toContain('secret');
+  });
 
   test('says that it ran when its result is not plain', async () => {
     const root = await (await target()).push(bslBundle([returning('А', '@А')]));

@@ -317,11 +317,11 @@ describe('a new agent on a running session', () => {
   });
 });
 
-test('an executor that is down at the start is reported once, and a catch-up follows its return', async () => {
+test('an executor that is down at the start is reported once, and serves when it returns', async () => {
   const platform = Object.assign(new Platform(), { down: true });
   const driver = await target({ platform, checkMs: 5 });
   await expect(driver.push(version(1))).rejects.toThrow('connection refused');
   platform.down = false;
-  await expect.poll(() => driver.losses).toBe(1);
+  expect(await sum(await driver.push(version(1)))).toBe(1);
   expect(driver.warnings).toMatchObject([{ message: 'The 1C session cannot be used: connection refused' }]);
 });

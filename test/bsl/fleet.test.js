@@ -5,10 +5,10 @@ import { folder } from '../support/folder.js';
 import { Platform } from './platform/index.js';
 import { lostReply, refusal, version } from './support.js';
 
-async function serving(options) {
+async function serving() {
   const { registry, join } = await fleet();
   const platform = new Platform();
-  const start = () => join('base', bslEngine({ execute: platform.execute, checkMs: 20 }), options);
+  const start = () => join('base', bslEngine({ execute: platform.execute, checkMs: 20 }));
   const agent = await start();
   await registry.push(await version(1));
   const sum = () => registry.call('РАСЧЕТ', 'сумма', []);

@@ -12,14 +12,13 @@ export async function fleet() {
     orchestrator,
     token,
     registry: orchestrator.registry('shop'),
-    async join(name, engine, options) {
+    async join(name, engine) {
       const agent = await connect({
         url: orchestrator.url,
         token,
         registry: 'shop',
         name,
         engine,
-        ...options,
       });
       onTestFinished(() => agent.close());
       return agent;

@@ -3,7 +3,7 @@ import { type Dependency, sealArtifact } from '../../model/artifact.js';
 import { messageOf, RootswapError } from '../../model/errors.js';
 import { defaultLimits } from '../../model/limits.js';
 import { type Bundle, sealManifest } from '../../model/manifest.js';
-import { isName } from '../../model/names.js';
+import { compareNames, isName } from '../../model/names.js';
 import { checkOptions } from '../../model/options.js';
 import { type BslMeta, checkModules, readModule } from './modules.js';
 import { checkIdentifier, defaultContext, engineName, fold } from './names.js';
@@ -15,6 +15,8 @@ export interface BslModule {
   bytes: Uint8Array;
   /** Exported methods, such as `Сумма`. At least one. */
   exports: readonly string[];
+  /** Those of `exports` that are procedures: 1C refuses to take a value from one. Default: none. */
+  procedures?: readonly string[] | undefined;
   /** A name is overloaded if the bundle has such a module, and otherwise an original. Default: none. */
   dependencies?: readonly (string | Dependency)[] | undefined;
   /** A label that goes into the root's hash. Default 1. */
@@ -25,7 +27,15 @@ export interface BslModule {
   source?: string | undefined;
 }
 
-export const moduleFields = ['name', 'exports', 'dependencies', 'revision', 'sourceMap', 'source'];
+export const moduleFields = [
+  'name',
+  'exports',
+  'procedures',
+  'dependencies',
+  'revision',
+  'sourceMap',
+  'source',
+];
 
 function refuse(module: string, why: string): RootswapError {
   return new RootswapError('invalid-bundle', 'build', `${module}: ${why}.`, { module });
@@ -74,16 +84,24 @@ function seal(module: BslModule, declared: Map<string, string>): ReturnType<type
     typeof method === 'string' && fold(method).startsWith(fold(`${name}.`))
       ? method.slice(name.length + 1)
       : method;
+  const methods = (field: string, list: readonly string[]): string[] =>
+    listOf(name, field, list).map((method) =>
+      checkIdentifier(`An export of ${name}`, unqualified(method), 'build', name),
+    );
+  const exports = methods('exports', module.exports);
+  const procedures = methods('procedures', module.procedures ?? []).map((procedure) => {
+    const exported = exports.find((method) => fold(method) === fold(procedure));
+    if (exported === undefined) throw refuse(name, `the procedure ${procedure} is not among its exports`);
+    return exported;
+  });
   return sealArtifact<BslMeta>({
     engine: engineName,
     name,
-    exports: listOf(name, 'exports', module.exports).map((method) =>
-      checkIdentifier(`An export of ${name}`, unqualified(method), 'build', name),
-    ),
+    exports,
     dependencies: listOf(name, 'dependencies', module.dependencies ?? []).map((given) =>
       dependencyOf(name, given, declared),
     ),
-    meta: { format: 1, revision },
+    meta: { format: 1, revision, procedures: [...new Set(procedures)].sort(compareNames) },
     code: bytes,
     sourceMap: sourceMapOf(module),
     source,

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { ModuleEntry } from '../../model/artifact.js';
 import { systemClock, within } from '../../model/clock.js';
 import { messageOf, type Phase, RootswapError } from '../../model/errors.js';
 import { checkNumber, checkOptions, invalidOption } from '../../model/options.js';
@@ -42,8 +43,8 @@ class BslEngine implements Engine<BslRoot> {
   readonly #session: Session;
   readonly #closing = new AbortController();
   #host: EngineHost | undefined;
-  /** A prepare failed for want of an answer while there was no root, so a catch-up may be owed. */
-  #owed = false;
+  /** An entry keeps its identity between generations, so an unchanged `.epf` is not hashed again. */
+  readonly #modules = new WeakMap<ModuleEntry, Module>();
 
   constructor(settings: Settings) {
     this.#settings = settings;
@@ -79,8 +80,6 @@ class BslEngine implements Engine<BslRoot> {
       try {
         await this.#session.settle();
         answering = true;
-        if (this.#owed && this.#session.kept.size === 0) this.#host?.rootsLost();
-        this.#owed = false;
       } catch (error) {
         const restarted = error instanceof NoReceipt && error.refusal === 'new';
         if (restarted || this.#closing.signal.aborted) continue;
@@ -97,13 +96,14 @@ class BslEngine implements Engine<BslRoot> {
       const message = `The bundle is for the ${manifest.engine} engine, and this target runs ${engineName}.`;
       throw new RootswapError('engine-mismatch', 'prepare', message);
     }
-    const modules: Module[] = manifest.modules.map((entry) =>
-      readModule(request.artifact(entry.artifact), 'prepare'),
-    );
+    const modules = manifest.modules.map((entry) => {
+      const module = this.#modules.get(entry) ?? readModule(request.artifact(entry.artifact), 'prepare');
+      this.#modules.set(entry, module);
+      return module;
+    });
     checkModules(modules, this.#settings.context, 'prepare');
 
     const { life } = session;
-    let answered = false;
     let over = false;
     const transaction = {
       id: randomUUID(),
@@ -127,7 +127,6 @@ class BslEngine implements Engine<BslRoot> {
     };
     const steps = async (): Promise<BslRoot> => {
       await session.settle();
-      answered = true;
       candidate.proceed();
       // Not `request.previous`: a session may still run the root that an earlier agent left in it.
       transaction.previousKey = session.active?.rootKey ?? '';
@@ -152,7 +151,6 @@ class BslEngine implements Engine<BslRoot> {
       if (error instanceof RootswapError && error.code === 'timeout') throw error;
       await within(systemClock, Math.min(timeoutMs, graceMs), settled, () => {});
       if (!(error instanceof NoReceipt)) throw error;
-      this.#owed = session.life === life && !request.previous && !answered;
       const { phase, what } = candidate.doing;
       const why = session.life === life ? reasonOf(error) : 'the session has restarted';
       throw new RootswapError('engine-failed', phase, `1C gave no receipt for ${what}: ${why}`);

@@ -273,24 +273,31 @@ export interface Call {
   transaction: Transaction;
   module: string;
   method: string;
+  isProcedure: boolean;
   /** Plain values. */
   args: readonly unknown[];
 }
 
 /** The method's own errors come back in the receipt, so that none can pass for a marker. */
-export function callInstruction(stamp: Stamp, { transaction, module, method, args }: Call): string {
+export function callInstruction(stamp: Stamp, call: Call): string {
+  const { transaction, module, method, isProcedure, args } = call;
   const v = localPrefix([stamp.context]);
   const lines: string[] = [];
-  const values = args.map((value, index) => plain(value, `${v}Argument${index}`, lines));
+  // A diagnostic quotes the line of the call, so no argument is written on it.
+  const values = args.map((value, index) => {
+    lines.push(`${v}Argument${index} = ${plain(value, `${v}Item`, lines)};`);
+    return `${v}Argument${index}`;
+  });
   const head = `${tags.called}|${stamp.turn}|`;
   return `${guard(stamp)}
 ${v}Root = ${stamp.context}.${sessionKey}.Roots.Получить("${keySuffix(transaction.id)}");
 Если ${v}Root = Неопределено Тогда ${raise(`${markers.session}released`, 'The root is gone.')} КонецЕсли;
 ${v}Module = ${v}Root.Modules.Получить(${text(module)});
 ${lines.join('\n')}
+${v}Value = Неопределено;
 ${v}Outcome = "threw|";
 Попытка
-  ${v}Value = ${v}Module.${method}(${values.join(', ')});
+  ${isProcedure ? '' : `${v}Value = `}${v}Module.${method}(${values.join(', ')});
   ${v}Outcome = "unfit|";
   ${v}Values = Новый Массив;
   ${v}Values.Добавить(${v}Value);

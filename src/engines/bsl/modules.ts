@@ -8,12 +8,15 @@ import { bslBinding, checkIdentifier, fold, isPlatformName, nameDigest, registra
 export interface BslMeta {
   format: 1;
   revision: number | string;
+  /** The exports that return nothing. */
+  procedures: readonly string[];
 }
 
 export interface Module {
   readonly name: string;
   readonly revision: number | string;
   readonly exports: readonly string[];
+  readonly procedures: readonly string[];
   readonly dependencies: readonly Dependency[];
   /** The hash of the `.epf` bytes alone, so that new exports or wiring need no new registration. */
   readonly epf: Digest;
@@ -27,7 +30,7 @@ export interface Module {
 export function readModule(artifact: Artifact, phase: Phase): Module {
   const { name, exports, dependencies, meta, code, sourceMap, source } =
     openArtifact<Partial<BslMeta> | null>(artifact);
-  if (meta?.format !== 1 || meta.revision === undefined) {
+  if (meta?.format !== 1 || meta.revision === undefined || !Array.isArray(meta.procedures)) {
     const message = `The artifact of ${name} is in a BSL format that this rootswap does not know.`;
     throw new RootswapError('invalid-bundle', phase, message, { module: name });
   }
@@ -36,6 +39,7 @@ export function readModule(artifact: Artifact, phase: Phase): Module {
     name,
     revision: meta.revision,
     exports,
+    procedures: meta.procedures,
     dependencies,
     epf,
     registration: registrationName(name, epf),

@@ -62,13 +62,13 @@ export class BslRoot implements EngineRoot {
     }
     const methods: Exports = Object.create(null);
     for (const method of module.exports) {
-      methods[method] = (...args: unknown[]) => this.#call(module.name, method, args);
+      methods[method] = (...args: unknown[]) => this.#call(module, method, args);
     }
     this.#exports.set(key, (exports = caseless(methods)));
     return exports;
   }
 
-  async #call(module: string, method: string, given: unknown[]): Promise<unknown> {
+  async #call({ name: module, procedures }: Module, method: string, given: unknown[]): Promise<unknown> {
     const { session, transaction, modules, callTimeoutMs } = this.#prepared;
     const path = `${module}.${method}`;
     const args = toPlain(given, {
@@ -90,7 +90,13 @@ export class BslRoot implements EngineRoot {
         write: (stamp) => {
           if (!session.kept.has(transaction.id))
             throw gone(`1C no longer holds generation ${this.generation}.`);
-          return callInstruction(stamp, { transaction, module, method, args });
+          return callInstruction(stamp, {
+            transaction,
+            module,
+            method,
+            isProcedure: procedures.includes(method),
+            args,
+          });
         },
         read: readCalled,
       })
