@@ -1,3 +1,4 @@
+export type { Agent } from './agent/index.js';
 export { build, type BuildOptions, type Watcher, type WatchOptions } from './build/index.js';
 export { connectClient } from './client/index.js';
 export type * from './client/index.js';

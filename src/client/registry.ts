@@ -91,7 +91,12 @@ export class RemoteRegistry {
   /** Builds here and uploads only what the registry lacks. Rejects with `outcome-unknown` rather than guess. */
   async push(source: string | URL | Bundle, options: RemotePushOptions = {}): Promise<PushResult> {
     checkOptions('push', options, remotePushOptionNames, 'begin');
-    return this.#push(() => this.#build(source, options), options);
+    const built = (): Promise<Built> =>
+      this.#build(source, options).catch(async (error: unknown) => {
+        await this.#report(error);
+        throw error;
+      });
+    return this.#push(built, options);
   }
 
   /** What a push would change. No target hears of it. */
@@ -137,7 +142,10 @@ export class RemoteRegistry {
       dir,
       { ...this.#buildOptions(options), settleMs, pollMs },
       {
-        failed: (error) => tell(onError, error),
+        failed: (error) => {
+          void this.#report(error);
+          tell(onError, error);
+        },
         push: async (bundle, buildMs) => {
           tell(onProgress, { type: 'built', data: { modules: bundle.manifest.modules.length, ms: buildMs } });
           try {
@@ -219,6 +227,17 @@ export class RemoteRegistry {
 
   #ask<M extends Method>(method: M, repeatable: boolean, params: Params<M>): Promise<Result<M>> {
     return this.#link.run(`the ${method}`, repeatable, (connection) => connection.request(method, params));
+  }
+
+  /** The build's own error matters more than any from this. */
+  async #report(error: unknown): Promise<void> {
+    if (!(error instanceof RootswapError) || error.phase !== 'build' || error.code === 'invalid-option')
+      return;
+    const params = { registry: this.name, failure: error.toJSON() };
+    await this.#link
+      .connection()
+      .then((connection) => connection.request('report', params))
+      .catch(() => {});
   }
 
   #buildOptions({ include, exclude, entries }: RemotePushOptions): BuildOptions {

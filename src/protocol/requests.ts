@@ -103,6 +103,8 @@ export const requests = {
     options: pushOptions,
   }),
   preview: request<PushPreview | Lack>()('operator', { registry, bundle, options: pushOptions }),
+  /** Puts a folder that did not build on the client into history, where the inspector shows it. */
+  report: request<void>()('operator', { registry, failure }),
   call: request<unknown>()('operator', {
     registry,
     module: text,

@@ -135,6 +135,9 @@ export const handlers: Handlers = {
     return 'lacks' in bundle ? bundle : registry.preview(bundle, options);
   },
 
+  report: ({ registry, failure }, { host, token }) =>
+    host.registry(registry).recordFailure({ ...failure, phase: 'build' }, { by: token.name }),
+
   call: (params, { host }) =>
     host.registry(params.registry).call(params.module, params.export, params.args, params.options),
 

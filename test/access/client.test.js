@@ -94,6 +94,20 @@ describe('the remote client', () => {
     expect((await failureOf(far.push(`${folder()}/absent`))).code).toBe('folder-missing');
   });
 
+  test('puts a folder that does not build into history, unless it was only previewed', async () => {
+    const { far } = await relayed();
+    const broken = folder({ 'main.js': 'export const = ;' });
+    await failureOf(far.preview(broken));
+    const failure = await failureOf(far.push(broken));
+    expect(await far.history()).toMatchObject([
+      {
+        outcome: 'refused',
+        by: expect.stringMatching(/^operator-/),
+        failure: { code: 'build-failed', message: failure.message },
+      },
+    ]);
+  });
+
   test('refuses misspelt options and values that JSON would distort', async () => {
     const { far } = await relayed();
     expect((await failureOf(far.push(logic(1), { minTarget: 2 }))).message).toContain('minTargets');
@@ -180,6 +194,21 @@ describe('a lost connection', () => {
     expect((await failureOf(far.push(logic(2)))).code).toBe('unreachable');
     Object.assign(wire, { upstream: url, down: undefined });
     expect(await far.push(dir, { key: 'release-7' })).toMatchObject({ outcome: 'committed', generation: 1 });
+  });
+
+  test('the key holds across a restart of the orchestrator', async () => {
+    const dataDir = folder();
+    const { far, wire, orchestrator, remote } = await relayed({}, { dataDir });
+    const hangsUp = await serveSockets((ws) => ws.terminate());
+    wire.down = ({ message }) => {
+      if (!message.result?.outcome) return true;
+      Object.assign(wire, { upstream: hangsUp, down: undefined }).cut();
+      void orchestrator.close().then(async () => (wire.upstream = (await start({ dataDir })).url));
+      return false;
+    };
+    expect(await far.push(logic(1))).toMatchObject({ outcome: 'committed', generation: 1 });
+    expect(await far.history()).toHaveLength(1);
+    expect(await remote.registries()).toEqual(['shop']);
   });
 
   test('a call is never sent twice', async () => {

@@ -25,6 +25,11 @@ describe('roles', () => {
     preview: (client) => client.registry('shop').preview(logic('remote')),
     push: (client) => client.registry('shop').push(logic('remote')),
     rollback: (client) => client.registry('shop').rollback(),
+    report: (client) =>
+      client.request('report', {
+        registry: 'shop',
+        failure: { code: 'build-failed', phase: 'build', message: 'x' },
+      }),
     call: (client) => client.registry('shop').call('main', 'version'),
     abort: (client) => client.registry('shop').abort(),
     adopt: (client) => client.registry('shop').adopt('nobody'),
