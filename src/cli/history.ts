@@ -1,0 +1,34 @@
+import type { Command } from 'commander';
+import type { PushRecord } from '../model/push.js';
+import { clientCommand, type ConnectionFlags, withClient } from './shared/connect.js';
+import { print, printJson, printTable, style, type Text } from './shared/output.js';
+import { whole } from './shared/values.js';
+import { changeSummary, duration, instant, some } from './shared/words.js';
+
+function row(record: PushRecord): Text[] {
+  const { generation, at, kind, restores, barrier, outcome, by, timings, failure, changes, inDoubt } = record;
+  const doubt = inDoubt.length > 0 ? ` (was in doubt: ${some(inDoubt)})` : '';
+  return [
+    generation ?? '-',
+    instant(at),
+    `${kind}${restores === undefined ? '' : ` to ${restores}`}${barrier ? ', barrier' : ''}`,
+    style(outcome === 'committed' ? 'green' : outcome === 'refused' ? 'red' : 'dim', outcome),
+    by,
+    duration(timings.total),
+    failure?.message ?? changeSummary(changes) + doubt,
+  ];
+}
+
+export function historyCommand(): Command {
+  return clientCommand('history')
+    .description('list pushes, newest first')
+    .option('-n, --limit <count>', 'how many', whole, 20)
+    .action((flags: ConnectionFlags & { limit: number }) =>
+      withClient(flags, async ({ registry }) => {
+        const records = await registry.history({ limit: flags.limit });
+        if (flags.json) printJson(records);
+        else if (records.length === 0) print(`Nothing has been pushed to ${registry.name}.`);
+        else printTable(['generation', 'when', 'kind', 'outcome', 'by', 'took', 'what'], records.map(row));
+      }),
+    );
+}
