@@ -3,12 +3,14 @@ import type { DrainingStatus } from '../model/api.js';
 import type { Listener } from '../model/emitter.js';
 import type { Gate } from './gate.js';
 import { isAsyncIterator, pinIterator } from './iterator.js';
-import type { Operation, Pin, Root } from './pin.js';
+import { type LiveRoot, Operation, type Pin, type Root } from './pin.js';
 import type { AgentEvents, Runtime } from './runtime.js';
 
 export interface OperationOptions {
   /** Names the operation in status, and when it is in the way of a barrier. Default: none. */
   label?: string | undefined;
+  /** A running operation that this one is part of. It gets the same generation, even during a hold. */
+  within?: Root | undefined;
 }
 
 export interface AgentStatus {
@@ -59,7 +61,7 @@ export class Agent implements AsyncDisposable {
    */
   run<T>(work: (root: Root) => T, options?: OperationOptions): Promise<Awaited<T>> {
     const gate = this.#gate;
-    const live = gate.admit();
+    const live = options?.within ? this.#rootWithin(options.within) : gate.admit();
     if (live) return perform(gate.begin(live, options?.label), work);
     return gate.wait(options?.label).then((operation) => perform(operation, work)) as Promise<Awaited<T>>;
   }
@@ -91,7 +93,7 @@ export class Agent implements AsyncDisposable {
 
   /** Like `pin`, but gives undefined instead of throwing. */
   tryPin(options?: OperationOptions): Pin | undefined {
-    const live = this.#gate.admit();
+    const live = options?.within ? this.#rootWithin(options.within) : this.#gate.admit();
     return live && this.#gate.begin(live, options?.label);
   }
 
@@ -139,6 +141,11 @@ export class Agent implements AsyncDisposable {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  #rootWithin(outer: Root): LiveRoot | undefined {
+    const live = Operation.rootOf(outer);
+    return live && this.#runtime.roots.includes(live) ? live : this.#gate.admit();
   }
 }
 

@@ -1,6 +1,11 @@
 // `rootswap/agent`: what runs inside a target.
 export type { Engine, EngineHost, EngineRoot, Exports, PrepareRequest } from '../engines/engine.js';
 export { type ErrorCode, type Failure, type Phase, RootswapError } from '../model/errors.js';
+export type { AdapterOptions } from './adapters/common.js';
+export { fastifyHandler } from './adapters/fastify.js';
+export { type FetchHandler, fetchHandler } from './adapters/fetch.js';
+export { type HttpHandler, httpHandler, type HttpOptions } from './adapters/http.js';
+export { type Connection, socketHandler, type SocketOptions } from './adapters/socket.js';
 export type { Agent, AgentStatus, OperationOptions } from './agent.js';
 export { connect } from './connect.js';
 export type { ConnectOptions } from './options.js';

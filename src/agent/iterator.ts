@@ -5,6 +5,10 @@ type Iterator = AsyncIterableIterator<unknown>;
 /** An iterator that is dropped before its end would otherwise pin its root for good. */
 const abandoned = new FinalizationRegistry<Pin>((pin) => pin.release());
 
+export function releaseWhenDropped(holder: object, pin: Pin): void {
+  abandoned.register(holder, pin);
+}
+
 export function isAsyncIterator(value: unknown): value is Iterator {
   return (
     typeof value === 'object' &&
@@ -42,6 +46,6 @@ export function pinIterator(iterator: Iterator, pin: Pin): Iterator {
       return typeof value === 'function' && key !== 'constructor' ? value.bind(target) : value;
     },
   });
-  abandoned.register(pinned, pin);
+  releaseWhenDropped(pinned, pin);
   return pinned;
 }

@@ -36,7 +36,7 @@ export interface ConnectOptions {
   maxQueued?: number | undefined;
   /** How long each may wait. Default 60,000. */
   queueTimeoutMs?: number | undefined;
-  /** How long `close()` lets running operations end. Default 5,000. */
+  /** How long `close()` lets running operations end; halfway, it fires their signals. Default 5,000. */
   closeTimeoutMs?: number | undefined;
   /** Default: Node's own authorities. */
   tls?: DialTls | undefined;

@@ -61,6 +61,8 @@ export class Operation implements Pin {
   /** Both are 0 until someone asks: most operations end before that. */
   id = 0;
   startedAt = 0;
+  /** What an adapter ends when an operator asks, if the code never took the signal. */
+  stoppable: { destroy(): unknown } | undefined = undefined;
   older: Operation | undefined;
   #newer: Operation | undefined = undefined;
   readonly #live: LiveRoot;
@@ -89,7 +91,13 @@ export class Operation implements Pin {
     throw new RootswapError('stale-root', 'call', message);
   }
 
+  /** The root that `operation` runs on, if it is one of these and has not ended. */
+  static rootOf(operation: Root): LiveRoot | undefined {
+    return #live in operation && !operation.#released && operation.#live.root ? operation.#live : undefined;
+  }
+
   abort(reason: RootswapError): void {
+    if (!this.#controller) this.stoppable?.destroy();
     (this.#controller ??= new AbortController()).abort(reason);
   }
 
@@ -100,7 +108,7 @@ export class Operation implements Pin {
     if (this.#newer) this.#newer.older = this.older;
     else live.newest = this.older;
     if (this.older) this.older.#newer = this.#newer;
-    this.older = this.#newer = undefined;
+    this.older = this.#newer = this.stoppable = undefined;
     if (failed === true) live.errors++;
     live.unpin();
   }

@@ -85,6 +85,10 @@ export class Roots {
     return operations.length;
   }
 
+  includes(live: LiveRoot): boolean {
+    return live === this.active || this.#draining.has(live);
+  }
+
   abortAll(reason: RootswapError): void {
     for (const operation of this.#all().flatMap((live) => [...live.operations()])) operation.abort(reason);
   }

@@ -100,8 +100,9 @@ export class Runtime {
     const closed = new RootswapError('closed', 'close', 'The agent is closed.');
     this.ready.reject(closed);
     this.gate.close();
-    this.roots.abortAll(closed);
-    await within(clock, closeTimeoutMs, this.roots.idle(), () => {});
+    // Short operations end by themselves. Only those that do not are asked to stop.
+    await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => this.roots.abortAll(closed));
+    await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => {});
     // Leaving ends membership at once, which a barrier may take to mean that nothing runs here.
     if (this.roots.pins === 0) this.link.send({ type: 'leave' });
     this.actor.send({ type: 'close' });

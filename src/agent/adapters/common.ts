@@ -1,0 +1,85 @@
+import type { ServerResponse } from 'node:http';
+import { RootswapError } from '../../model/errors.js';
+import { invalidOption } from '../../model/options.js';
+import type { Agent } from '../agent.js';
+import type { Operation, Pin } from '../pin.js';
+
+export interface AdapterOptions<Request> {
+  /** The export to call. Default `default`. */
+  export?: string | undefined;
+  /** Names the operation in status. Default: the method and the path, without its query. */
+  label?: ((request: Request) => string) | undefined;
+}
+
+export function checkAdapter(adapter: string, agent: Agent, module: unknown): void {
+  if (typeof agent?.tryPin === 'function' && typeof module === 'string') return;
+  throw invalidOption(`${adapter} takes an agent, from await connect(), and a module's name.`, 'start');
+}
+
+/** A query may hold secrets, and labels are shown to viewers. */
+export function labelOf({
+  method,
+  url = '',
+}: {
+  method?: string | undefined;
+  url?: string | undefined;
+}): string {
+  const query = url.indexOf('?');
+  return `${method} ${query === -1 ? url : url.slice(0, query)}`;
+}
+
+export function notAHandler(module: string, name: string, expected: string): RootswapError {
+  const message = `The export ${name} of ${module} must be ${expected}.`;
+  return new RootswapError('unknown-export', 'call', message, { module });
+}
+
+/** An error of the user's that no caller is left to take. Servers print these, and so does this. */
+export const printError = (error: unknown): void => console.error(error);
+
+/** Keeps a pin until both the response and the handler have ended, whichever is last. */
+export class Exchange {
+  readonly #pin: Pin;
+  #open = 2;
+  #failed = false;
+
+  constructor(pin: Pin, response: ServerResponse) {
+    this.#pin = pin;
+    (pin as Operation).stoppable = response;
+    // A pipelined response that has no socket yet never closes if the connection is lost.
+    const socket = response.socket ? undefined : response.req.socket;
+    const closed = (): void => {
+      socket?.off('close', closed);
+      if (socket) response.off('close', closed);
+      this.end(response.statusCode >= 500);
+    };
+    if (response.destroyed || socket?.destroyed) this.#open--;
+    else {
+      response.on('close', closed);
+      socket?.setMaxListeners(0).on('close', closed);
+    }
+  }
+
+  end(failed: boolean): void {
+    this.#failed ||= failed;
+    if (--this.#open === 0) this.#pin.release(this.#failed);
+  }
+
+  /** Runs the handler, and gives its result or error back unchanged. */
+  run<T>(handler: () => T): T | Promise<Awaited<T>> {
+    let result: T;
+    try {
+      result = handler();
+    } catch (error) {
+      this.end(true);
+      throw error;
+    }
+    if (!(result instanceof Promise)) return (this.end(false), result);
+    return result.then(
+      (value: Awaited<T>) => (this.end(false), value),
+      (error: unknown) => {
+        this.end(true);
+        throw error;
+      },
+    );
+  }
+}

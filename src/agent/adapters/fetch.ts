@@ -1,0 +1,84 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Agent } from '../agent.js';
+import { releaseWhenDropped } from '../iterator.js';
+import type { Operation, Pin } from '../pin.js';
+import { type AdapterOptions, checkAdapter, Exchange, labelOf, notAHandler } from './common.js';
+
+export type FetchHandler = (request: Request, ...rest: unknown[]) => Promise<Response>;
+
+const labelOfUrl = ({ method, url }: Request): string =>
+  labelOf({ method, url: url.slice(url.indexOf('/', url.indexOf('//') + 2)) });
+
+/** The same response, whose body releases the pin when it ends, fails or is cancelled. */
+function pinBody(response: Response, pin: Pin, signal: AbortSignal): Response {
+  if (!response?.body) return (pin.release(response?.status >= 500), response);
+  const reader = response.body.getReader();
+  const end = (failed: boolean): void => {
+    signal.removeEventListener('abort', stop);
+    pin.release(failed);
+  };
+  const cancel = (reason?: unknown): Promise<void> => reader.cancel(reason).finally(() => end(false));
+  const stop = (): void => void cancel(signal.reason).catch(() => {});
+  (pin as Operation).stoppable = { destroy: stop };
+  if (signal.aborted) stop();
+  else signal.addEventListener('abort', stop);
+  const body = new ReadableStream(
+    {
+      async pull(controller) {
+        const { done, value } = await reader
+          .read()
+          .catch((error: unknown) => (end(true), Promise.reject(error)));
+        if (!done) return controller.enqueue(value);
+        end(response.status >= 500);
+        controller.close();
+      },
+      cancel,
+    },
+    { highWaterMark: 0 },
+  );
+  releaseWhenDropped(body, pin);
+  return new Response(body, response);
+}
+
+/**
+ * Serves a module's fetch handler, or its object with a `fetch` method, such as a Hono app. A request is pinned
+ * until its response's body ends, and waits through a hold.
+ *
+ * @example
+ * serve({ fetch: fetchHandler(agent, 'app'), port: 3000 });
+ */
+export function fetchHandler(
+  agent: Agent,
+  module: string,
+  options: AdapterOptions<Request> = {},
+): FetchHandler {
+  checkAdapter('fetchHandler', agent, module);
+  const { export: name = 'default', label = labelOfUrl } = options;
+
+  return async (request, ...rest) => {
+    // Hono's Node server passes these. Watching the response there spares wrapping its body in a stream.
+    const { incoming, outgoing } = (rest[0] ?? {}) as {
+      incoming?: IncomingMessage;
+      outgoing?: ServerResponse;
+    };
+    const operation = { label: label(request), within: incoming?.rootswap };
+    const pin = agent.tryPin(operation) ?? (await agent.acquire(operation).catch(() => undefined));
+    if (!pin) return new Response('Service Unavailable\n', { status: 503, headers: { 'retry-after': '1' } });
+    const call = (): Response | Promise<Response> => {
+      const app = pin.module(module)[name];
+      if (typeof app?.fetch === 'function') return app.fetch(request, ...rest);
+      if (typeof app === 'function') return app(request, ...rest);
+      throw notAHandler(module, name, 'a fetch handler, or an object with a fetch method');
+    };
+    if (incoming && typeof outgoing?.on === 'function') {
+      incoming.rootswap = pin;
+      return new Exchange(pin, outgoing).run(call);
+    }
+    try {
+      return pinBody(await call(), pin, request.signal);
+    } catch (error) {
+      pin.release(true);
+      throw error;
+    }
+  };
+}

@@ -1,0 +1,85 @@
+import type { EventEmitter } from 'node:events';
+import type { RootswapError } from '../../model/errors.js';
+import { checkOptions, invalidOption } from '../../model/options.js';
+import type { Agent } from '../agent.js';
+import type { Operation, Root } from '../pin.js';
+import { checkAdapter, printError } from './common.js';
+
+/** A WebSocket of the `ws` package, or a `net.Socket`. */
+export interface Connection extends Pick<EventEmitter, 'on'> {
+  close?(code?: number, reason?: string): void;
+  destroy?(): unknown;
+}
+
+export interface SocketOptions<Socket> {
+  /** `newest`: each event runs the newest code. `pinned`: a connection stays on its first. Default `newest`. */
+  mode?: 'newest' | 'pinned' | undefined;
+  /** Names the operations in status. Default: the module, and the event or `connection`. */
+  label?: ((socket: Socket) => string) | undefined;
+  /** Told of a handler's error, or the socket's if the module exports no `error`. Default: `console.error`. */
+  onError?: ((error: unknown, socket: Socket) => void) | undefined;
+}
+
+const serviceRestart = 1012;
+const tryAgainLater = 1013;
+
+function hangUp(socket: Connection, code: number): void {
+  if (socket.close) socket.close(code);
+  else socket.destroy?.();
+}
+
+/**
+ * Hands a connection's events to a module's exports `open(socket, request)`, `message(socket, data, isBinary)`,
+ * `close(socket, code, reason)` and `error(socket, error)`. Each is optional. Events begin in order, and wait
+ * through a hold.
+ *
+ * @example
+ * new WebSocketServer({ port: 3000 }).on('connection', socketHandler(agent, 'chat'));
+ */
+export function socketHandler<Socket extends Connection>(
+  agent: Agent,
+  module: string,
+  options: SocketOptions<Socket> = {},
+): (socket: Socket, ...request: unknown[]) => void {
+  checkAdapter('socketHandler', agent, module);
+  checkOptions('socketHandler', options, ['mode', 'label', 'onError'], 'start');
+  const { mode = 'newest', label, onError = printError } = options;
+  if (mode !== 'newest' && mode !== 'pinned')
+    throw invalidOption("mode must be 'newest' or 'pinned'.", 'start');
+
+  return (socket, ...request) => {
+    const name = (what: string): string => label?.(socket) ?? `${module} ${what}`;
+    const pinned = mode === 'pinned' ? agent.acquire({ label: name('connection') }) : undefined;
+    pinned?.then(
+      (pin) => ((pin as Operation).stoppable = { destroy: () => hangUp(socket, serviceRestart) }),
+      () => {},
+    );
+
+    const handle = (event: string, args: unknown[]): void => {
+      let begun = false;
+      const work = (root: Root): unknown => {
+        begun = true;
+        const handler: unknown = root.module(module)[event];
+        if (typeof handler === 'function') return handler(socket, ...args);
+        return event === 'error' ? onError(args[0], socket) : undefined;
+      };
+      const run = (within?: Root): Promise<unknown> => agent.run(work, { label: name(event), within });
+      (pinned ? pinned.then(run) : run()).catch((error: unknown) => {
+        // An event that was dropped leaves a gap, which the peer must not be left unaware of.
+        if (!begun) hangUp(socket, tryAgainLater);
+        if (begun || (error as RootswapError).code !== 'closed') onError(error, socket);
+      });
+    };
+
+    handle('open', request);
+    socket.on(socket.close ? 'message' : 'data', (...args) => handle('message', args));
+    socket.on('error', (...args) => handle('error', args));
+    socket.on('close', (...args) => {
+      handle('close', args);
+      pinned?.then(
+        (pin) => pin.release(),
+        () => {},
+      );
+    });
+  };
+}
