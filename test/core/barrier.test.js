@@ -69,8 +69,12 @@ describe('a barrier', () => {
   });
 
   test('passes a partitioned target only once that one holds by itself', async () => {
-    const { b, link, barrier } = await pair({ leaseMs: 2000, drainTimeoutMs: 1000 }, { onLeaseLost: 'hold' });
+    const { b, link, barrier, registry } = await pair(
+      { leaseMs: 2000, drainTimeoutMs: 1000 },
+      { onLeaseLost: 'hold' },
+    );
     link.cut();
+    await expect.poll(() => registry.status().targets[1]?.link).not.toBe('connected');
     expect((await barrier(2)).targets).toEqual(['a']);
     const waiting = versionOn(b);
     expect(b.status().held).toBe(true);
