@@ -1,8 +1,18 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { abortCommand } from './abort.js';
+import { callCommand } from './call.js';
+import { devCommand } from './dev.js';
 import { historyCommand } from './history.js';
+import { pushCommand } from './push.js';
+import { rollbackCommand } from './rollback.js';
+import { serveCommand } from './serve.js';
 import { execute } from './shared/execute.js';
+import { statusCommand } from './status.js';
+import { storeCommand } from './store.js';
+import { targetCommand } from './target.js';
+import { tokenCommand } from './token.js';
 
 const { version, description } = createRequire(import.meta.url)('rootswap/package.json') as {
   version: string;
@@ -12,12 +22,22 @@ const { version, description } = createRequire(import.meta.url)('rootswap/packag
 const program = new Command('rootswap').description(description).version(version);
 
 program.commandsGroup('Run:');
+program.addCommand(devCommand());
+program.addCommand(serveCommand());
 
 program.commandsGroup('Change code:');
+program.addCommand(pushCommand());
+program.addCommand(rollbackCommand());
 
 program.commandsGroup('Look:');
+program.addCommand(statusCommand());
 program.addCommand(historyCommand());
 
 program.commandsGroup('Operate:');
+program.addCommand(callCommand());
+program.addCommand(abortCommand());
+program.addCommand(targetCommand());
+program.addCommand(tokenCommand());
+program.addCommand(storeCommand());
 
 await execute(program);

@@ -4,18 +4,20 @@ import path from 'node:path';
 import * as z from 'zod/mini';
 import { messageOf } from '../../model/errors.js';
 import { invalidOption } from '../../model/options.js';
+import { parseToken } from '../../protocol/token.js';
 
 export const defaultDataDir = '.rootswap';
 const fileName = 'cli.json';
 
+const token = z.string().check(z.refine((text) => parseToken(text)));
 const schema = z.object({
   format: z.literal(1),
   /** False after a clean stop. The tokens and the port are then kept for the next start. */
   running: z.boolean(),
   url: z.string(),
-  tokens: z.object({ operator: z.string(), agent: z.string() }),
-  /** The orchestrator's own certificate, and a name that it carries. */
-  tls: z.optional(z.object({ ca: z.string(), servername: z.optional(z.string()) })),
+  tokens: z.object({ operator: token, agent: token }),
+  /** The orchestrator's own certificate if it is self-signed, and a name that it carries. */
+  tls: z.optional(z.object({ ca: z.optional(z.string()), servername: z.optional(z.string()) })),
   registry: z.optional(z.string()),
   /** The folder that `dev` watches. */
   dir: z.optional(z.string()),
@@ -27,10 +29,10 @@ export function readLocal(dataDir: string): Local | undefined {
   try {
     return schema.parse(JSON.parse(fs.readFileSync(file, 'utf8')));
   } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
+    const { code, syscall } = error as NodeJS.ErrnoException;
     if (code === 'ENOENT' || code === 'ENOTDIR') return undefined;
     // A parser's message would quote the file, tokens included.
-    const why = code
+    const why = syscall
       ? messageOf(error)
       : 'it is damaged, or from a newer rootswap. Restart `dev` or `serve`.';
     throw invalidOption(`${file} cannot be read: ${why}`, 'connect');

@@ -32,6 +32,12 @@ export const bytes = (text: string): number =>
     'It must be bytes, or a size such as 512KiB, 8MiB or 1GiB.',
   );
 
+export function yesOrNo(text: string): boolean {
+  if (/^(yes|true|on|1)$/i.test(text)) return true;
+  if (/^(no|false|off|0)$/i.test(text)) return false;
+  throw new InvalidArgumentError('It must be yes or no (or true, false, 1, 0).');
+}
+
 /** Collects an option that is given several times. */
 export const repeated = (text: string, earlier: string[] = []): string[] => [...earlier, text];
 

@@ -1,0 +1,43 @@
+import type { TargetStatus } from '../../model/api.js';
+import type { Registry } from '../../orchestrator.js';
+import { note, printJson, showFailure, style, warn } from '../shared/output.js';
+import { showResult } from '../shared/pushing.js';
+
+/** One JSON line for each push, warning and change of a target. */
+export function reportAsJson(registry: Registry): void {
+  for (const type of ['push', 'target', 'warning'] as const)
+    registry.on(type, (data) => printJson({ type, data }));
+}
+
+function standing({ state, link, failure }: TargetStatus): string {
+  if (state === 'closed') return 'left';
+  if (link === 'lost') return 'was lost';
+  return state === 'broken' && failure ? failure.message : 'joined';
+}
+
+/** Says what a developer waits to hear: each generation, each refusal, and who comes and goes. */
+export function report(registry: Registry): void {
+  const shown = new Map<string, string>();
+  let lastRefused = false;
+  registry.on('swap', (result) => showResult(result));
+  registry.on('warning', ({ message }) => warn(message));
+  registry.on('unknown', ({ generation }) =>
+    warn(`Whether generation ${generation} was committed is not yet known.`),
+  );
+  registry.on('push', ({ outcome, failure, generation }) => {
+    if (failure?.code === 'superseded' || failure?.code === 'closed') return;
+    if (failure) showFailure(failure, 'refused');
+    else if (outcome === 'unchanged' && lastRefused)
+      note(`The folder matches generation ${generation} again.`);
+    lastRefused = failure !== undefined;
+  });
+  registry.on('target', (target) => {
+    const now = standing(target);
+    if (target.link === 'handshaking' || shown.get(target.name) === now) return;
+    const known = shown.delete(target.name);
+    if (target.state !== 'closed') shown.set(target.name, now);
+    if (target.failure?.message === now) showFailure(target.failure, 'broken');
+    else if (now === 'joined') note(style('dim', `${target.name} ${known ? 'is back' : now}`));
+    else if (known) note(style(now === 'left' ? 'dim' : 'yellow', `${target.name} ${now}`));
+  });
+}

@@ -1,0 +1,24 @@
+import type { Command } from 'commander';
+import { clientCommand, withClient } from './shared/connect.js';
+import {
+  addPushOptions,
+  type PushFlags,
+  pushOptions,
+  showResult,
+  untilInterrupted,
+} from './shared/pushing.js';
+import { whole } from './shared/values.js';
+
+export function rollbackCommand(): Command {
+  const command = clientCommand('rollback')
+    .description('push an earlier generation again, under a new number')
+    .argument('[generation]', 'a retained generation (default: undo the last push)', whole);
+  return addPushOptions(command, 0).action((generation: number | undefined, flags: PushFlags) =>
+    withClient(flags, async ({ client, registry }) => {
+      showResult(
+        await untilInterrupted(client, registry.rollback(generation, pushOptions(flags))),
+        flags.json,
+      );
+    }),
+  );
+}

@@ -1,0 +1,41 @@
+import type { PushProgress } from '../../client/index.js';
+import { note, style, type Text, transient, warn } from './output.js';
+import { count, duration, size } from './words.js';
+
+/** A larger fleet gets a counter, and lines only for the targets that went wrong. */
+const mostListed = 10;
+
+const step = (name: string, ...parts: Text[]): void => note(style('cyan', name.padEnd(9)), ...parts);
+
+/** Without `detailed`, it says only why a push is taking long. */
+export function showProgress(detailed: boolean): (progress: PushProgress) => void {
+  let targets = 0;
+  let answered = 0;
+  return ({ type, data }) => {
+    if (type === 'retry') return warn(`Asking again how the push ${data.key} ended: ${data.reason}`);
+    if (type === 'phase' && data.phase === 'begin') {
+      return step('wait', `for ${count(data.targets, 'target')}`);
+    }
+    if (!detailed) return;
+    switch (type) {
+      case 'built':
+        return step('build', `${count(data.modules, 'module')} in ${duration(data.ms)}`);
+      case 'upload':
+        if (data.sentBytes < data.bytes)
+          return transient(`upload   ${size(data.sentBytes)} of ${size(data.bytes)}`);
+        return step('upload', `${count(data.artifacts, 'artifact')}, ${size(data.bytes)}`);
+      case 'phase':
+        [targets, answered] = [data.targets, 0];
+        return step(
+          data.phase,
+          data.phase === 'commit' ? `generation ${data.generation}` : count(targets, 'target'),
+        );
+      case 'progress': {
+        const good = ['prepared', 'held', 'swapped'].includes(data.step);
+        if (good && targets > mostListed)
+          return transient(`         ${++answered} of ${targets} ${data.step}`);
+        return step('', data.target, ' ', style(good ? 'green' : 'red', data.step));
+      }
+    }
+  };
+}

@@ -1,0 +1,92 @@
+// What `push`, `rollback` and `dev` have in common.
+import type { Command } from 'commander';
+import type { BuildOptions, WatchOptions } from '../../build/index.js';
+import type { Client, RemoteRollbackOptions } from '../../client/index.js';
+import type { PushOptions } from '../../model/api.js';
+import type { PushResult } from '../../model/push.js';
+import type { ConnectionFlags } from './connect.js';
+import { onStop } from './exit.js';
+import { print, printJson, style, warn } from './output.js';
+import { showProgress } from './progress.js';
+import { milliseconds, repeated, whole } from './values.js';
+import { changeSummary, count, duration, some } from './words.js';
+
+export interface PushFlags extends ConnectionFlags, PushOptions {
+  progress?: boolean;
+}
+
+export interface FolderFlags extends Pick<WatchOptions, 'include' | 'exclude' | 'settleMs' | 'pollMs'> {
+  entry?: string[];
+}
+
+export function addFolderOptions(command: Command): Command {
+  return command
+    .option('--include <glob>', 'take these files as well (repeatable)', repeated)
+    .option('--exclude <glob>', 'leave these files out unless they are imported (repeatable)', repeated)
+    .option('--entry <module>', 'take only this module and what it reaches (repeatable)', repeated)
+    .option('--settle-ms <ms>', 'how long a watched folder must be still (default: 4)', milliseconds)
+    .option('--poll-ms <ms>', 'also read a watched folder this often', milliseconds);
+}
+
+export const buildOptions = ({ include, exclude, entry }: FolderFlags): BuildOptions => ({
+  include,
+  exclude,
+  entries: entry,
+});
+
+export function watchOptions(flags: FolderFlags): WatchOptions {
+  return { ...buildOptions(flags), settleMs: flags.settleMs, pollMs: flags.pollMs };
+}
+
+export function addPushOptions(command: Command, minTargets: number): Command {
+  return command
+    .option('--barrier', 'let no operation on the old code overlap one on the new, on any target')
+    .option('--reset-state <key>', 'make this state() afresh rather than migrate it (repeatable)', repeated)
+    .option('--key <key>', "repeating a key gives the first push's outcome (default: random)")
+    .option('--min-targets <count>', `wait for this many targets (default: ${minTargets})`, whole)
+    .option('--tolerate <count>', 'how many targets may be lost before the commit', whole)
+    .option('--wait-timeout-ms <ms>', 'how long to wait for targets', milliseconds)
+    .option('--prepare-timeout-ms <ms>', 'how long targets have to prepare', milliseconds)
+    .option('--drain-timeout-ms <ms>', 'how long a hold waits for running operations', milliseconds)
+    .option('--progress', 'show each phase and target (default: on a terminal)')
+    .option('--no-progress', 'show only the outcome');
+}
+
+export function pushOptions(flags: PushFlags): RemoteRollbackOptions {
+  const { barrier, resetState, key, minTargets, tolerate } = flags;
+  const { waitTimeoutMs, prepareTimeoutMs, drainTimeoutMs } = flags;
+  const onProgress = showProgress(flags.progress ?? (process.stderr.isTTY && !flags.json));
+  const timeouts = { waitTimeoutMs, prepareTimeoutMs, drainTimeoutMs };
+  const given = Object.entries({ barrier, resetState, key, minTargets, tolerate, ...timeouts, onProgress });
+  return Object.fromEntries(given.filter(([, value]) => value !== undefined));
+}
+
+export function showResult(result: PushResult, json = false): void {
+  if (json) return printJson(result);
+  const { generation, outcome, restores, targets, timings, changes, inDoubt, behind, warnings } = result;
+  const name = `generation ${generation}`;
+  if (outcome === 'unchanged') return print(style('bold', name), ' has this code already; nothing was done');
+  const summary = changeSummary(changes);
+  print(
+    style('green', name),
+    restores === undefined ? '' : `, a rollback to ${restores},`,
+    targets.length > 0
+      ? ` is live on ${count(targets.length, 'target')}`
+      : ' is committed; no target has it yet',
+    style('dim', ` (${duration(timings.total)}${summary && `; ${summary}`})`),
+  );
+  if (inDoubt.length > 0)
+    warn(`No receipt from ${some(inDoubt)}. The commit stands, and they will catch up.`);
+  if (behind.length > 0) warn(`${some(behind)} took no part, and will catch up.`);
+  for (const { message } of warnings) warn(message);
+}
+
+/** A push outlives its caller. Closing the client on Ctrl-C has it reported as unknown, with its key. */
+export async function untilInterrupted<T>(client: Client, work: Promise<T>): Promise<T> {
+  const remove = onStop(() => void client.close());
+  try {
+    return await work;
+  } finally {
+    remove();
+  }
+}

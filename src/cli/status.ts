@@ -1,0 +1,83 @@
+import type { Command } from 'commander';
+import type { GenerationStatus, RegistryStatus, TargetStatus } from '../model/api.js';
+import { clientCommand, type ConnectionFlags, withClient } from './shared/connect.js';
+import { print, printJson, printTable, style, type Text } from './shared/output.js';
+import { count, duration, instant, some } from './shared/words.js';
+
+const stateColours = {
+  empty: 'dim',
+  ready: 'green',
+  preparing: 'cyan',
+  broken: 'red',
+  closed: 'dim',
+} as const;
+
+function targetRow({ name, state, link, generation, pins, held, reason, failure }: TargetStatus): Text[] {
+  return [
+    name,
+    style(stateColours[state], `${state}${reason ? ` (${reason})` : ''}${held ? ', held' : ''}`),
+    link === 'connected' ? link : style('yellow', link),
+    generation ?? '-',
+    pins,
+    failure?.message ?? '',
+  ];
+}
+
+function drainingRows(targets: TargetStatus[]): Text[][] {
+  const roots = targets.flatMap(({ name, draining }) => draining.map((root) => ({ name, ...root })));
+  return roots
+    .sort((a, b) => a.generation - b.generation)
+    .flatMap(({ name, generation, count: total, ageMs, pins }) => {
+      const rows: Text[][] = pins.map((pin) => [generation, name, pin.id, duration(pin.ageMs), pin.label]);
+      if (total === pins.length) return rows;
+      // An operation with no label has no age of its own, but began before its generation was replaced.
+      const rest = count(total - pins.length, pins.length > 0 ? 'other operation' : 'unlabelled operation');
+      return [...rows, [generation, name, '-', `over ${duration(ageMs)}`, style('dim', rest)]];
+    });
+}
+
+function generationRow(status: GenerationStatus): Text[] {
+  const { generation, active, retained, quarantined, pins, modules, at, digest } = status;
+  const holds = [active && 'active', !active && retained && 'retained', quarantined && 'quarantined'];
+  const kept = [...holds, pins > 0 && count(pins, 'pin')].filter(Boolean).join(', ');
+  return [generation, active ? style('green', kept) : kept, modules, instant(at), digest.slice(0, 12)];
+}
+
+function section(header: string[], rows: Text[][]): void {
+  if (rows.length === 0) return;
+  print();
+  printTable(header, rows);
+}
+
+function show({ name, state, generation, targets, generations, candidate, queued }: RegistryStatus): void {
+  print(
+    style('bold', name),
+    ' is ',
+    style(stateColours[state], state),
+    generation === null ? ', with no generation' : `, on generation ${generation}`,
+    `, with ${count(targets.length, 'target')}`,
+  );
+  if (candidate) print(`generation ${candidate.generation} is under way: ${candidate.state}`);
+  if (queued > 0) print(`${queued} more waiting to be pushed`);
+  section(['target', 'state', 'link', 'generation', 'pins', ''], targets.map(targetRow));
+  section(['draining', 'target', 'pin', 'age', 'label'], drainingRows(targets));
+  const newestFirst = generations.toSorted((a, b) => b.generation - a.generation);
+  section(['generation', 'kept as', 'modules', 'pushed', 'digest'], newestFirst.map(generationRow));
+}
+
+export function statusCommand(): Command {
+  return clientCommand('status')
+    .description('show the targets, the generations, and what keeps old code alive')
+    .action((flags: ConnectionFlags) =>
+      withClient(flags, async ({ client, registry }) => {
+        const status = await registry.status();
+        if (flags.json) return printJson(status);
+        show(status);
+        if (flags.registry !== undefined && status.state !== 'empty') return;
+        const others = (await client.registries()).filter((name) => name !== registry.name);
+        if (others.length === 0) return;
+        print();
+        print(style('dim', `Other registries, for --registry: ${some(others, 20)}`));
+      }),
+    );
+}
