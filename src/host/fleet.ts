@@ -66,6 +66,10 @@ export class Fleet {
     });
   }
 
+  find(name: string): Target | undefined {
+    return this.#named.get(name);
+  }
+
   require(name: string): Target {
     const target = this.#named.get(name);
     if (target) return target;

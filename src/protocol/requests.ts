@@ -3,6 +3,7 @@
 import * as z from 'zod/mini';
 import type { PushPreview, RegistryStatus, TokenInfo } from '../model/api.js';
 import type { Digest } from '../model/digest.js';
+import type { ModuleList, SourceText } from '../model/feed.js';
 import type { PushRecord, PushResult } from '../model/push.js';
 import { key, refused, signature } from './handshake.js';
 import type { Statement } from './keys.js';
@@ -87,6 +88,11 @@ export const requests = {
   history: request<PushRecord[]>()('viewer', { registry, limit: z.optional(count) }),
   /** Sends `{ type: 'subscribed' }`, then the registry's events as `{ type, data }` until it is cancelled. */
   subscribe: request<void>()('viewer', { registry }),
+  /** Sends lists of the inspector's entries until it is cancelled. `events` adds each `@xstate.event`. */
+  feed: request<void>()('viewer', { registry, events: z.optional(z.boolean()) }),
+  /** Null for a generation that is not retained. */
+  modules: request<ModuleList | null>()('viewer', { registry, generation: count }),
+  source: request<SourceText>()('viewer', { registry, artifact: digest }),
 
   /** Holds the payload's artifacts for this connection's next push or preview. */
   upload: request<void>()('operator', { registry, sizes: z.array(count) }),

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { liveOf, modulesOf, sourceOf } from '../host/feed/code.js';
 import type { Host } from '../host/host.js';
 import type { Registry } from '../host/registry.js';
 import type { Tokens } from '../host/tokens.js';
@@ -110,6 +111,16 @@ export const handlers: Handlers = {
     if (!signal.aborted) await once(signal, 'abort');
     host.events.off('registry', start);
   },
+
+  async feed({ registry, events = false }, context) {
+    // An orchestrator that nobody inspects does not load Stately's package.
+    const { stream } = await import('../host/feed/stream.js');
+    await stream(context.host, registry, events, context);
+  },
+
+  modules: ({ registry, generation }, { host }) => modulesOf(liveOf(host, registry), generation),
+
+  source: ({ registry, artifact }, { host }) => sourceOf(liveOf(host, registry), artifact),
 
   upload: ({ sizes }, { uploads, payload }) => uploads.add(payload, sizes),
 

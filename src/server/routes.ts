@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Host } from '../host/host.js';
+import { inspectorRoute } from './inspector.js';
 
 export interface Exchange {
   request: IncomingMessage;
@@ -21,5 +22,5 @@ export interface Route {
 
 /** The first route that matches answers. */
 export function routesOf(_host: Host): Route[] {
-  return [];
+  return [inspectorRoute];
 }
