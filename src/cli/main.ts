@@ -4,7 +4,9 @@ import { Command } from 'commander';
 import { abortCommand } from './abort.js';
 import { callCommand } from './call.js';
 import { devCommand } from './dev.js';
+import { attachCommand } from './attach.js';
 import { historyCommand } from './history.js';
+import { inspectCommand } from './inspect.js';
 import { pushCommand } from './push.js';
 import { rollbackCommand } from './rollback.js';
 import { serveCommand } from './serve.js';
@@ -32,6 +34,8 @@ program.addCommand(rollbackCommand());
 program.commandsGroup('Look:');
 program.addCommand(statusCommand());
 program.addCommand(historyCommand());
+program.addCommand(attachCommand());
+program.addCommand(inspectCommand());
 
 program.commandsGroup('Operate:');
 program.addCommand(callCommand());

@@ -50,6 +50,11 @@ export function formatRecording({ title, log, modules, sources }: Recording): st
   return `${JSON.stringify({ format, version: recordingVersion, ...stored })}\n`;
 }
 
+/** PowerShell's `>` writes UTF-16. */
+export function decodeRecording(bytes: Uint8Array): string {
+  return new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8').decode(bytes);
+}
+
 /** `name` is the file's, for errors. */
 export function parseRecording(text: string, name: string): Recording {
   const refuse = (why: string): RootswapError =>
