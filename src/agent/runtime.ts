@@ -89,7 +89,9 @@ export class Runtime {
   async start(): Promise<void> {
     await this.engine.open?.({
       warn: (failure) => this.warn(failure),
-      rootsLost: () => this.actor.send({ type: 'roots.lost' }),
+      rootsLost: () => {
+        if (this.actor.getSnapshot().status === 'active') this.actor.send({ type: 'roots.lost' });
+      },
     });
     this.actor.start();
     await this.connected.promise;
@@ -105,7 +107,8 @@ export class Runtime {
     await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => {});
     // Leaving ends membership at once, which a barrier may take to mean that nothing runs here.
     if (this.roots.pins === 0) this.link.send({ type: 'leave' });
-    this.actor.send({ type: 'close' });
+    this.online = false;
+    if (this.actor.getSnapshot().status === 'active') this.actor.send({ type: 'close' });
     this.actor.stop();
     this.roots.forget();
     this.handles.reset();

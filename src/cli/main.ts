@@ -9,6 +9,7 @@ import { historyCommand } from './history.js';
 import { inspectCommand } from './inspect.js';
 import { pushCommand } from './push.js';
 import { rollbackCommand } from './rollback.js';
+import { runCommand } from './run.js';
 import { serveCommand } from './serve.js';
 import { execute } from './shared/execute.js';
 import { statusCommand } from './status.js';
@@ -26,6 +27,7 @@ const program = new Command('rootswap').description(description).version(version
 program.commandsGroup('Run:');
 program.addCommand(devCommand());
 program.addCommand(serveCommand());
+program.addCommand(runCommand());
 
 program.commandsGroup('Change code:');
 program.addCommand(pushCommand());

@@ -75,9 +75,12 @@ export async function bslFolder(folder: string | URL): Promise<Bundle> {
   }
   const modules: BslModule[] = [];
   for (const [index, described] of (await readDescription(dir)).entries()) {
-    const subject = `module ${index + 1} in ${descriptionFile}`;
-    checkOptions(`The ${subject}`, described, ['file', ...moduleFields], 'build');
-    const name = checkIdentifier(`The name of ${subject}`, described.name, 'build');
+    checkOptions(`Module ${index + 1} in ${descriptionFile}`, described, ['file', ...moduleFields], 'build');
+    const name = checkIdentifier(
+      `The name of module ${index + 1} in ${descriptionFile}`,
+      described.name,
+      'build',
+    );
     const { file = `${name}.epf`, source, sourceMap, ...rest } = described;
     modules.push({
       ...rest,
