@@ -8,6 +8,7 @@ import type { Orchestrator, OrchestratorOptions, Registry } from '../orchestrato
 import { report, reportAsJson } from './dev/report.js';
 import { setting } from './shared/connect.js';
 import { stopRequested } from './shared/exit.js';
+import { checkWatchable } from './shared/folder.js';
 import {
   addHostOptions,
   describeLocal,
@@ -69,6 +70,7 @@ async function supervise(command: string[], { env, stopped, restartOn }: Supervi
 }
 
 async function dev(folder: string, command: string[], flags: Flags): Promise<void> {
+  await checkWatchable(folder);
   const stopped = stopRequested();
   const { dataDir = defaultDataDir, minTargets, barrier, resetState, json } = flags;
   const name = checkName('--registry', flags.registry, 'start');

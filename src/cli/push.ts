@@ -4,6 +4,7 @@ import type { PushPreview } from '../model/api.js';
 import { invalidOption } from '../model/options.js';
 import { clientCommand, type Session, withClient } from './shared/connect.js';
 import { stopRequested } from './shared/exit.js';
+import { checkWatchable, sourceOf } from './shared/folder.js';
 import { note, print, printJson, showFailure, style } from './shared/output.js';
 import {
   addFolderOptions,
@@ -31,6 +32,7 @@ function showPreview({ generation, unchanged, changes, targets }: PushPreview): 
 }
 
 async function watch(dir: string, flags: Flags, { registry }: Session): Promise<void> {
+  await checkWatchable(dir);
   const stopped = stopRequested();
   await registry.watch(dir, {
     ...pushOptions(flags),
@@ -48,9 +50,10 @@ async function watch(dir: string, flags: Flags, { registry }: Session): Promise<
 
 async function push(dir: string, flags: Flags, { client, registry }: Session): Promise<void> {
   const options = { ...pushOptions(flags), ...buildOptions(flags) };
+  const source = await sourceOf(dir);
   if (!flags.dryRun)
-    return showResult(await untilInterrupted(client, registry.push(dir, options)), flags.json);
-  (flags.json ? printJson : showPreview)(await registry.preview(dir, options));
+    return showResult(await untilInterrupted(client, registry.push(source, options)), flags.json);
+  (flags.json ? printJson : showPreview)(await registry.preview(source, options));
 }
 
 export function pushCommand(): Command {

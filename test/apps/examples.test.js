@@ -1,34 +1,15 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
-import { createInterface } from 'node:readline';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket } from 'ws';
 import { bundleOf, failureOf, fleet } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
-
-const project = path.resolve(import.meta.dirname, '../..');
+import { launch, project } from '../support/launch.js';
 
 function start(args, { url, token } = {}) {
-  const env = {
-    ...process.env,
-    PORT: '0',
-    ROOTSWAP_URL: url,
-    ROOTSWAP_TOKEN: token,
-    ROOTSWAP_REGISTRY: 'shop',
-  };
-  const child = spawn(process.execPath, args, { cwd: project, env });
-  const lines = [];
-  for (const stream of [child.stdout, child.stderr])
-    createInterface(stream).on('line', (line) => lines.push(line));
-  const exited = once(child, 'close').then(([code]) => code);
-  onTestFinished(() => (child.kill('SIGKILL'), exited));
-  const printed = async (pattern) => {
-    await expect.poll(() => lines.join('\n')).toMatch(pattern);
-    return pattern.exec(lines.join('\n'))[0];
-  };
-  return { child, lines, exited, printed, address: () => printed(/http:\/\/[\d.:]+/) };
+  const env = { PORT: '0', ROOTSWAP_URL: url, ROOTSWAP_TOKEN: token, ROOTSWAP_REGISTRY: 'shop' };
+  return launch(args, { env });
 }
 
 function copyOf(example) {

@@ -1,0 +1,148 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { Platform } from '../bsl/platform/index.js';
+import { returning, serve } from '../bsl/support.js';
+import { fleet, versioned } from '../support/fleet.js';
+import { folder, writeFiles } from '../support/folder.js';
+import { cli, finish, launch } from '../support/launch.js';
+
+const app = (version) => ({
+  'logic/app.ts': `export const version = (suffix = ''): string => '${version}' + suffix;\n`,
+});
+
+/** A project with `rootswap serve` and one target, and no flags to find them by. */
+async function project() {
+  const cwd = folder(app('one'));
+  const server = launch([cli, 'serve', '--port', '0'], { cwd });
+  await server.printed(/Orchestrator +ws:/);
+  const target = launch([cli, 'run', '--no-http', '--name', 'web'], { cwd });
+  await target.printed(/web joined/);
+  return { cwd, server, target, rootswap: (...args) => finish([cli, ...args], { cwd }) };
+}
+
+/** The CLI, pointed by variables at an orchestrator in this process. */
+async function remote(role = 'operator') {
+  const parts = await fleet();
+  const token = await parts.orchestrator.createToken({ role, name: 'deploy' });
+  const env = { ROOTSWAP_URL: parts.url, ROOTSWAP_TOKEN: token, ROOTSWAP_REGISTRY: 'shop' };
+  const cwd = folder(app('one'));
+  return { ...parts, cwd, env, rootswap: (...args) => finish([cli, ...args], { cwd, env }) };
+}
+
+test('in one project, push, call, status, history and rollback need no flags', async () => {
+  const { cwd, rootswap, server, target } = await project();
+  expect((await rootswap('push', 'logic')).text).toMatch(/^generation 1 is live on 1 target/);
+  writeFiles(cwd, { ...app('two'), 'logic/more.json': '1' });
+  expect((await rootswap('push', 'logic', '--dry-run')).text).toMatch(
+    /^\+ more.json\n~ app.ts\n.*generation 2/,
+  );
+  const pushed = await rootswap('push', 'logic', '--json', '--progress');
+  expect(pushed.json()).toMatchObject({ generation: 2, targets: ['web'], changes: { changed: ['app.ts'] } });
+  expect(pushed.text).toMatch(/prepare[^]*commit[^]*swap/);
+  expect((await rootswap('call', 'app', 'version', '!')).json()).toBe('two!');
+  expect((await rootswap('rollback')).text).toMatch(/^generation 3, a rollback to 1,/);
+  expect((await rootswap('status')).text).toMatch(/on generation 3[^]*web +ready +connected +3/);
+  expect((await rootswap('history', '--json')).json().map(({ kind }) => kind)).toEqual([
+    'rollback',
+    'push',
+    'push',
+  ]);
+  for (const { child, exited } of [target, server]) {
+    child.kill('SIGTERM');
+    expect(await exited).toBe(0);
+  }
+  expect(await rootswap('status')).toMatchObject({
+    code: 4,
+    text: expect.stringContaining('No orchestrator runs'),
+  });
+});
+
+test('bad code exits with 1, and shows the target, the place and a code frame', async () => {
+  const { cwd, rootswap, join } = await remote();
+  await join('web');
+  writeFiles(cwd, { 'logic/app.ts': "type A = 1;\n\nthrow new Error('boom \\x1b[31m');\n" });
+  const { code, text } = await rootswap('push', 'logic');
+  expect(code).toBe(1);
+  expect(text).toMatch(/web.*app\.ts:3:7[^]*> +3 \| throw new Error/);
+  expect(text).not.toContain('\x1b');
+  const missing = await rootswap('push', 'absent', '--json');
+  expect([missing.code, missing.json().error.code]).toEqual([1, 'folder-missing']);
+});
+
+test('a push whose caller is interrupted exits with 3, and its key tells the outcome', async () => {
+  const { cwd, env, rootswap, registry, join } = await remote();
+  const waiting = launch([cli, 'push', 'logic', '--key', 'release-7', '--progress'], { cwd, env });
+  await expect.poll(() => registry.status().queued).toBe(1);
+  waiting.signal('SIGINT');
+  expect(await waiting.exited).toBe(3);
+  await waiting.printed(/unknown: .*release-7/);
+  const agent = await join('web');
+  await agent.ready;
+  const again = await rootswap('push', 'logic', '--key', 'release-7', '--json');
+  expect(again.json()).toMatchObject({ outcome: 'committed', generation: 1 });
+  expect(await registry.history()).toMatchObject([{ by: 'deploy' }]);
+});
+
+test('a wrong command line exits with 2, and a role that may not push with 5', async () => {
+  const { rootswap } = await remote('viewer');
+  expect((await rootswap('push', 'logic', '--min-targets', 'many')).code).toBe(2);
+  expect((await rootswap('push', 'logic')).code).toBe(5);
+});
+
+test('status names what keeps old code alive, abort ends it, and evict removes the target', async () => {
+  const { rootswap, registry, join } = await remote();
+  const agent = await join('web');
+  await registry.push(await versioned(1));
+  const pin = agent.pin({ label: 'match 17' });
+  pin.signal.addEventListener('abort', () => pin.release());
+  await registry.push(await versioned(2));
+  expect((await rootswap('status')).text).toMatch(/DRAINING.*\n1 +web +\d+ .* match 17/);
+  expect((await rootswap('abort')).text).toBe('Asked 1 operation to stop.');
+  expect(agent.status().draining).toEqual([]);
+  expect((await rootswap('target', 'evict', 'web')).code).toBe(0);
+  expect(registry.status().targets).toEqual([]);
+});
+
+test('tokens are made with no orchestrator running, and a store is exported and imported', async () => {
+  const cwd = folder();
+  const rootswap = (...args) => finish([cli, ...args], { cwd });
+  const { token } = (await rootswap('token', 'create', '--role', 'agent', '--name', 'web', '--json')).json();
+  expect((await rootswap('store', 'export', 'backup')).code).toBe(0);
+  expect((await rootswap('token', 'revoke', 'web')).code).toBe(0);
+  expect((await rootswap('token', 'list', '--json')).json()).toEqual([]);
+  expect((await rootswap('store', 'import', 'backup', '--data-dir', 'restored')).code).toBe(0);
+  const { join } = await fleet({ dataDir: path.join(cwd, 'restored') });
+  expect((await join('web', { token })).status().connected).toBe(true);
+});
+
+test('a BSL folder is pushed to `rootswap run --executor`, and cannot be watched', async () => {
+  const { cwd, env, token, rootswap } = await remote();
+  const { bytes, exports } = returning('Расчет', '2 + 3');
+  const description = JSON.stringify({ version: 1, modules: [{ name: 'Расчет', exports }] });
+  writeFiles(cwd, { 'bsl/Расчет.epf': bytes, 'bsl/rootswap.bsl.json': description });
+  const executor = await serve(new Platform().execute);
+  launch([cli, 'run', '--executor', executor], { cwd, env: { ...env, ROOTSWAP_TOKEN: token } });
+  expect((await rootswap('push', 'bsl')).code).toBe(0);
+  expect((await rootswap('call', 'расчет', 'сумма')).json()).toBe(5);
+  expect((await rootswap('push', 'bsl', '--watch')).text).toContain('cannot be watched');
+  expect((await rootswap('push', 'logic')).text).toContain('is for the engine "node"');
+});
+
+describe('dev', () => {
+  test("ends with its command's exit code", async () => {
+    const { code } = await finish([cli, 'dev', 'logic', '--', process.execPath, '-e', 'process.exit(7)'], {
+      cwd: folder(app('one')),
+    });
+    expect(code).toBe(7);
+  });
+
+  test('names a program or a folder that does not exist', async () => {
+    const cwd = folder(app('one'));
+    expect((await finish([cli, 'dev', 'logic', '--', 'no-such-program'], { cwd })).text).toContain(
+      'no such program',
+    );
+    expect((await finish([cli, 'dev', 'absent'], { cwd })).text).toMatch(/absent.*does not exist/);
+    expect(fs.readFileSync(path.join(cwd, '.rootswap/.gitignore'), 'utf8')).toBe('*\n');
+  });
+});
