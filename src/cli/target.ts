@@ -21,7 +21,7 @@ export function targetCommand(): Command {
       withClient(flags, async ({ registry }) => {
         await registry.evict(target);
         if (flags.json) printJson({ target });
-        else print(`Evicted ${target}.`);
+        else print(`Evicted ${target}. Status lists it until its lease and the drain time-out have passed.`);
       }),
     );
   return new Command('target').description('adopt or evict a target').addCommand(adopt).addCommand(evict);

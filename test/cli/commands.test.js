@@ -90,7 +90,7 @@ test('a wrong command line exits with 2, and a role that may not push with 5', a
   expect((await rootswap('push', 'logic')).code).toBe(5);
 });
 
-test('status names what keeps old code alive, abort ends it, and evict removes the target', async () => {
+test('status names what keeps old code alive, abort ends it, and evict dismisses the target', async () => {
   const { rootswap, registry, join } = await remote();
   const agent = await join('web');
   await registry.push(await versioned(1));
@@ -100,8 +100,9 @@ test('status names what keeps old code alive, abort ends it, and evict removes t
   expect((await rootswap('status')).text).toMatch(/DRAINING.*\n1 +web +\d+ .* match 17/);
   expect((await rootswap('abort')).text).toBe('Asked 1 operation to stop.');
   expect(agent.status().draining).toEqual([]);
+  const dismissed = new Promise((resolve) => agent.on('dismissed', resolve));
   expect((await rootswap('target', 'evict', 'web')).code).toBe(0);
-  expect(registry.status().targets).toEqual([]);
+  expect((await dismissed).code).toBe('evicted');
 });
 
 test('tokens are made with no orchestrator running, and a store is exported and imported', async () => {
