@@ -11,10 +11,12 @@ import { Generations } from './generations.js';
 import type { Host } from './host.js';
 import { Queue } from './queue.js';
 import type { Term } from './term.js';
+import type { Traffic } from './traffic.js';
 
 /** One registry during one term. The `Registry` that users hold outlives it. */
 export class LiveRegistry {
   readonly events: Emitter<RegistryEvents>;
+  readonly traffic: Traffic;
   readonly logger: Logger;
   readonly generations: Generations;
   readonly fleet: Fleet;
@@ -32,6 +34,7 @@ export class LiveRegistry {
     members: ReadonlyMap<string, unknown>,
   ) {
     this.events = host.registry(name).events;
+    this.traffic = host.registry(name).traffic;
     this.logger = host.logger.child({ registry: name });
     this.generations = new Generations(this, stored);
     this.queue = new Queue(this);

@@ -23,6 +23,7 @@ import type { LiveRegistry } from './live.js';
 import { namesOf } from './participants.js';
 import { Pusher, type Source, type SourceOptions } from './pusher.js';
 import { type GenerationPin, type PreparedCandidate, Steps } from './steps.js';
+import { Traffic } from './traffic.js';
 
 export type RegistryWatchOptions = Omit<WatchOptions, 'limits'> & Omit<PushOptions, 'key'>;
 
@@ -31,6 +32,8 @@ export class Registry {
   readonly name: string;
   /** @internal */
   readonly events = new Emitter<RegistryEvents>();
+  /** @internal */
+  readonly traffic = new Traffic();
   readonly #host: Host;
   readonly #pusher: Pusher;
   readonly #steps: Steps;

@@ -112,7 +112,7 @@ export class Target {
     if (this.#channel) this.tell({ type: 'disconnected' });
     this.#channel = channel;
     this.epoch = hello.epoch;
-    this.report = hello.report;
+    this.#note(hello.report);
     this.#pinged = hello.report.seq;
     if (ahead) this.failure = ahead;
     this.tell({ type: 'hello', root: hello.root, ahead: ahead !== undefined });
@@ -126,7 +126,7 @@ export class Target {
 
   receive(channel: Channel, message: AgentMessage): void {
     if (channel !== this.#channel) return;
-    if ('report' in message && message.report.seq > this.report!.seq) this.report = message.report;
+    if ('report' in message && message.report.seq > this.report!.seq) this.#note(message.report);
     switch (message.type) {
       case 'hello':
         if (message.incarnation !== this.incarnation) throw invalidMessage('it is a second hello');
@@ -224,6 +224,13 @@ export class Target {
       draining,
       counts,
     };
+  }
+
+  /** A first report is only a baseline: an earlier term or leader has counted what it holds. */
+  #note(report: Report): void {
+    const { traffic, generations } = this.live;
+    if (this.report) traffic.add(this.report, report, generations.committed?.generation ?? 0);
+    this.report = report;
   }
 
   #answered(message: Answer): void {

@@ -22,12 +22,14 @@ const notServing = 'the orchestrator is starting or closing';
 
 /** Answers requests and upgrades under one path, whichever server they came in by. */
 export class Endpoint {
+  readonly #settings: ServerSettings;
   readonly #path: string;
   readonly #guard: BrowserGuard;
   readonly #open = new Set<WebSocket>();
   #serving: Serving | undefined;
 
   constructor(settings: ServerSettings) {
+    this.#settings = settings;
     this.#path = settings.path;
     this.#guard = new BrowserGuard(settings);
   }
@@ -40,7 +42,7 @@ export class Endpoint {
       perMessageDeflate: false,
       maxPayload: host.settings.limits.frameBytes,
     });
-    this.#serving = { host, door, sockets, routes: routesOf(host) };
+    this.#serving = { host, door, sockets, routes: routesOf(host, this.#settings) };
   }
 
   /** Takes nothing new. */

@@ -32,6 +32,8 @@ export interface ServerOptions {
   publicUrl?: string | undefined;
   /** Host names that browsers may use, besides IP addresses, `localhost`, `host` and that of `publicUrl`. */
   allowedHosts?: readonly string[] | undefined;
+  /** Serve `/metrics`, which needs no token. Default true. */
+  metrics?: boolean | undefined;
 }
 
 export const serverOptionNames = [
@@ -44,6 +46,7 @@ export const serverOptionNames = [
   'path',
   'publicUrl',
   'allowedHosts',
+  'metrics',
 ] as const satisfies (keyof ServerOptions)[];
 
 export interface ServerSettings extends Pick<ServerOptions, 'port' | 'tls' | 'socket' | 'server'> {
@@ -54,6 +57,7 @@ export interface ServerSettings extends Pick<ServerOptions, 'port' | 'tls' | 'so
   /** With the scheme `http` or `https`. */
   publicUrl: URL | undefined;
   allowedHosts: string[];
+  metrics: boolean;
 }
 
 const invalid = (message: string): Error => invalidOption(message, 'start');
@@ -84,7 +88,7 @@ function checkHosts(names: unknown): string[] {
 
 export function resolveServerSettings(options: ServerOptions): ServerSettings {
   const { port, host = '127.0.0.1', tls, insecure = false, socket, server } = options;
-  const { path = server ? '/rootswap' : '/', publicUrl, allowedHosts = [] } = options;
+  const { path = server ? '/rootswap' : '/', publicUrl, allowedHosts = [], metrics = true } = options;
   if (port !== undefined && !(Number.isInteger(port) && port >= 0 && port <= 65_535)) {
     throw invalid('port must be a whole number from 0 to 65535.');
   }
@@ -93,6 +97,7 @@ export function resolveServerSettings(options: ServerOptions): ServerSettings {
   }
   if (typeof host !== 'string' || host === '') throw invalid('host must be a name or an IP address.');
   if (typeof insecure !== 'boolean') throw invalid('insecure must be true or false.');
+  if (typeof metrics !== 'boolean') throw invalid('metrics must be true or false.');
   if (tls !== undefined) checkTls(tls);
   if (socket !== undefined && (typeof socket !== 'string' || socket === '' || socket.includes('\0'))) {
     throw invalid('socket must be the path of a file.');
@@ -117,5 +122,6 @@ export function resolveServerSettings(options: ServerOptions): ServerSettings {
     path: path.replace(/\/$/, ''),
     publicUrl: publicUrl === undefined ? undefined : checkPublicUrl(publicUrl),
     allowedHosts: checkHosts(allowedHosts),
+    metrics,
   };
 }

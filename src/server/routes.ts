@@ -1,6 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Host } from '../host/host.js';
+import { healthRoute } from './health.js';
 import { inspectorRoute } from './inspector.js';
+import { metricsRoute } from './metrics.js';
+import type { ServerSettings } from './options.js';
 
 export interface Exchange {
   request: IncomingMessage;
@@ -21,6 +24,6 @@ export interface Route {
 }
 
 /** The first route that matches answers. */
-export function routesOf(_host: Host): Route[] {
-  return [inspectorRoute];
+export function routesOf(host: Host, { metrics }: Pick<ServerSettings, 'metrics'>): Route[] {
+  return [healthRoute(host), ...(metrics ? [metricsRoute(host)] : []), inspectorRoute];
 }

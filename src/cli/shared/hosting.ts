@@ -17,7 +17,7 @@ export interface HostFlags
     StoreFlags,
     Omit<SettingsOptions, 'limits'>,
     Partial<Record<`max${Capitalize<keyof Limits>}`, number>>,
-    Pick<OrchestratorOptions, 'port' | 'host' | 'insecure' | 'socket' | 'path' | 'publicUrl'> {
+    Pick<OrchestratorOptions, 'port' | 'host' | 'insecure' | 'socket' | 'path' | 'publicUrl' | 'metrics'> {
   allowedHosts?: string;
   tlsCert?: string;
   tlsKey?: string;
@@ -80,6 +80,7 @@ export function addHostOptions(command: Command, defaultPort: string): Command {
       setting('--tls-passphrase <text>', "the key's passphrase; prefer the variable"),
       setting('--tls-ca <file>', 'require a client certificate from this authority'),
       toggle('insecure', 'allow listening beyond loopback without TLS'),
+      toggle('metrics', 'serve /metrics (default: yes)'),
     ],
     'Store:': [setting('--data-dir <dir>', 'the data directory (default: .rootswap)'), ...storeOptions()],
     'Timing:': Object.entries(defaultSettings).map(([name, initial]) =>
@@ -114,6 +115,7 @@ export function orchestratorOptions(flags: HostFlags): OrchestratorOptions {
     limits: pick(Object.keys(limits), limitFlag),
     allowedHosts: flags.allowedHosts?.split(/[\s,]+/).filter(Boolean),
     tls: tlsOf(flags),
+    metrics: flags.metrics,
   };
 }
 

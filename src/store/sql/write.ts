@@ -141,13 +141,10 @@ function* dropGeneration(registry: string, generation: number): Steps {
     generation,
   );
   // The spans that reach neither neighbour.
-  const orphans = yield* query<{ artifact: string }>(
-    'delete from rootswap.spans where registry = ? and died > ? and died <= ? and born > ? returning artifact',
-    registry,
-    generation,
-    around.newer,
-    around.older ?? 0,
-  );
+  const spans = 'from rootswap.spans where registry = ? and died > ? and died <= ? and born > ?';
+  const params = [registry, generation, around.newer, around.older ?? 0];
+  const orphans = yield* query<{ artifact: string }>(`select artifact ${spans}`, ...params);
+  yield* query(`delete ${spans}`, ...params);
   for (const digests of batches(orphans.map(({ artifact }) => artifact))) {
     yield* query(
       `delete from rootswap.artifacts as a where registry = ? and digest in ${marks(digests.length)}

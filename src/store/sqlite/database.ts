@@ -38,8 +38,8 @@ export class SqliteDatabase implements Database {
       database.#lock = await lockDirectory(database.dir);
       const file = database.#attach();
       // Before any pragma, so that a file that is refused is also left as it was.
-      const format = file.run(readFormat(sqliteDialect, database.where, steps.length));
       file.run(checkIntegrity());
+      const format = file.run(readFormat(sqliteDialect, database.where, steps.length));
       if (format === 0) file.exec('pragma rootswap.auto_vacuum = full');
       file.exec(`
         pragma rootswap.journal_mode = wal;
@@ -145,7 +145,10 @@ export class SqliteDatabase implements Database {
 }
 
 function* checkIntegrity(): Steps {
-  const [row] = yield* query<{ integrity_check: string }>('pragma rootswap.integrity_check(1)');
+  // libsql aborts the process on a column whose name or type is not UTF-8.
+  const tables = yield* query<{ sql: string | null }>('select sql from rootswap.sqlite_schema');
+  if (tables.some(({ sql }) => String(sql).includes('\ufffd'))) throw new Damage('its schema is not text');
+  const [row] = yield* query<{ integrity_check: string }>('select * from pragma_integrity_check limit 1');
   if (row?.integrity_check !== 'ok') throw new Damage(String(row?.integrity_check).split('\n').at(-1));
 }
 

@@ -1,6 +1,11 @@
 import Libsql from 'libsql';
 import type { Query, Row, Steps } from '../sql/database.js';
 
+interface Prepared {
+  statement: Libsql.Statement;
+  columns?: string[];
+}
+
 /**
  * One SQLite file, attached as `rootswap` to an empty database in memory. libsql's own `close` keeps files
  * and locks until the garbage collector has taken every statement; detaching lets go of them at once.
@@ -8,7 +13,7 @@ import type { Query, Row, Steps } from '../sql/database.js';
 export class SqliteFile {
   readonly #connection: Libsql.Database;
   /** Queries come from a fixed set, so each is prepared once. Only the collector frees a statement. */
-  readonly #statements = new Map<string, Libsql.Statement>();
+  readonly #statements = new Map<string, Prepared>();
 
   /** Waits up to `busyMs`, blocking the thread, wherever another connection is in the way. */
   constructor(file: string, busyMs: number) {
@@ -25,22 +30,25 @@ export class SqliteFile {
     this.#connection.exec(sql);
   }
 
+  /** Only a `select` gives rows. */
   query({ sql, params }: Query): Row[] {
-    let statement = this.#statements.get(sql);
-    if (!statement) this.#statements.set(sql, (statement = this.#connection.prepare(sql)));
+    let prepared = this.#statements.get(sql);
+    if (!prepared) this.#statements.set(sql, (prepared = this.#prepare(sql)));
+    const { statement, columns } = prepared;
     // Parameters go as one array: libsql takes a lone Buffer for named parameters.
-    if (!statement.reader) {
+    if (!columns) {
       statement.run(params);
       return [];
     }
-    const rows = statement.all(params) as Record<string, unknown>[];
-    for (const row of rows) {
-      for (const column in row) {
-        const value = row[column];
-        if (typeof value === 'object' && value !== null) row[column] = Buffer.from(value as ArrayBuffer);
-      }
-    }
-    return rows as Row[];
+    return (statement.all(params) as (number | ArrayBuffer | null)[][]).map((values) => {
+      const row: Row = {};
+      columns.forEach((column, index) => {
+        const value = values[index * 2] ?? null;
+        if (value === null || typeof value === 'number') row[column] = value;
+        else row[column] = values[index * 2 + 1] ? Buffer.from(value).toString() : Buffer.from(value);
+      });
+      return row;
+    });
   }
 
   run<T>(steps: Steps<T>): T {
@@ -59,6 +67,18 @@ export class SqliteFile {
     this.exec('detach rootswap');
     this.#statements.clear();
     this.#connection.close();
+  }
+
+  /** libsql aborts the process on text that is not UTF-8, which one flipped bit makes, so text comes as bytes. */
+  #prepare(sql: string): Prepared {
+    const statement = this.#connection.prepare(sql);
+    if (!sql.startsWith('select')) return { statement };
+    const columns = statement.columns().map(({ name }) => name);
+    const pairs = columns.map((name) => {
+      const isText = `typeof("${name}") = 'text'`;
+      return `iif(${isText}, cast("${name}" as blob), "${name}"), ${isText}`;
+    });
+    return { statement: this.#connection.prepare(`select ${pairs.join()} from (${sql})`).raw(), columns };
   }
 }
 

@@ -26,10 +26,8 @@ export async function sqliteStore(database: SqliteDatabase): Promise<Store> {
 }
 
 function* take({ address, leaseMs, above = 0 }: Claim): Steps<Lease> {
-  const [row] = yield* query<{ epoch: number }>(
-    `update rootswap.store set epoch = max(epoch, ?) + 1, holder = 'lock' returning epoch`,
-    above,
-  );
+  yield* query(`update rootswap.store set epoch = max(epoch, ?) + 1, holder = 'lock'`, above);
+  const [row] = yield* query<{ epoch: number }>('select epoch from rootswap.store');
   return { taken: true, epoch: row!.epoch, address, remainingMs: leaseMs };
 }
 

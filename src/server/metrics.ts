@@ -1,0 +1,67 @@
+import type { Host } from '../host/host.js';
+import type { Registry } from '../host/registry.js';
+import { Family } from './exposition.js';
+import type { Route } from './routes.js';
+
+const seconds = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
+
+/** What is read off the registries at each scrape. A standby knows only that it does not lead. */
+function present(host: Host): Family[] {
+  const gauge = (name: string, help: string): Family => new Family(`rootswap_${name}`, 'gauge', help);
+  const families = {
+    leader: gauge('leader', 'Whether this orchestrator leads.'),
+    epoch: gauge('epoch', "The leader's epoch."),
+    state: gauge('registry_state', "1 for the registry's state."),
+    generation: gauge('generation', 'The last committed generation.'),
+    queued: gauge('queued_pushes', 'Pushes that have not begun.'),
+    targets: gauge('targets', 'Targets by state, link and generation.'),
+    pins: gauge('draining_pins', 'Operations that keep a replaced generation alive.'),
+    calls: new Family('rootswap_calls_total', 'counter', 'Operations begun on targets.'),
+    errors: new Family('rootswap_call_errors_total', 'counter', 'Operations that failed on targets.'),
+  };
+  const { term } = host;
+  families.leader.add({}, Number(term !== undefined));
+  if (term) families.epoch.add({}, term.epoch);
+  for (const live of term?.registries() ?? []) {
+    const { name: registry, state, generation, queued, targets } = live.status();
+    families.state.add({ registry, state });
+    families.generation.add({ registry }, generation ?? 0);
+    families.queued.add({ registry }, queued);
+    for (const { state, link, generation, draining } of targets) {
+      families.targets.add({ registry, state, link, generation: generation ?? 0 });
+      for (const { generation, count } of draining) families.pins.add({ registry, generation }, count);
+    }
+    for (const [generation, { calls, errors }] of live.traffic.totals) {
+      families.calls.add({ registry, generation }, calls);
+      families.errors.add({ registry, generation }, errors);
+    }
+  }
+  return Object.values(families);
+}
+
+/** `/metrics`. It holds registries' names and counts, and nothing of targets' names, code or callers. */
+export function metricsRoute(host: Host): Route {
+  const pushes = new Family('rootswap_pushes_total', 'counter', 'Pushes and rollbacks by outcome.');
+  const phases = new Family('rootswap_push_phase_seconds', 'histogram', 'Time in each phase of a commit.');
+  const follow = ({ name: registry, events }: Registry): void => {
+    // A series that starts at 1 shows no increase.
+    for (const outcome of ['committed', 'unchanged', 'refused', 'unknown'])
+      pushes.add({ registry, outcome }, 0);
+    events.on('unknown', () => pushes.add({ registry, outcome: 'unknown' }));
+    events.on('push', ({ outcome, timings }) => {
+      pushes.add({ registry, outcome });
+      if (outcome !== 'committed') return;
+      for (const [phase, ms] of Object.entries(timings))
+        phases.observe({ registry, phase }, ms / 1000, seconds);
+    });
+  };
+  host.registries().forEach(follow);
+  return {
+    matches: (path) => path === '/metrics',
+    close: host.events.on('registry', follow),
+    answer({ response }) {
+      response.writeHead(200, { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' });
+      response.end([pushes, phases, ...present(host)].join(''));
+    },
+  };
+}
