@@ -15,6 +15,9 @@ export interface CacheEntry {
   artifacts: ReadonlyMap<Digest, Artifact>;
 }
 
+/** What an agent asks of its cache. */
+export type Cache = Pick<AgentCache, 'read' | 'write'>;
+
 /** An entry on disk, after the line `rootswap-cache <format> <SHA-256 of the rest>`. */
 interface Stored {
   registry: string;

@@ -5,7 +5,6 @@ import { RootswapError } from '../model/errors.js';
 import { applyChange, type Manifest, type ManifestChange, type RootId, sameRoot } from '../model/manifest.js';
 import { splitPayload } from '../protocol/frames.js';
 import type { Welcome } from '../protocol/handshake.js';
-import { Verifier } from '../protocol/keys.js';
 import { type FromHost, maxNeeded } from '../protocol/messages.js';
 import { commitHashOf, type Offer, offer, offerStatement } from '../protocol/offer.js';
 import type { Token } from '../protocol/token.js';
@@ -110,7 +109,7 @@ export function checkSeal(value: unknown, cached: RootId, registry: string, toke
     offer.safeParse(seal.offer).success &&
     sameRoot(seal.offer, cached) &&
     commitHashOf(seal.proof) === seal.offer.commitHash &&
-    new Verifier(seal.key).verify(offerStatement({ ...seal, registry }, seal.offer), seal.offer.signature)
+    token.verifierOf(seal.key).verify(offerStatement({ ...seal, registry }, seal.offer), seal.offer.signature)
   ) {
     return seal;
   }

@@ -4,7 +4,7 @@ import { deferred, within } from '../model/clock.js';
 import { Emitter } from '../model/emitter.js';
 import { type Failure, RootswapError } from '../model/errors.js';
 import { type HostMessage, maxReported, type Report } from '../protocol/messages.js';
-import type { AgentCache } from './cache.js';
+import type { Cache } from './cache.js';
 import { answerCall } from './calls.js';
 import { agentChart, runtimes } from './chart.js';
 import { Gate } from './gate.js';
@@ -47,7 +47,7 @@ export class Runtime {
   constructor(
     readonly settings: AgentSettings,
     readonly engine: Engine,
-    cache: AgentCache | undefined,
+    cache: Cache | undefined,
   ) {
     const { clock, name, addresses, holdsWithoutLease, connectTimeoutMs, inspect } = settings;
     this.#incarnation = this.#newIncarnation();

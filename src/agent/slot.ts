@@ -4,7 +4,7 @@ import { type Failure, RootswapError, toFailure } from '../model/errors.js';
 import { diffManifests, type Manifest, type RootId, sameRoot } from '../model/manifest.js';
 import { type FromHost, maxReported } from '../protocol/messages.js';
 import { commitHashOf } from '../protocol/offer.js';
-import type { AgentCache } from './cache.js';
+import type { Cache } from './cache.js';
 import { Candidate, checkEngine, checkOffer, checkSeal } from './candidate.js';
 import type { Link } from './link.js';
 import type { AgentSettings } from './options.js';
@@ -16,7 +16,7 @@ export interface SlotParts {
   engine: Engine;
   link: Link;
   roots: Roots;
-  cache: AgentCache | undefined;
+  cache: Cache | undefined;
   /** Called in the tick in which the pointer moves. */
   moved(previous: number | null): void;
   warn(failure: Failure): void;

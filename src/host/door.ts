@@ -18,7 +18,7 @@ import {
   type Terms,
   welcomeStatement,
 } from '../protocol/handshake.js';
-import { Verifier } from '../protocol/keys.js';
+import type { Verifier } from '../protocol/keys.js';
 import type { Socket } from '../protocol/socket.js';
 import type { Host } from './host.js';
 import type { Term } from './term.js';
@@ -151,7 +151,7 @@ export class Door {
       throw invalidMessage('its proof has no known form');
     }
     const session = sessionOf(nonce, claim.nonce);
-    const verifier = new Verifier(claim.key);
+    const verifier = signer.verifierOf(claim.key);
     if (!verifier.verify(proofStatement(signer.publicKey, session, claim), claim.signature)) {
       throw new RootswapError('unauthorized', 'connect', 'The token was refused: its proof is wrong.');
     }

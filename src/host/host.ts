@@ -16,6 +16,8 @@ export interface HostOptions {
   settings: Settings;
   clock?: Clock | undefined;
   random?: Random | undefined;
+  /** Default: the store's Ed25519 key. */
+  signer?: Signer | undefined;
   logger?: Logger | undefined;
   /** Where clients can reach this orchestrator. */
   address?: string | null | undefined;
@@ -49,7 +51,7 @@ export class Host {
     this.clock = options.clock ?? systemClock;
     this.random = options.random ?? systemRandom;
     this.logger = options.logger ?? silentLogger;
-    this.signer = new Signer(store.identity.keySeed);
+    this.signer = options.signer ?? new Signer(store.identity.keySeed);
     this.actors = new Actors(this.clock, this.logger);
     this.leadership = new Leadership(this, options.address ?? null);
     if (inspect) {

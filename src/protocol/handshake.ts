@@ -7,7 +7,7 @@ import { RootswapError } from '../model/errors.js';
 import { type Limits, messageBytes } from '../model/limits.js';
 import type { Channel, ChannelLimits } from './channel.js';
 import { invalidMessage } from './frames.js';
-import { type Statement, Verifier } from './keys.js';
+import type { Statement, Verifier } from './keys.js';
 import { count, failure, name, text } from './schemas.js';
 import type { Token } from './token.js';
 
@@ -132,7 +132,7 @@ export function introduce(channel: Channel, introduction: Introduction): Promise
       );
     }
     const own = newNonce(random);
-    proved = { verifier: new Verifier(data.key), session: sessionOf(data.nonce, own) };
+    proved = { verifier: token.verifierOf(data.key), session: sessionOf(data.nonce, own) };
     const signature = token.sign(proofStatement(data.key, proved.session, claim));
     channel.send({ type: 'prove', protocol: protocolVersion, ...claim, nonce: own, signature });
   };

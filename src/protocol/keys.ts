@@ -21,6 +21,11 @@ export class Signer {
   sign(statement: Statement): string {
     return sign(null, bytesOf(statement), this.#key).toString('base64url');
   }
+
+  /** Checks a peer that signs the way this key does. */
+  verifierOf(publicKey: string): Verifier {
+    return new Verifier(publicKey);
+  }
 }
 
 export class Verifier {

@@ -4,7 +4,7 @@ import type { Random } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';
 import { checkName } from '../model/names.js';
 import { checkOptions, invalidOption } from '../model/options.js';
-import { Signer, type Statement } from './keys.js';
+import { Signer, type Statement, type Verifier } from './keys.js';
 
 export const roles = ['agent', 'operator', 'viewer'] as const satisfies Role[];
 /** A hundred years. */
@@ -12,7 +12,7 @@ const maxLifeMs = 100 * 365 * 24 * 3600 * 1000;
 
 const form = /^rs1\.([\w-]{43})\.([\w-]{43})$/;
 
-const fingerprintOf = (publicKey: string): string => hash('sha256', publicKey, 'base64url');
+export const fingerprintOf = (publicKey: string): string => hash('sha256', publicKey, 'base64url');
 
 /** The public name of the token whose secret has this public key. */
 export const tokenId = (publicKey: string): string => hash('sha256', publicKey, 'hex').slice(0, 16);
@@ -23,9 +23,9 @@ export class Token {
   readonly #fingerprint: string;
   readonly #signer: Signer;
 
-  constructor(fingerprint: string, seed: Uint8Array) {
+  constructor(fingerprint: string, signer: Signer) {
     this.#fingerprint = fingerprint;
-    this.#signer = new Signer(seed);
+    this.#signer = signer;
     this.id = tokenId(this.#signer.publicKey);
   }
 
@@ -41,6 +41,10 @@ export class Token {
 
   sign(statement: Statement): string {
     return this.#signer.sign(statement);
+  }
+
+  verifierOf(publicKey: string): Verifier {
+    return this.#signer.verifierOf(publicKey);
   }
 }
 
@@ -69,7 +73,7 @@ export function parseToken(text: unknown): Token {
   const [, fingerprint, secret = ''] = form.exec(text.trim()) ?? [];
   const seed = Buffer.from(secret, 'base64url');
   // Base64 has spare bits at its end; a token has one spelling.
-  if (fingerprint && seed.toString('base64url') === secret) return new Token(fingerprint, seed);
+  if (fingerprint && seed.toString('base64url') === secret) return new Token(fingerprint, new Signer(seed));
   const why = /^rs(?!1\.)\d+\./.test(text.trim())
     ? 'was made by a newer rootswap: upgrade this side'
     : 'is not a rootswap token, or was not copied whole: one starts with "rs1." and has 91 characters';
