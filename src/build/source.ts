@@ -51,7 +51,7 @@ export function transformInput(
     return { name, source, loadAs: dataKind(name, source) };
   }
   const compilerOptions = project.compilerOptions(file);
-  const esm = /\.m[jt]s$/.test(name) || (/\.jsx?$/.test(name) && project.isModulePackage(file));
+  const esm = /\.m[jt]s$/.test(name) || (/\.[jt]sx?$/.test(name) && project.isModulePackage(file));
   const loadAs = esm ? 'esm' : /\.c[jt]s$/.test(name) ? 'commonjs' : 'detect';
   return { name, source, loadAs, compilerOptions };
 }

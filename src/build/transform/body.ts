@@ -3,6 +3,7 @@ import type { ESTree } from 'meriyah';
 import { passedOn } from './declarations.js';
 import { type Draft, nameOf, stringOf } from './draft.js';
 import { firstAtLeast } from './positions.js';
+import { calledName, createsRequire, escapes, isOwnRequire } from './require.js';
 import { isDeclared, isFunction } from './scope.js';
 import { isQuiet, watchTopLevel } from './top-level.js';
 
@@ -10,11 +11,14 @@ type Node = ESTree.Node;
 
 export function rewriteBody(draft: Draft): void {
   const { program, code, typescript } = draft.parsed;
-  const mentions = findMentions(code, [...draft.bindings.keys()]);
+  const mentions = findMentions(code, [...draft.bindings.keys(), ...draft.requireVariables]);
   const ancestors: Node[] = [program];
 
   const visit = (node: Node, key: string, topLevel: boolean): void => {
     if (!topLevel && !(mentions[firstAtLeast(mentions, node.start!)]! < node.end!)) return;
+    if (key !== 'callee' && !isLabel(key, ancestors.at(-1)!) && isOwnRequire(draft, node, ancestors)) {
+      draft.computed ||= escapes(draft, node, ancestors);
+    }
     if (node.type === 'Identifier') return rewriteName(draft, node, key, ancestors);
     if (node.type === 'Literal') return;
     if (topLevel && draft.quiet) draft.quiet = isQuiet(node);
@@ -70,16 +74,14 @@ function rewriteNode(draft: Draft, node: Node, ancestors: readonly Node[]): stri
   } else if (node.type === 'CallExpression') {
     const callee = node.callee as Node;
     const [argument] = node.arguments;
-    const ownRequire = (name: Node): boolean =>
-      name.type === 'Identifier' &&
-      name.name === 'require' &&
-      (parsed.format === 'commonjs' || parsed.hasRequire) &&
-      !draft.bindings.has('require') &&
-      !isDeclared('require', node, ancestors);
-    if (argument && ownRequire(callee)) noteRequest(draft, argument, 'require', undefined, ancestors);
-    const called = callee.type === 'MemberExpression' && !callee.computed ? callee.property : callee;
+    if (argument && isOwnRequire(draft, callee, ancestors))
+      noteRequest(draft, argument, 'require', undefined, ancestors);
+    if (createsRequire(node)) {
+      edits.insert(start, ` ${runtime}.createRequire(`);
+      return ')';
+    }
     // Brackets around part of an optional chain would change where it ends.
-    if (nameOf(called) === 'setInterval' && !parsed.code.slice(start, callee.end! + 2).includes('?.')) {
+    if (calledName(node) === 'setInterval' && !parsed.code.slice(start, callee.end! + 2).includes('?.')) {
       edits.insert(start, ` ${runtime}.interval(${draft.at(node)},`);
       return ')';
     }
@@ -115,14 +117,19 @@ function noteRequest(
   draft.request(argument, specifier, kind, { type, optional });
 }
 
+/** Whether a name under `key` of `parent` is only a name, and refers to no variable. */
+function isLabel(key: string, parent: Node): boolean {
+  const labels = key === 'label' || key === 'meta' || key === 'key' || key === 'property';
+  return labels && !('computed' in parent && parent.computed);
+}
+
 /** An import's variable holds its reader, so each use becomes a call. */
 function rewriteName(draft: Draft, node: ESTree.Identifier, key: string, ancestors: readonly Node[]): void {
   const { name } = node;
   const binding = draft.bindings.get(name);
   if (!binding) return;
   const parent = ancestors.at(-1)!;
-  const isLabel = key === 'label' || key === 'meta' || key === 'key' || key === 'property';
-  if ((isLabel && !('computed' in parent && parent.computed)) || isDeclared(name, node, ancestors)) return;
+  if (isLabel(key, parent) || isDeclared(name, node, ancestors)) return;
 
   const { edits, runtime } = draft;
   if (isWritten(node, ancestors, ancestors.length - 1)) {

@@ -1,6 +1,7 @@
 // The tools that turn TypeScript and JSX into JavaScript. Each is loaded when a file first needs it.
 import type { TransformFailure } from 'esbuild';
 import { messageOf } from '../../model/errors.js';
+import { metadataHelpers, withMetadata } from './metadata.js';
 import { syntaxFailure } from './positions.js';
 import type { CompilerOptions } from './types.js';
 
@@ -40,6 +41,11 @@ export interface Lowered {
   metadata: boolean;
 }
 
+/** Positions must lead to the file that was pushed, not to whatever that was compiled from. */
+function withoutMapComment(text: string): string {
+  return text.replace(/^\/\/[#@](?= sourceMappingURL=.*\s*(?![^]))/m, '// ');
+}
+
 /** Compiles what has to become other code: enums, namespaces, decorators, `using`, JSX. */
 export async function lower(name: string, text: string, language: Language): Promise<Lowered> {
   const { typescript, jsx, commonjs, options } = language;
@@ -49,9 +55,18 @@ export async function lower(name: string, text: string, language: Language): Pro
     options.jsx === 'react' ||
     /@jsx\s/.test(text) ||
     (options.jsxFactory !== undefined && !String(options.jsx).startsWith('react-jsx'));
+  const metadata =
+    typescript &&
+    options.experimentalDecorators === true &&
+    options.emitDecoratorMetadata === true &&
+    /@[\w$(]/.test(text);
+  const input = metadata
+    ? await withMetadata(name, text, { jsx, options, assigns: !definesClassFields(options) })
+    : withoutMapComment(text);
   try {
-    const { code, map } = await transform(text, {
-      loader: typescript ? (jsx ? 'tsx' : 'ts') : jsx ? 'jsx' : 'js',
+    const { code, map } = await transform(input, {
+      banner: metadata && input.includes('babelHelpers.') ? metadataHelpers : undefined,
+      loader: typescript && !metadata ? (jsx ? 'tsx' : 'ts') : jsx ? 'jsx' : 'js',
       format: commonjs ? 'cjs' : undefined,
       target: 'es2024',
       supported: { 'import-attributes': true },
@@ -72,7 +87,7 @@ export async function lower(name: string, text: string, language: Language): Pro
         },
       },
     });
-    return { code, mappings: (JSON.parse(map) as { mappings: string }).mappings, metadata: false };
+    return { code, mappings: (JSON.parse(map) as { mappings: string }).mappings, metadata };
   } catch (error) {
     const [first] = (error as Partial<TransformFailure>).errors ?? [];
     const { line = 1, column = 0, lineText = '' } = first?.location ?? {};

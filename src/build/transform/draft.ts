@@ -22,6 +22,7 @@ export class Draft {
   /** The name of the engine's runtime in the code. Every other name that we add starts with it. */
   readonly runtime: string;
   readonly bindings = new Map<string, Binding>();
+  readonly requireVariables: readonly string[];
   readonly requests: ModuleRequest[] = [];
   readonly #indexes = new Map<string, number>();
   computed = false;
@@ -29,7 +30,8 @@ export class Draft {
   async = false;
   quiet = true;
 
-  constructor(parsed: Parsed) {
+  constructor(parsed: Parsed, requireVariables: readonly string[]) {
+    this.requireVariables = requireVariables;
     this.parsed = parsed;
     this.edits = new Edits(parsed.code);
     let runtime = '$rs';

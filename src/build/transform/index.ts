@@ -1,16 +1,18 @@
+import { isUtf8 } from 'node:buffer';
 import { type Artifact, type ModuleEntry, sealArtifact } from '../../model/artifact.js';
 import { invariant } from '../../model/errors.js';
 import { decodeText, hotSpecifier, type Shape, shapeVersion } from '../../model/shape.js';
+import { misreadFailure, misreadLiteral } from './encoding.js';
 import { checkJson } from './json.js';
 import { parseModule } from './language.js';
-import { syntaxFailure } from './positions.js';
+import { lineIndex, syntaxFailure } from './positions.js';
 import { rewrite } from './rewrite.js';
 import type { Resolution, Transformed, TransformInput } from './types.js';
 
 export * from './types.js';
 
 /** Part of every cache key. Raise it whenever the same input would give another artifact. */
-export const transformVersion = 'node-2';
+export const transformVersion = 'node-3';
 
 /**
  * Compiles one file. The result depends on `input` alone, so it can be cached and made in a worker.
@@ -27,10 +29,14 @@ export async function transformModule(input: TransformInput): Promise<Transforme
   // Whoever shows an artifact's source takes it for UTF-8.
   const utf8 = source[0] === 0xff || source[0] === 0xfe ? Buffer.from(text) : source;
   if (loadAs === 'json') {
+    if (!isUtf8(utf8)) throw misreadFailure(name, text, lineIndex(text)(text.indexOf('\uFFFD')));
     checkJson(name, text);
     return dataModule(name, utf8, loadAs);
   }
-  return { name, source: utf8, ...rewrite(await parseModule(input, text)) };
+  const parsed = await parseModule(input, text);
+  const misread = isUtf8(utf8) ? undefined : misreadLiteral(parsed.program, parsed.code);
+  if (misread !== undefined) throw misreadFailure(name, text, parsed.locate(misread));
+  return { name, source: utf8, ...rewrite(parsed) };
 }
 
 function dataModule(name: string, source: Uint8Array, format: Shape['format']): Transformed {

@@ -39,7 +39,7 @@ export interface Parsed extends Tree {
 
 /** Syntax that the oldest supported Node lacks. A false match costs only time. */
 const usingDeclaration = /\busing[ \t]+[\p{ID_Continue}$]+\s*(?:[=:]|of\b)/u;
-const decorator = /^\s*(?:export\s+(?:default\s+)?)?@[\p{ID_Start}_$(]/mu;
+const decorator = /^[ \t]*(?:export\s+(?:default\s+)?)?@[\p{ID_Start}_$(]/mu;
 
 export async function parseModule(input: TransformInput, source: string): Promise<Parsed> {
   const { name, compilerOptions: options = {} } = input;
@@ -48,7 +48,7 @@ export async function parseModule(input: TransformInput, source: string): Promis
   if (/\.d\.[cm]?ts$/.test(name)) text = constEnumsOf(text);
   // tsc would have inlined such an enum's values. One file cannot, so the enum has to exist.
   if (typescript) text = text.replace(/^(export +)?declare(?= +const +enum\b)/gm, '$1       ');
-  const loadAs = typescript && /^\s*export\s*=/m.test(text) ? 'commonjs' : input.loadAs;
+  const loadAs = typescript && /^[ \t]*export\s*=/m.test(text) ? 'commonjs' : input.loadAs;
   const traits = {
     typescript,
     interop: typescript && loadAs === 'detect',
@@ -66,7 +66,7 @@ export async function parseModule(input: TransformInput, source: string): Promis
   if (code !== undefined) {
     let tree = parseAs(code, loadAs, typescript);
     if ('why' in tree && /['"]\s*assert\s*\{/.test(code)) {
-      code = code.replace(/(?<=\bfrom\s*(['"])[^'"\n]*\1\s*)assert(?=\s*\{)/g, 'with  ');
+      code = code.replace(/(?<=\bfrom\s*['"][^'"\n]*['"]\s*)assert(?=\s*\{)/g, 'with  ');
       tree = parseAs(code, loadAs, typescript);
     }
     const locate = lineIndex(code);
@@ -95,7 +95,7 @@ function parseAs(code: string, loadAs: TransformInput['loadAs'], typescript: boo
   if (loadAs !== 'detect') return attempt(code, loadAs === 'commonjs' ? 'commonjs' : 'esm');
   // A file of types has no syntax left to go by.
   const leansEsm = typescript && !/\bmodule\.exports\b|\bexports[.[]/.test(code);
-  const esmFirst = leansEsm || /^\s*(?:import|export)\b/m.test(code);
+  const esmFirst = leansEsm || /^[ \t]*(?:import|export)\b/m.test(code);
   const first = attempt(code, esmFirst ? 'esm' : 'commonjs');
   if (!('why' in first)) {
     const declares = first.program.body.some(({ type }) => /^(Import|Export)/.test(type));

@@ -3,12 +3,13 @@ import { rewriteBody } from './body.js';
 import { findBindings, rewriteDeclarations } from './declarations.js';
 import { Draft } from './draft.js';
 import type { Parsed } from './language.js';
+import { requireVariables } from './require.js';
 import type { Transformed } from './types.js';
 
 /** Turns a module into a script, in the form that `Shape` describes. */
 export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   const { format, typescript, interop, mappings } = parsed;
-  const draft = new Draft(parsed);
+  const draft = new Draft(parsed, requireVariables(parsed.program));
   findBindings(draft);
   rewriteBody(draft);
   const { importVariables, exportVariables, setup, ...bindings } = rewriteDeclarations(draft);

@@ -63,11 +63,10 @@ export function resolveImport(importer: Instance, imported: Imported, seen?: See
   }
   const resolved = resolveExport(link, name, seen);
   const { typescript, interop } = importer.script.shape;
-  const json = !(link instanceof Foreign) && link.script.shape.format === 'json';
-  if (!(interop || (typescript && json)) || (name !== 'default' && resolved !== 'missing')) return resolved;
+  if (name === 'default' ? !interop : !typescript || resolved !== 'missing') return resolved;
   if (!(link instanceof Foreign) && link.script.shape.format === 'esm') return resolved;
 
-  // tsc would compile this import to a `require`, which sees all of `module.exports`.
+  // tsc goes by types, which list all of `module.exports` and of a JSON file.
   const whole = resolveExport(link, 'default');
   if (typeof whole !== 'function') return resolved;
   if (name !== 'default') return offers(whole(), name) ? () => (whole() as Bag)[name] : resolved;

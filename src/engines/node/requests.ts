@@ -113,9 +113,13 @@ export function requireFor(from: Instance): NodeJS.Require {
     return module instanceof Foreign ? module.namespace : requireModule(from, module);
   };
   const resolve = (specifier: string, options?: { paths?: string[] }): string => {
-    const module = options ? specifier : find(from, specifier, 'require');
-    if (typeof module === 'string' || module instanceof Foreign) return native.resolve(specifier, options);
-    return module.script.file;
+    try {
+      const module = options ? specifier : find(from, specifier, 'require');
+      if (typeof module !== 'string' && !(module instanceof Foreign)) return module.script.file;
+    } catch {
+      // A file that is no module may still be on the target's disk, and only its path is wanted.
+    }
+    return native.resolve(specifier, options);
   };
   return Object.assign(require, native, { resolve: Object.assign(resolve, native.resolve) });
 }

@@ -67,6 +67,11 @@ export class Runtime {
     return { require: this.#require, __dirname: path.dirname(file), __filename: file };
   }
 
+  /** Takes the place of Node's, which would read the folder's modules from the target's disk. */
+  createRequire(): NodeJS.Require {
+    return this.commonjs.require;
+  }
+
   import(specifier: unknown, options?: { with?: { type?: string } }): Promise<Bag> {
     return importFrom(this.#instance, specifier, options);
   }
@@ -102,6 +107,8 @@ export class Runtime {
     const { script, load } = this.#instance;
     this.#instance.at = { line, column };
     if (!load?.overdue()) return;
+    // An outer loop may catch this, and must then be stopped at its very next turn.
+    this.#turns = 0;
     const failure = failureAt(
       'timeout',
       'prepare',

@@ -1,0 +1,59 @@
+// Finds what a module asks of its own `require`, so that those modules come from its generation.
+import type { ESTree } from 'meriyah';
+import { type Draft, nameOf } from './draft.js';
+import { declaredIn, isDeclared } from './scope.js';
+
+type Node = ESTree.Node;
+
+export function calledName({ callee }: ESTree.CallExpression): string | undefined {
+  const node = callee as Node;
+  return nameOf(node.type === 'MemberExpression' && !node.computed ? node.property : node);
+}
+
+/** `createRequire(import.meta.url)` */
+export function createsRequire(node: Node | null): boolean {
+  if (node?.type !== 'CallExpression' || calledName(node) !== 'createRequire') return false;
+  const [argument] = node.arguments;
+  return argument?.type === 'MemberExpression' && argument.object.type === 'MetaProperty';
+}
+
+/** The top-level variables that `createRequire` fills. */
+export function requireVariables({ body }: ESTree.Program): string[] {
+  return body
+    .flatMap((node) => (node.type === 'VariableDeclaration' ? node.declarations : []))
+    .flatMap(({ id, init }) => (id.type === 'Identifier' && createsRequire(init) ? id.name : []));
+}
+
+export function isOwnRequire(draft: Draft, node: Node, ancestors: readonly Node[]): boolean {
+  const { format, hasRequire, program } = draft.parsed;
+  if (node.type === 'MemberExpression') {
+    const named =
+      format === 'commonjs' && nameOf(node.object) === 'module' && nameOf(node.property) === 'require';
+    return named && !isDeclared('module', node, ancestors);
+  }
+  if (node.type !== 'Identifier') return createsRequire(node);
+  const { name } = node;
+  if (!draft.requireVariables.includes(name)) {
+    if (name !== 'require' || !(format === 'commonjs' || hasRequire)) return false;
+    if (draft.bindings.has(name) || declaredIn(program).has(name)) return false;
+  }
+  return !isDeclared(name, node, ancestors.slice(1));
+}
+
+/** Whether this use of `require`, which is not a call, could lead to any module of the folder. */
+export function escapes(draft: Draft, node: Node, ancestors: readonly Node[]): boolean {
+  const parent = ancestors.at(-1)!;
+  if (parent.type === 'UnaryExpression') return false;
+  if (parent.type === 'VariableDeclarator') {
+    return (
+      parent.id !== node &&
+      !(createsRequire(node) && draft.requireVariables.includes(nameOf(parent.id) ?? ''))
+    );
+  }
+  if (parent.type !== 'MemberExpression' || parent.object !== node) return true;
+  const member = nameOf(parent.property);
+  if (member !== 'resolve') return member !== 'main' && member !== 'cache' && member !== 'extensions';
+  const call = ancestors.at(-2);
+  const specifier = call?.type === 'CallExpression' && call.arguments[0];
+  return !specifier || specifier.type !== 'Literal' || String(specifier.value).startsWith('.');
+}
