@@ -1,0 +1,88 @@
+import type { Dice } from './dice.js';
+import { type Crossing, type Fault, faultsOf } from './faults.js';
+import type { SimulatedFleet } from './fleet.js';
+import type { SimulatedProcess } from './process.js';
+import { SimulatedTarget } from './target.js';
+
+const mishaps = ['crash', 'power', 'stop', 'freeze', 'isolate', 'disconnect', 'roots'] as const;
+/** These are most of the traffic and little of the protocol, so they are struck less often. */
+const routine = new Set([
+  'ping',
+  'pong',
+  'challenge',
+  'prove',
+  'welcome',
+  'store.renew',
+  'store.acquire',
+  'store.read',
+]);
+/** The moments on which the protocol turns. */
+const decisive = new Set(['store.commit', 'swap', 'swapped', 'hold', 'held', 'engine.swap']);
+
+/** Each seed has its own few kinds of fault: all of them at once would let nothing get far. */
+export class Chaos {
+  readonly #fleet: SimulatedFleet;
+  readonly #dice: Dice;
+  readonly #rate: number;
+  readonly #faults: Record<Crossing['seam'], Fault[]>;
+  readonly #mishaps: (typeof mishaps)[number][];
+  #left: number;
+
+  constructor(fleet: SimulatedFleet) {
+    const { dice } = fleet.world;
+    const some = <Item>(items: readonly Item[]): Item[] => items.filter(() => dice.chance(0.5));
+    this.#fleet = fleet;
+    this.#dice = dice;
+    this.#rate = dice.pick([0.03, 0.06, 0.12]);
+    this.#left = dice.between(2, 10);
+    this.#faults = {
+      message: some(faultsOf.message),
+      store: some(faultsOf.store),
+      engine: some(faultsOf.engine),
+    };
+    this.#mishaps = some(mishaps);
+  }
+
+  readonly decide = ({ seam, at, on }: Crossing): Fault | void => {
+    const dice = this.#dice;
+    const weight = routine.has(at) ? 0.15 : decisive.has(at) ? 2 : 1;
+    if (this.#left <= 0 || !dice.chance(this.#rate * weight)) return;
+    this.#left--;
+    if (this.#faults[seam].length > 0 && dice.chance(0.65)) return dice.pick(this.#faults[seam]);
+    // In a step of its own, just before or after this crossing arrives.
+    const { time, latencyMs } = this.#fleet.world;
+    time.after(dice.between(0, latencyMs * 2), () => this.#fleet.faults.chaos && this.strike(on));
+  };
+
+  /** Something befalls a process: most often the one named, or the leader. */
+  strike(near?: string): void {
+    const dice = this.#dice;
+    const { orchestrators, targets, leader, world } = this.#fleet;
+    const all: SimulatedProcess[] = [...orchestrators, ...targets];
+    const victim = dice.pick([all.find(({ name }) => name === near), leader, undefined]) ?? dice.pick(all);
+    const later = (undo: () => void): unknown =>
+      world.time.after(
+        world.duration(),
+        () => [...orchestrators, ...targets].some((one) => one === victim) && undo(),
+      );
+    const mishap = this.#mishaps.length > 0 ? dice.pick(this.#mishaps) : 'disconnect';
+    switch (mishap) {
+      case 'crash':
+      case 'power':
+        victim.crash({ silently: mishap === 'power' });
+        return void later(() => victim.start());
+      case 'stop':
+        victim.stop();
+        return void victim.run?.ended.promise.then(() => later(() => victim.start()));
+      case 'freeze':
+        return victim.freeze(world.duration());
+      case 'isolate':
+        victim.isolate();
+        return void later(() => victim.rejoin());
+      case 'roots':
+        return victim instanceof SimulatedTarget ? victim.loseRoots() : victim.disconnect();
+      case 'disconnect':
+        return victim.disconnect();
+    }
+  }
+}

@@ -1,0 +1,29 @@
+import type { Ledger } from '../../../machines/ledger.js';
+import type { LiveRegistry } from '../../host/live.js';
+import type { World } from '../world.js';
+import type { Facts } from './facts.js';
+
+const checked = new WeakMap<LiveRegistry, Ledger>();
+
+/** Checks that a leader holds exactly the artifacts that its generations need, and has forgotten no commit. */
+export function checkLedger(world: World, facts: Facts, live: LiveRegistry): void {
+  const { generations, term, attempt } = live;
+  const { ledger, committed, entries } = generations;
+  if (term.failure || checked.get(live) === ledger) return;
+  checked.set(live, ledger);
+
+  const known = committed?.generation ?? 0;
+  if (known < facts.confirmed && !facts.leases.has(term.epoch + 1)) {
+    world.violated('P3', `The leader is on generation ${known}, and ${facts.confirmed} was confirmed.`);
+  }
+  if (committed && facts.commits.get(known)?.digest !== committed.digest) {
+    world.violated('P4', `The leader shows generation ${known}, which the store lacks.`);
+  }
+  const manifests = generations.status().map(({ generation }) => generations.find(generation)!.manifest);
+  if (attempt && (ledger.pending ?? ledger.quarantined)) manifests.push(attempt.offering.generation.manifest);
+  const needed = new Set(manifests.flatMap(({ modules }) => modules.map(({ artifact }) => artifact)));
+  if ([...needed].some((digest) => !entries.has(digest))) {
+    world.violated('P5', 'The leader released an artifact that a generation needs.');
+  }
+  if (entries.size > needed.size) world.violated('P5', 'The leader keeps an artifact that nothing needs.');
+}

@@ -1,0 +1,170 @@
+import type { Terms } from '../../protocol/handshake.js';
+import type { FromAgent, FromHost } from '../../protocol/messages.js';
+import type { Connection, End, Packet, Wiretap } from '../network.js';
+import type { HostRun } from '../orchestrator.js';
+import type { AgentRun } from '../target.js';
+import type { World } from '../world.js';
+import type { Facts } from './facts.js';
+
+/** What one connection has carried. */
+interface Conversation {
+  epoch: number;
+  incarnation: string;
+  /** The last `prepare`, until a `discard` or `resume` follows it. */
+  offer: { turn: number; generation: number } | undefined;
+  /** When each heartbeat left. */
+  pings: Map<number, number>;
+}
+
+/** Checks what is said, against what the store holds at that moment. */
+export class Wire implements Wiretap {
+  readonly #world: World;
+  readonly #facts: Facts;
+  readonly #conversations = new Map<Connection, Conversation>();
+  /** The commit's hash for each generation that was offered. */
+  readonly #offers = new Map<number, string>();
+  #repeat: { end: End; type: string; before: string } | undefined;
+
+  constructor(world: World, facts: Facts) {
+    this.#world = world;
+    this.#facts = facts;
+  }
+
+  sent(from: End, packet: Packet): void {
+    const world = this.#world;
+    const facts = this.#facts;
+    const { connection } = from;
+    const { name } = connection.agent;
+    const talk = this.#conversationOn(connection);
+    switch (packet.type) {
+      case 'welcome':
+        talk.epoch = (JSON.parse(packet.read<{ terms: string }>().terms) as Terms).epoch;
+        return;
+      case 'hello':
+        this.#introduce(connection, talk, packet.read());
+        return void talk.pings.set(seqOf(packet), world.time.now);
+      case 'ping':
+        return void talk.pings.set(seqOf(packet), world.time.now);
+      case 'pong':
+        facts.incarnations.get(talk.incarnation)!.answeredAt = world.time.now;
+        if (!facts.members.has(talk.incarnation)) world.violated('P8', `${name} was answered as no member.`);
+        if (facts.leases.get(talk.epoch)!.endsAt > world.time.now) return;
+        return world.violated('P8', `${from.party.name} answered a heartbeat after its own lease ran out.`);
+      case 'prepare': {
+        const { turn, offer } = packet.read<FromHost<'prepare'>>();
+        const { generation, commitHash } = offer;
+        talk.offer = { turn, generation };
+        if ((this.#offers.get(generation) ?? commitHash) !== commitHash) {
+          world.violated('P6', `The number ${generation} was given to two candidates.`);
+        }
+        return void this.#offers.set(generation, commitHash);
+      }
+      case 'swap': {
+        const { generation } = packet.read<FromHost<'swap'>>().root;
+        if (facts.commits.has(generation)) return;
+        return world.violated(
+          'P2',
+          `${name} was told to swap to generation ${generation} before its commit.`,
+        );
+      }
+      case 'discard':
+      case 'resume':
+        if (talk.offer) facts.doomed.set(talk.offer.generation, ['P4', `${name} was told to ${packet.type}`]);
+        talk.offer = undefined;
+    }
+  }
+
+  arriving(at: End, packet: Packet): void {
+    const { connection, party, peer } = at;
+    const { type } = packet;
+    this.#world.trace?.(`${peer.party.name} > ${party.name}: ${describe(packet)}`);
+    if (packet.deliveries > 0) return void (this.#repeat = { end: at, type, before: stateAt(at) });
+    const facts = this.#facts;
+    const talk = this.#conversationOn(connection);
+    const { serving, agent } = connection.agent as AgentRun;
+    switch (type) {
+      case 'hello':
+        for (const [id, other] of facts.incarnations) {
+          if (other.name === agent.name && id !== talk.incarnation) other.free ||= !other.holdsWithoutLease;
+        }
+        return;
+      case 'leave':
+        return void (facts.incarnations.get(talk.incarnation)!.free = true);
+      case 'refused': {
+        const { offer } = talk;
+        if (!offer || at !== connection.hostEnd || facts.decided.has(offer.generation)) return;
+        if (packet.read<FromAgent<'refused'>>().turn !== offer.turn) return;
+        return void facts.doomed.set(offer.generation, ['P2', `${agent.name} had refused it`]);
+      }
+      case 'pong':
+        serving.leasedAt = Math.max(serving.leasedAt, talk.pings.get(seqOf(packet)) ?? -Infinity);
+        return;
+      case 'prepare':
+        return void (serving.offered = true);
+      case 'hold':
+        return void (serving.toldToHold = true);
+      case 'resume':
+      case 'discard':
+      case 'swap':
+        if (type === 'resume') serving.caughtUp(serving.active?.generation);
+        serving.toldToGoOn = true;
+    }
+  }
+
+  /** After each step. A repeat may end a handshake, and otherwise leaves its reader as it was. */
+  check(): void {
+    if (!this.#repeat) return;
+    const { end, type, before } = this.#repeat;
+    this.#repeat = undefined;
+    const after = stateAt(end);
+    if (after === before || end.party.life.over || ['challenge', 'prove', 'welcome'].includes(type)) return;
+    // Any message may be what makes its reader notice that a lease has run out.
+    if (end.closed && ['pong', 'ping'].includes(type)) return;
+    this.#world.violated('P6', `A repeated ${type} took ${end.party.name} from ${before} to ${after}.`);
+  }
+
+  #conversationOn(connection: Connection): Conversation {
+    let talk = this.#conversations.get(connection);
+    if (!talk) {
+      talk = { epoch: 0, incarnation: '', offer: undefined, pings: new Map() };
+      this.#conversations.set(connection, talk);
+    }
+    return talk;
+  }
+
+  #introduce(connection: Connection, talk: Conversation, hello: FromAgent<'hello'>): void {
+    const { incarnation, name, holdsWithoutLease } = hello;
+    const { serving } = connection.agent as AgentRun;
+    const { incarnations, members } = this.#facts;
+    talk.incarnation = incarnation;
+    serving.isMember = () => members.has(incarnation);
+    if (incarnations.has(incarnation)) return;
+    const evicted = (): void => serving.evicted();
+    incarnations.set(incarnation, { name, holdsWithoutLease, answeredAt: 0, free: false, evicted });
+  }
+}
+
+/** Heartbeats are most of the traffic, so they are not parsed whole. */
+const seqOf = ({ frame }: Packet): number => {
+  const at = frame.indexOf('"seq":', 9, 'latin1') + 6;
+  return parseInt(frame.toString('latin1', at, at + 16));
+};
+
+function describe(packet: Packet): string {
+  if (packet.type === 'garbage' || packet.type === 'part') return packet.type;
+  const { turn, offer, root, floor, failure, id, state } =
+    packet.read<Record<string, Record<string, unknown>>>();
+  const fields = { turn, generation: (offer ?? root)?.generation, floor, code: failure?.code, id, state };
+  const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+  return [packet.type, ...given.map((field) => field.join(' '))].join(', ');
+}
+
+function stateAt(end: End): string {
+  if (end === end.connection.agentEnd) {
+    const { value, context } = (end.party as AgentRun).runtime.actor.getSnapshot();
+    return JSON.stringify([value.slot, value.gate, context.generation]);
+  }
+  const { live } = end.party as HostRun;
+  const targets = live?.fleet.targets().map(({ actor }) => actor.getSnapshot().value);
+  return JSON.stringify([live?.attempt?.state, live?.generations.state, targets]);
+}

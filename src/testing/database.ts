@@ -1,0 +1,108 @@
+import { full, unavailable } from '../store/failures.js';
+import { MemoryDatabase } from '../store/memory.js';
+import type { Store, Write } from '../store/store.js';
+import type { Party } from './network.js';
+import { Life } from './time.js';
+import type { World } from './world.js';
+
+/** Told what the store is asked, and what really becomes of it. */
+export interface StoreWitness {
+  asked(write: Write): void;
+  written(epoch: number, write: Write): void;
+  leased(epoch: number, leaseMs: number): void;
+}
+
+const where = 'in the simulator';
+
+function kindOf({ commit, reserve, put = [], remove = [] }: Write): string {
+  if (commit) return 'commit';
+  if (reserve !== undefined) return 'reserve';
+  return [...put, ...remove].find(({ kind }) => kind !== 'token')?.kind ?? 'write';
+}
+
+/** The memory store, at the far end of a link that can fail. */
+export class Database {
+  /** Straight to the data, with no delay and no fault. */
+  readonly direct: Store;
+  readonly #world: World;
+  readonly #witness: StoreWitness;
+
+  constructor(world: World, shared: boolean, witness: StoreWitness) {
+    this.#world = world;
+    this.#witness = witness;
+    this.direct = new MemoryDatabase({
+      clock: new Life(world.time, 0),
+      random: world.dice.bytes,
+      shared,
+    }).open();
+  }
+
+  openFor(party: Party): Store {
+    const { direct } = this;
+    const witness = this.#witness;
+    const read = <T>(work: () => Promise<T>): Promise<T> => this.#call(party, 'read', work);
+    return {
+      identity: direct.identity,
+      shared: direct.shared,
+      acquire: (claim) =>
+        this.#call(party, 'acquire', async () => {
+          const lease = await direct.acquire(claim);
+          if (lease.taken) witness.leased(lease.epoch, direct.shared ? claim.leaseMs : Infinity);
+          return lease;
+        }),
+      renew: (epoch, leaseMs) =>
+        this.#call(party, 'renew', () =>
+          direct.renew(epoch, leaseMs).then(() => witness.leased(epoch, leaseMs)),
+        ),
+      release: (epoch) => this.#call(party, 'release', () => direct.release(epoch)),
+      write: (epoch, registry, write) => {
+        if (!party.life.over) witness.asked(write);
+        const work = () => direct.write(epoch, registry, write).then(() => witness.written(epoch, write));
+        return this.#call(party, kindOf(write), work);
+      },
+      registries: () => read(() => direct.registries()),
+      load: (registry) => read(() => direct.load(registry)),
+      history: (registry, limit) => read(() => direct.history(registry, limit)),
+      findPush: (registry, key) => read(() => direct.findPush(registry, key)),
+      records: (registry, kind) => read(() => direct.records(registry, kind)),
+      close: async () => {},
+    };
+  }
+
+  #call<T>(party: Party, call: string, work: () => Promise<T>): Promise<T> {
+    const world = this.#world;
+    const { time, faults, latency } = world;
+    const { life, name } = party;
+    const { shared } = this.direct;
+    const writes = !['acquire', 'renew', 'release', 'read'].includes(call);
+    return new Promise((resolve, reject) => {
+      if (life.over) return;
+      const reply = (ms: number, send: () => void): unknown => time.after(latency() + ms, send, life);
+      const giveUp = (): unknown => reply(0, () => reject(unavailable(where, 'it did not answer')));
+      // A request to a server outlives its sender. One to a file does not.
+      const land = (ms: number, then: (outcome: Promise<T>) => unknown): unknown =>
+        time.after(latency() + ms, () => {
+          if (!shared && life.over) return;
+          world.trace?.(`the store takes ${call} from ${name}`);
+          then(work());
+        });
+
+      faults.cross({ seam: 'store', at: `store.${call}`, on: name }, (fault, ms) => {
+        if (fault === 'full' && writes) return reply(0, () => reject(full(where)));
+        if (fault === 'fail' || fault === 'full' || (shared && party.isolated)) return giveUp();
+        if (fault === 'land-late' && (shared || writes)) {
+          giveUp();
+          return land(ms, (outcome) => outcome.catch(() => {}));
+        }
+        if (fault === 'lose-reply') return land(0, (outcome) => outcome.then(giveUp, giveUp));
+        const [outMs, backMs] = fault && world.dice.chance(0.5) ? [ms, 0] : [0, ms];
+        return land(outMs, (outcome) =>
+          outcome.then(
+            (value) => reply(backMs, () => resolve(value)),
+            (error: unknown) => reply(backMs, () => reject(error)),
+          ),
+        );
+      });
+    });
+  }
+}

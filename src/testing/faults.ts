@@ -1,0 +1,138 @@
+import { checkOptions, invalidOption } from '../model/options.js';
+import { fromAgent, fromHost } from '../protocol/messages.js';
+
+export const faultsOf = {
+  message: ['drop', 'delay', 'reorder', 'repeat', 'garble', 'cut', 'half-open'],
+  store: ['fail', 'lose-reply', 'land-late', 'full', 'delay'],
+  engine: ['fail', 'delay', 'hang'],
+} as const;
+
+export type Seam = keyof typeof faultsOf;
+/** `park` keeps the crossing in `fleet.faults.parked` until it is released. */
+export type Fault = (typeof faultsOf)[Seam][number] | 'park';
+
+/** A message, a call to the store, or a call to an engine, on its way. */
+export interface Crossing {
+  seam: Seam;
+  /** A message's type such as `swap`, or a call such as `store.commit` or `engine.prepare`. */
+  at: string;
+  /** The target that it is from, to or in. For the store, the orchestrator that calls. */
+  on: string;
+}
+
+export interface Rule {
+  at: string;
+  /** Default: any. */
+  on?: string | undefined;
+  /** A function runs at that very moment, so it can crash a process. It may return a fault too. */
+  fault: Fault | ((crossing: Crossing) => Fault | void);
+  /** Default 1. */
+  times?: number | undefined;
+  /** How long `delay`, `reorder`, `repeat` and `land-late` take. Default: random, up to twice the lease. */
+  ms?: number | undefined;
+}
+
+export interface Parked extends Crossing {
+  release(fault?: Exclude<Fault, 'park'>, ms?: number): void;
+}
+
+export type CarryOut = (fault: Exclude<Fault, 'park'> | undefined, ms: number) => void;
+
+const typesOf = ({ def }: typeof fromAgent | typeof fromHost): string[] =>
+  def.options.flatMap((option) => option.shape.type.def.values);
+
+const points: Record<Seam, string[]> = {
+  message: ['challenge', 'prove', 'welcome', ...typesOf(fromAgent), ...typesOf(fromHost)],
+  store: ['acquire', 'renew', 'release', 'read', 'reserve', 'commit', 'member', 'order', 'write'].map(
+    (call) => `store.${call}`,
+  ),
+  engine: ['engine.prepare', 'engine.migrate', 'engine.swap'],
+};
+
+function checkFault(seam: Seam, at: string, fault: Fault): void {
+  const known: readonly string[] = [...faultsOf[seam], 'park'];
+  if (known.includes(fault)) return;
+  throw invalidOption(
+    `${JSON.stringify(fault)} is no fault of ${at}. Its faults: ${known.join(', ')}.`,
+    'start',
+  );
+}
+
+/** Decides what becomes of each crossing. */
+export class Faults {
+  /** Oldest first. */
+  readonly parked: Parked[] = [];
+  /** How often each fault has struck. */
+  readonly counts: Record<string, number> = {};
+  /** Asked about each crossing that no rule takes. */
+  chaos: ((crossing: Crossing) => Fault | void) | undefined;
+  readonly #rules = new Set<Rule & { times: number }>();
+  readonly #duration: () => number;
+  readonly #note: (text: string) => void;
+
+  /** @internal */
+  constructor(duration: () => number, note: (text: string) => void) {
+    this.#duration = duration;
+    this.#note = note;
+  }
+
+  /** Returns a function that removes the rule. */
+  inject(rule: Rule): () => void {
+    checkOptions('inject', rule, ['at', 'on', 'fault', 'times', 'ms'], 'start');
+    const seam = (Object.keys(points) as Seam[]).find((name) => points[name].includes(rule.at));
+    if (!seam) {
+      const known = [...new Set(Object.values(points).flat())].join(', ');
+      throw invalidOption(`Nothing crosses at ${JSON.stringify(rule.at)}. There are: ${known}.`, 'start');
+    }
+    if (typeof rule.fault !== 'function') checkFault(seam, rule.at, rule.fault);
+    const own = { ...rule, times: rule.times ?? 1 };
+    if (own.times > 0) this.#rules.add(own);
+    return () => void this.#rules.delete(own);
+  }
+
+  /** Removes every rule, and lets what is parked go on. */
+  clear(): void {
+    this.#rules.clear();
+    this.chaos = undefined;
+    for (const parked of [...this.parked]) parked.release();
+  }
+
+  /** @internal */
+  count(what: string): void {
+    this.counts[what] = (this.counts[what] ?? 0) + 1;
+  }
+
+  /** @internal */
+  cross(crossing: Crossing, carryOut: CarryOut): void {
+    const rule = this.#ruleFor(crossing);
+    const decide = rule?.fault ?? this.chaos;
+    const fault = (typeof decide === 'function' ? decide(crossing) : decide) || undefined;
+    if (fault !== 'park') return this.#strike(crossing, fault, rule?.ms, carryOut);
+    const parked: Parked = {
+      ...crossing,
+      release: (fault, ms) => {
+        if (!this.parked.includes(parked)) return;
+        this.parked.splice(this.parked.indexOf(parked), 1);
+        this.#strike(crossing, fault, ms, carryOut);
+      },
+    };
+    this.parked.push(parked);
+  }
+
+  #ruleFor({ at, on }: Crossing): Rule | undefined {
+    for (const rule of this.#rules) {
+      if (rule.at !== at || (rule.on ?? on) !== on) continue;
+      if (--rule.times <= 0) this.#rules.delete(rule);
+      return rule;
+    }
+    return undefined;
+  }
+
+  #strike({ seam, at, on }: Crossing, fault: Parameters<CarryOut>[0], ms: number | undefined, go: CarryOut) {
+    if (!fault) return go(undefined, 0);
+    checkFault(seam, at, fault);
+    this.count(`${seam} ${fault}`);
+    this.#note(`${fault}: ${at} (${on})`);
+    go(fault, ms ?? this.#duration());
+  }
+}

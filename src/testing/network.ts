@@ -1,0 +1,153 @@
+import { decode, lastFrame } from '../protocol/frames.js';
+import type { Socket, SocketListener } from '../protocol/socket.js';
+import type { CarryOut } from './faults.js';
+import type { Life } from './time.js';
+import type { World } from './world.js';
+
+/** One side of a connection. */
+export interface Party {
+  readonly name: string;
+  readonly life: Life;
+  /** Nothing reaches it or leaves it, and nobody is told. */
+  readonly isolated: boolean;
+}
+
+export class Packet {
+  readonly type: string;
+  /** How often it has reached its reader. */
+  deliveries = 0;
+
+  constructor(readonly frame: Buffer) {
+    const leading = frame[0] === lastFrame && /^\{"type":"([^"]+)/.exec(frame.toString('latin1', 9, 48));
+    this.type = leading ? leading[1]! : 'part';
+  }
+
+  read<Message>(): Message {
+    return decode(this.frame.subarray(1), Infinity).json as Message;
+  }
+}
+
+export interface Wiretap {
+  sent(from: End, packet: Packet): void;
+  /** Called just before the reader gets it. */
+  arriving(at: End, packet: Packet): void;
+}
+
+/** The two ends of one connection. */
+export class Connection {
+  readonly agentEnd: End;
+  readonly hostEnd: End;
+  /** Half open: each end believes in it, and nothing gets through. */
+  silent = false;
+
+  constructor(
+    readonly world: World,
+    readonly tap: Wiretap,
+    readonly agent: Party,
+    readonly host: Party,
+  ) {
+    this.agentEnd = new End(this, agent);
+    this.hostEnd = new End(this, host);
+  }
+
+  get passable(): boolean {
+    return !this.silent && !this.agent.isolated && !this.host.isolated;
+  }
+
+  /** Each end learns of it in its own time, and what was on its way is lost. */
+  cut(): void {
+    this.silent = true;
+    for (const end of [this.agentEnd, this.hostEnd]) {
+      this.world.time.after(this.world.latency(), () => end.hear(null), end.party.life);
+    }
+  }
+}
+
+export class End implements Socket {
+  readonly bufferedBytes = 0;
+  closed = false;
+  #listener: SocketListener | undefined;
+  /** Null stands for the other side's close. */
+  readonly #early: (Packet | null)[] = [];
+  /** When the last thing sent from here arrives. Later ones keep behind it. */
+  #clearAt = 0;
+
+  constructor(
+    readonly connection: Connection,
+    readonly party: Party,
+  ) {}
+
+  get peer(): End {
+    const { agentEnd, hostEnd } = this.connection;
+    return this === agentEnd ? hostEnd : agentEnd;
+  }
+
+  send(frame: Uint8Array): void {
+    if (this.closed || this.party.life.over) return;
+    const { world, tap, agent } = this.connection;
+    const packet = new Packet(Buffer.from(frame.buffer, frame.byteOffset, frame.length));
+    tap.sent(this, packet);
+    world.faults.cross({ seam: 'message', at: packet.type, on: agent.name }, (fault, ms) =>
+      this.#carry(packet, fault, ms),
+    );
+  }
+
+  close(): void {
+    if (!this.closed) this.#post(null, 0);
+    this.closed = true;
+  }
+
+  listen(listener: SocketListener): void {
+    this.#listener = listener;
+    if (this.#early.length > 0) queueMicrotask(() => this.#early.splice(0).forEach((one) => this.hear(one)));
+  }
+
+  hear(packet: Packet | null): void {
+    if (this.closed) return;
+    if (!this.#listener) return void this.#early.push(packet);
+    if (!packet) {
+      this.closed = true;
+      return this.#listener.close('the connection was closed');
+    }
+    this.connection.tap.arriving(this, packet);
+    packet.deliveries++;
+    this.#listener.frame(packet.frame);
+  }
+
+  #carry(packet: Packet, fault: Parameters<CarryOut>[0], ms: number): void {
+    const { connection } = this;
+    const { dice } = connection.world;
+    switch (fault) {
+      case 'drop':
+        return;
+      case 'cut':
+        return connection.cut();
+      case 'half-open':
+        return void (connection.silent = true);
+      case 'reorder':
+        return this.#arriveIn(ms, packet);
+      case 'repeat':
+        this.#post(packet, 0);
+        return this.#arriveIn(this.#clearAt - connection.world.time.now + ms, packet);
+      case 'garble': {
+        const frame = Buffer.from(packet.frame);
+        frame[dice.between(1, frame.length - 1)]! ^= dice.between(1, 255);
+        return this.#post(Object.assign(new Packet(frame), { type: 'garbage' }), 0);
+      }
+      default:
+        return this.#post(packet, ms);
+    }
+  }
+
+  #post(packet: Packet | null, extraMs: number): void {
+    const { world } = this.connection;
+    this.#clearAt = Math.max(this.#clearAt, world.time.now + world.latency() + extraMs);
+    this.#arriveIn(this.#clearAt - world.time.now, packet);
+  }
+
+  #arriveIn(ms: number, packet: Packet | null): void {
+    const { connection, peer } = this;
+    if (!connection.passable) return;
+    connection.world.time.after(ms, () => connection.passable && peer.hear(packet), peer.party.life);
+  }
+}

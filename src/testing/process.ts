@@ -1,0 +1,101 @@
+import { deferred } from '../model/clock.js';
+import type { Connection, Party } from './network.js';
+import type { Life } from './time.js';
+import type { World } from './world.js';
+
+/** One run of a simulated process. */
+export class Run implements Party {
+  readonly life: Life;
+  readonly connections = new Set<Connection>();
+  readonly ended = deferred();
+  readonly #process: SimulatedProcess;
+
+  constructor(world: World, process: SimulatedProcess) {
+    this.life = world.newLife();
+    this.#process = process;
+  }
+
+  get name(): string {
+    return this.#process.name;
+  }
+
+  get isolated(): boolean {
+    return this.#process.isolated;
+  }
+
+  /** `silently`: its machine went with it, so no peer sees its sockets close. */
+  end(silently: boolean): void {
+    this.life.over = true;
+    this.ended.resolve();
+    for (const connection of this.connections) {
+      if (silently) connection.silent = true;
+      (connection.agent === this ? connection.agentEnd : connection.hostEnd).close();
+    }
+  }
+}
+
+/** What can befall an orchestrator or a target. */
+export abstract class SimulatedProcess {
+  isolated = false;
+  /** @internal */
+  abstract run: Run | undefined;
+  /** @internal */
+  protected readonly world: World;
+
+  /** @internal */
+  constructor(
+    world: World,
+    readonly name: string,
+  ) {
+    this.world = world;
+  }
+
+  get alive(): boolean {
+    return this.run?.life.over === false;
+  }
+
+  /** Starts it, unless it is alive. */
+  abstract start(): void;
+
+  /** Closes it in good order, which takes virtual time. */
+  abstract stop(): void;
+
+  /** As `kill -9`. With `silently`, as a power cut: its peers' sockets stay half open. */
+  crash({ silently = false }: { silently?: boolean } = {}): void {
+    if (!this.alive) return;
+    this.befall('crash', silently ? 'loses power' : 'crashes');
+    this.run!.end(silently);
+  }
+
+  /** As `SIGSTOP` and, `ms` later, `SIGCONT`. */
+  freeze(ms: number): void {
+    if (!this.alive) return;
+    this.befall('freeze', `freezes for ${ms} ms`);
+    const { life } = this.run!;
+    life.frozenUntil = Math.max(life.frozenUntil, this.world.time.now + Math.ceil(ms));
+  }
+
+  /** Cuts it off from its peers, and from a shared store, until `rejoin`. Nobody is told. */
+  isolate(): void {
+    this.befall('partition', 'is cut off');
+    this.isolated = true;
+  }
+
+  rejoin(): void {
+    if (this.isolated) this.world.note(`${this.name} can be reached again`);
+    this.isolated = false;
+  }
+
+  /** Resets its connections. */
+  disconnect(): void {
+    this.befall('disconnect', 'loses its connections');
+    for (const connection of this.run?.connections ?? []) connection.cut();
+    this.run?.connections.clear();
+  }
+
+  /** @internal */
+  protected befall(kind: string, words: string): void {
+    this.world.faults.count(kind);
+    this.world.note(`${this.name} ${words}`);
+  }
+}
