@@ -333,6 +333,7 @@ export const agentMachine = setup({
             id: 'drain',
             src: 'drain',
             onDone: [{ guard: 'migrates', target: 'migrating' }, { target: 'held' }],
+            onError: refuse,
           },
           after: { drainTimeout: { target: 'free', actions: ['nameBlockers', 'sendRefusal'] } },
         },

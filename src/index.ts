@@ -20,6 +20,23 @@ export {
 export { defaultLimits, type Limits } from './model/limits.js';
 export type { Logger } from './model/logger.js';
 export type { Bundle, Manifest } from './model/manifest.js';
+export { receiptDigest } from './model/order.js';
+export type {
+  HoldOptions,
+  InventoryOptions,
+  ObserveOptions,
+  OrderContext,
+  OrderLease,
+  OrderProcess,
+  OrderReceipt,
+  OrderRequest,
+  OrderState,
+  OrderStatus,
+  OrderSummary,
+  OrderWorkspace,
+  RebindOptions,
+  RevokeOptions,
+} from './model/order.js';
 export type * from './model/push.js';
 export {
   type AttachOptions,

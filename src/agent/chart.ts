@@ -20,7 +20,7 @@ export const agentChart = agentMachine.provide({
     dial: fromPromise<DialResult>((args) => of(args).link.dial(args.signal)),
     restore: fromPromise<number>((args) => of(args).slot.restore(args.signal)),
     prepare: fromPromise<{ migrates: boolean }>((args) => of(args).slot.prepare(args.signal)),
-    drain: fromPromise<void>((args) => of(args).roots.idle(args.signal)),
+    drain: fromPromise<void>((args) => of(args).drain(args.signal)),
     migrate: fromPromise<void>((args) => of(args).slot.migrate()),
     swap: fromPromise<number>((args) => of(args).slot.swap(args.signal)),
   },

@@ -31,6 +31,8 @@ export class LiveRoot {
   /** Cleared once it is let go, so a pin that someone kept holds no code. */
   root: EngineRoot | undefined;
   pins = 0;
+  /** Orders that may go on here later. They keep it alive, and are in no barrier's way. */
+  kept = 0;
   calls = 0;
   errors = 0;
   replacedAt = 0;

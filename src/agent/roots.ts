@@ -34,6 +34,7 @@ export class Roots {
     old.replacedAt = this.#clock.now();
     old.pins++;
     old.onIdle = () => {
+      if (old.kept > 0) return this.#checkIdle();
       this.#draining.delete(old);
       this.#ended = [...this.#ended.slice(1 - maxReported / 2), countsOf(old)];
       const { root } = old;
@@ -43,6 +44,14 @@ export class Roots {
     };
     this.#draining.add(old);
     return () => old.unpin();
+  }
+
+  /** Keeps a root alive with no operation on it, until the function returned is called. */
+  keep(live: LiveRoot): () => void {
+    live.kept++;
+    return () => {
+      if (--live.kept === 0 && live.pins === 0) live.onIdle?.();
+    };
   }
 
   /** Lets go of every root without retiring it: the engine has lost them, or is about to end them. */

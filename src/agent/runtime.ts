@@ -11,6 +11,7 @@ import { Gate } from './gate.js';
 import { Handles } from './handles.js';
 import { Link } from './link.js';
 import type { AgentSettings } from './options.js';
+import { Orders } from './orders/orders.js';
 import { Roots } from './roots.js';
 import { bounded, Slot } from './slot.js';
 
@@ -30,6 +31,7 @@ export class Runtime {
   readonly events = new Emitter<AgentEvents>();
   readonly connected = deferred();
   readonly ready = deferred();
+  readonly orders = new Orders(this);
   readonly link: Link;
   readonly roots: Roots;
   readonly gate: Gate;
@@ -62,7 +64,10 @@ export class Runtime {
     this.gate = new Gate(this.roots, {
       ...settings,
       hasLease: holdsWithoutLease ? () => this.#checkLease() : undefined,
-      changed: () => this.handles.reset(),
+      changed: () => {
+        this.handles.reset();
+        this.orders.gateChanged();
+      },
     });
     this.handles = new Handles(this.gate, this.roots);
     this.slot = new Slot({
@@ -72,6 +77,7 @@ export class Runtime {
       link: this.link,
       roots: this.roots,
       moved: (previous) => {
+        this.orders.swapped(this.roots.active!.generation);
         this.gate.refresh();
         this.ready.resolve();
         this.events.emit('swap', { generation: this.roots.active!.generation, previous });
@@ -84,6 +90,10 @@ export class Runtime {
       ...(inspect && { inspect: guarded(inspect, settings) }),
     });
     runtimes.set(this.actor.system, this);
+  }
+
+  get incarnation(): string {
+    return this.#incarnation;
   }
 
   async start(): Promise<void> {
@@ -105,6 +115,8 @@ export class Runtime {
     // Short operations end by themselves. Only those that do not are asked to stop.
     await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => this.roots.abortAll(closed));
     await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => {});
+    await this.orders.flush(closeTimeoutMs / 2);
+    await this.orders.dropAll();
     // Leaving ends membership at once, which a barrier may take to mean that nothing runs here.
     if (this.roots.pins === 0) this.link.send({ type: 'leave' });
     this.online = false;
@@ -117,9 +129,15 @@ export class Runtime {
     await this.engine.close?.();
   }
 
+  async drain(signal: AbortSignal): Promise<void> {
+    this.orders.holdFor(this.slot.prepared);
+    await this.roots.idle(signal);
+  }
+
   hello(): void {
     const { name, holdsWithoutLease } = this.settings;
     this.#lastRequest = 0;
+    this.orders.greeted();
     this.link.listen();
     this.link.send({
       type: 'hello',
@@ -137,6 +155,7 @@ export class Runtime {
   ping(): void {
     const waiting = this.gate.held || !this.actor.getSnapshot().matches({ slot: 'free' });
     this.link.send({ type: 'ping', report: this.report(), waiting });
+    this.orders.repeat('same');
   }
 
   report(): Report {
@@ -159,6 +178,7 @@ export class Runtime {
   }
 
   forgetRoots(): void {
+    void this.orders.dropAll();
     this.#incarnation = this.#newIncarnation();
     this.slot.forget();
     this.roots.forget();
@@ -195,6 +215,7 @@ export class Runtime {
       this.online = true;
       logger.info({ address: this.link.address }, 'connected');
       this.events.emit('connect', { address: this.link.address });
+      this.orders.repeat('new');
     }
     this.actor.send({ type: 'pong', leaseLeftMs: this.#leaseEndsAt - clock.now() });
   }
@@ -234,7 +255,10 @@ export class Runtime {
         void answerCall(this.gate, message, welcome!.limits.jsonDepth).then((result) => {
           if (link.welcome === welcome) link.send(result);
         });
+        return;
       }
+      default:
+        return this.orders.receive(message);
     }
   }
 }

@@ -1,7 +1,7 @@
 import type { Engine, EngineRoot } from '../engines/engine.js';
 import { type Deferred, deferred, within } from '../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../model/errors.js';
-import { diffManifests, type Manifest, type RootId, sameRoot } from '../model/manifest.js';
+import { type Bundle, diffManifests, type Manifest, type RootId, sameRoot } from '../model/manifest.js';
 import { type FromHost, maxReported } from '../protocol/messages.js';
 import { commitHashOf } from '../protocol/offer.js';
 import type { Cache } from './cache.js';
@@ -55,6 +55,16 @@ export class Slot {
 
   get active(): RootId | null {
     return nameOf(this.#parts.roots.active);
+  }
+
+  /** The root that waits beside the active one. */
+  get prepared(): EngineRoot {
+    return this.#candidate!.root!;
+  }
+
+  /** The active root's code. */
+  bundle(): Bundle {
+    return { manifest: this.#manifest!, artifacts: new Map(this.staging.active) };
   }
 
   take(request: Request): void {

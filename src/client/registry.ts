@@ -18,6 +18,7 @@ import { type Method, type Params, pushOptionNames, type Result } from '../proto
 import { tell } from './connection.js';
 import type { Link } from './link.js';
 import { offerBundle, type Turns, type UploadProgress } from './offers.js';
+import { RemoteOrders } from './orders.js';
 import { pushToOutcome } from './outcome.js';
 import { subscribe, type Subscription } from './subscription.js';
 
@@ -74,7 +75,7 @@ function wireOptions(options: PushOptions): Params<'push'>['options'] {
 }
 
 /** A registry on another machine. Its methods are those of `Registry`, and all return promises. */
-export class RemoteRegistry {
+export class RemoteRegistry extends RemoteOrders {
   readonly name: string;
   readonly #link: Link;
   readonly #turns: Turns;
@@ -83,6 +84,7 @@ export class RemoteRegistry {
 
   /** @internal */
   constructor(name: string, link: Link, turns: Turns) {
+    super(name, link);
     this.name = name;
     this.#link = link;
     this.#turns = turns;

@@ -1,6 +1,6 @@
 import type { Artifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
-import type { Failure } from '../model/errors.js';
+import type { Failure, SourceLocation } from '../model/errors.js';
 import type { Manifest, ManifestChange, RootId } from '../model/manifest.js';
 
 /** A module's exports. The caller knows their types; the engine does not. */
@@ -67,6 +67,8 @@ export interface Engine<Root extends EngineRoot = EngineRoot> {
   activate?(root: Root, previous: Root | undefined): void | Promise<void>;
   /** Called once for each root: `discarded` if it was never active, else once it is replaced and unpinned. */
   dispose(root: Root, reason: 'discarded' | 'retired'): void | Promise<void>;
+  /** Where in the swapped code something that it threw was made. */
+  locate?(thrown: unknown): SourceLocation | undefined;
   /** Ends the active root, and any that are still pinned. */
   close?(): void | Promise<void>;
 }

@@ -327,9 +327,10 @@ export class Attempt {
     void generations
       .save({ push: record })
       .catch(() => {})
-      .then(() => {
+      .then(async () => {
         events.emit('swap', result);
         events.emit('push', record);
+        if (record.timings.hold !== undefined) await this.#live.orders.rebound();
         this.#ticket.ending.resolve({ type: 'done', result });
       });
   }

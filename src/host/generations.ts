@@ -26,6 +26,8 @@ export class Generations {
   #dropped: number[] = [];
   /** A broken registry releases nothing, so these wait for its recovery. */
   readonly #pinsToRelease: number[] = [];
+  /** It takes no pins either, and nor does a generation that is committed but not yet confirmed. */
+  readonly #pinsToTake = new Set<() => void>();
 
   constructor(live: LiveRegistry, { reserved, generations, artifacts }: StoredRegistry) {
     this.#live = live;
@@ -46,7 +48,6 @@ export class Generations {
       { input: { reserved, generations: counted }, failed: (error) => term.crashed(error) },
     );
     this.#actor.start();
-    this.#applyPolicy();
   }
 
   get state(): LifecycleState {
@@ -118,6 +119,21 @@ export class Generations {
     if (this.ask({ type: 'recover' }).result === 'ok') this.#recovered();
   }
 
+  /** Pins a generation as soon as the statechart allows it. Returns a function that releases it. */
+  keep(generation: number): () => void {
+    let pin: number | undefined;
+    const take = (): void => {
+      pin = this.ask({ type: 'pin', generation }).pin;
+      if (pin !== undefined) this.#pinsToTake.delete(take);
+    };
+    this.#pinsToTake.add(take);
+    take();
+    return () => {
+      this.#pinsToTake.delete(take);
+      if (pin !== undefined && !this.#live.term.signal.aborted) this.releasePin(pin);
+    };
+  }
+
   releasePin(pin: number): Outcome {
     if (this.state !== 'broken') return this.ask({ type: 'release-pin', pin });
     this.#pinsToRelease.push(pin);
@@ -177,11 +193,12 @@ export class Generations {
   }
 
   #recovered(): void {
+    for (const take of this.#pinsToTake) take();
     for (const pin of this.#pinsToRelease.splice(0)) this.ask({ type: 'release-pin', pin });
-    this.#applyPolicy();
+    this.applyPolicy();
   }
 
-  #applyPolicy(): void {
+  applyPolicy(): void {
     const newestFirst = [...this.#stored.values()].reverse();
     let room = this.#live.host.settings.keep;
     for (const { generation, retention } of newestFirst) {

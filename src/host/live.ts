@@ -9,6 +9,7 @@ import { Calls } from './calls.js';
 import { Fleet } from './fleet.js';
 import { Generations } from './generations.js';
 import type { Host } from './host.js';
+import { Orders } from './orders/orders.js';
 import { Queue } from './queue.js';
 import type { Term } from './term.js';
 import type { Traffic } from './traffic.js';
@@ -22,6 +23,7 @@ export class LiveRegistry {
   readonly fleet: Fleet;
   readonly queue: Queue;
   readonly calls: Calls;
+  readonly orders: Orders;
   /** The candidate, from its number until it is confirmed or discarded. */
   attempt: Attempt | undefined;
   #turn = 0;
@@ -32,6 +34,7 @@ export class LiveRegistry {
     readonly name: string,
     stored: StoredRegistry,
     members: ReadonlyMap<string, unknown>,
+    orders: ReadonlyMap<string, unknown> = new Map(),
   ) {
     this.events = host.registry(name).events;
     this.traffic = host.registry(name).traffic;
@@ -39,8 +42,12 @@ export class LiveRegistry {
     this.generations = new Generations(this, stored);
     this.queue = new Queue(this);
     this.calls = new Calls(this);
+    this.orders = new Orders(this);
     this.fleet = new Fleet(this);
     this.fleet.restore(members);
+    this.orders.restore(orders);
+    // Only now, since an order may pin a generation that the policy would let go.
+    this.generations.applyPolicy();
   }
 
   nextTurn(): number {
@@ -84,6 +91,7 @@ export class LiveRegistry {
   end(why: Failure): void {
     this.queue.end();
     this.attempt?.tell({ type: 'interrupt' });
+    this.orders.end(why);
     this.fleet.end();
     this.generations.end(why.code === 'closed');
   }

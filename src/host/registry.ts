@@ -14,12 +14,23 @@ import { Emitter, type Listener } from '../model/emitter.js';
 import { type Failure, toFailure } from '../model/errors.js';
 import type { Manifest } from '../model/manifest.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
+import type {
+  HoldOptions,
+  InventoryOptions,
+  ObserveOptions,
+  OrderRequest,
+  OrderStatus,
+  OrderSummary,
+  RebindOptions,
+  RevokeOptions,
+} from '../model/order.js';
 import { toPlain } from '../model/plain.js';
 import type { PushRecord, PushResult } from '../model/push.js';
 import { artifactOf } from './admission.js';
 import type { Host } from './host.js';
 import { changesOf, type InternalPushOptions } from './job.js';
 import type { LiveRegistry } from './live.js';
+import { Desk } from './orders/desk.js';
 import { namesOf } from './participants.js';
 import { Pusher, type Source, type SourceOptions } from './pusher.js';
 import { type GenerationPin, type PreparedCandidate, Steps } from './steps.js';
@@ -34,6 +45,7 @@ export class Registry {
   readonly events = new Emitter<RegistryEvents>();
   /** @internal */
   readonly traffic = new Traffic();
+  readonly desk: Desk;
   readonly #host: Host;
   readonly #pusher: Pusher;
   readonly #steps: Steps;
@@ -43,6 +55,7 @@ export class Registry {
   constructor(host: Host, name: string) {
     this.name = name;
     this.#host = host;
+    this.desk = new Desk(host, name);
     this.#pusher = new Pusher(host, name);
     this.#steps = new Steps(this.#pusher);
   }
@@ -215,6 +228,41 @@ export class Registry {
       throw invalidOption('Each target numbers its own pins, so pin needs target.', 'call');
     }
     return (await this.#leading()).calls.abort(options);
+  }
+
+  /**
+   * Starts an export on a target as a work order, and resolves once its lease is stored.
+   *
+   * @example
+   * await registry.dispatch({ id: 'reindex-7', module: 'jobs', export: 'reindex', args: [] });
+   * const { state, result } = await registry.observe('reindex-7', { waitMs: 60_000 });
+   */
+  dispatch(request: OrderRequest): Promise<OrderStatus> {
+    return this.desk.dispatch(request);
+  }
+
+  observe(id: string, options: ObserveOptions = {}): Promise<OrderStatus> {
+    return this.desk.observe(id, options);
+  }
+
+  /** The registry's orders, newest first. */
+  inventory(options: InventoryOptions = {}): Promise<OrderSummary[]> {
+    return this.desk.inventory(options);
+  }
+
+  /** Stops an order at its next checkpoint, or stops its process group, until it is rebound. */
+  hold(id: string, options: HoldOptions = {}): Promise<OrderStatus> {
+    return this.desk.hold(id, options);
+  }
+
+  /** Continues a held order, or one whose target is gone, from its checkpoint on the active generation. */
+  rebind(id: string, options: RebindOptions = {}): Promise<OrderStatus> {
+    return this.desk.rebind(id, options);
+  }
+
+  /** Ends an order's lease and aborts it. The receipt says whether anything of it may still run. */
+  revoke(id: string, options: RevokeOptions = {}): Promise<OrderStatus> {
+    return this.desk.revoke(id, options);
   }
 
   /** Ends a target's membership. If it is running, it keeps serving and takes no more code. */

@@ -144,6 +144,10 @@ export class Target {
         return this.warn(message.failure);
       case 'result':
         return this.live.calls.answered(this, message);
+      case 'order.staged':
+      case 'order.refused':
+      case 'order.report':
+        return this.live.orders.receive(this, message);
       case 'need':
         if (message.turn !== this.#turn || !this.#offering) return;
         return channel.sendFrames(this.#offering.artifacts(message.turn, message.modules));
@@ -167,6 +171,7 @@ export class Target {
     this.#channel.close();
     this.#channel = this.#offering = this.#lastReset = undefined;
     this.live.calls.lost(this);
+    this.live.orders.lost(this);
   }
 
   pong(): void {

@@ -40,8 +40,9 @@ export class Term {
     const { store } = this.#host;
     for (const name of await store.registries()) {
       const [stored, members] = [await store.load(name), await store.records(name, 'member')];
+      const orders = await store.records(name, 'order');
       if (this.failure) return;
-      this.#registries.set(name, new LiveRegistry(this.#host, this, name, stored, members));
+      this.#registries.set(name, new LiveRegistry(this.#host, this, name, stored, members, orders));
     }
   }
 

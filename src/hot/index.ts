@@ -1,6 +1,7 @@
 // What `rootswap/hot` does outside rootswap, in a unit test say. In a target, the engine answers the import.
 import type { Activation, Disposer, ProbeOptions, StateOptions } from './types.js';
 
+export type { OrderContext } from '../model/order.js';
 export type { Activation, Cleanup, Disposer, Migration, ProbeOptions, StateOptions } from './types.js';
 
 const values = new Map<string, unknown>();

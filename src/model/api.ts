@@ -1,6 +1,7 @@
 // The plain data that a registry takes and gives, the same in process and through the remote client.
 import type { Digest } from './digest.js';
 import type { Failure } from './errors.js';
+import type { OrderSummary } from './order.js';
 import type { Changes, PushRecord, PushResult } from './push.js';
 
 export type Role = 'agent' | 'operator' | 'viewer';
@@ -159,6 +160,8 @@ export interface RegistryEvents {
   unknown: { key: string; generation: number };
   /** A target's state, link, generation or draining roots changed. */
   target: TargetStatus;
+  /** A work order's state, lease or progress changed. */
+  order: OrderSummary;
   warning: Failure;
   /** Artifacts that nothing needs any more were let go. */
   released: { artifacts: Digest[] };

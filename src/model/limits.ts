@@ -21,6 +21,12 @@ export interface Limits {
   uploadBytes: number;
   /** Unanswered requests of one client. Default 1,024. */
   pendingRequests: number;
+  /** An order's arguments, checkpoint or result, each as JSON. Default 1 MiB. */
+  orderBytes: number;
+  /** Orders of one registry that have not ended. Default 1,000. */
+  openOrders: number;
+  /** Ended orders that one registry remembers. Default 10,000. */
+  endedOrders: number;
 }
 
 export const defaultLimits: Readonly<Limits> = {
@@ -34,9 +40,12 @@ export const defaultLimits: Readonly<Limits> = {
   bufferedBytes: 64 * MiB,
   uploadBytes: 1024 * MiB,
   pendingRequests: 1024,
+  orderBytes: MiB,
+  openOrders: 1000,
+  endedOrders: 10_000,
 };
 
 /** An artifact holds a module's code, source map and source; a message holds one artifact or a manifest. */
-export function messageBytes({ moduleBytes, frameBytes, bundleModules }: Limits): number {
-  return Math.max(moduleBytes * 5, frameBytes * 2, bundleModules * 2048);
+export function messageBytes({ moduleBytes, frameBytes, bundleModules, orderBytes }: Limits): number {
+  return Math.max(moduleBytes * 5, frameBytes * 2, bundleModules * 2048, orderBytes * 5);
 }

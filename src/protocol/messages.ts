@@ -2,6 +2,7 @@
 // target's slot. Turns rise, so a message that is late or repeated is known by its turn.
 import * as z from 'zod/mini';
 import { offer } from './offer.js';
+import { ordersFromAgent, ordersFromHost } from './orders.js';
 import { count, failure, manifestChange, milliseconds, moduleName, name, rootId, text } from './schemas.js';
 
 /** The most that a report lists of generations, and of pins on each. */
@@ -55,6 +56,7 @@ export const fromAgent = z.discriminatedUnion('type', [
   message('result', { id: count, value: z.optional(z.unknown()), failure: z.optional(failure) }),
   message('warning', { failure }),
   message('leave', {}),
+  ...ordersFromAgent,
 ]);
 export type AgentMessage = z.infer<typeof fromAgent>;
 export type FromAgent<Type> = Extract<AgentMessage, { type: Type }>;
@@ -84,6 +86,7 @@ export const fromHost = z.discriminatedUnion('type', [
   message('dismissed', { failure }),
   message('call', { id: count, module: text, export: text, args: z.array(z.unknown()) }),
   message('abort', { id: count, generation: z.optional(count), pin: z.optional(count) }),
+  ...ordersFromHost,
 ]);
 export type HostMessage = z.infer<typeof fromHost>;
 export type FromHost<Type> = Extract<HostMessage, { type: Type }>;

@@ -4,9 +4,11 @@ import * as z from 'zod/mini';
 import type { PushPreview, RegistryStatus, TokenInfo } from '../model/api.js';
 import type { Digest } from '../model/digest.js';
 import type { ModuleList, SourceText } from '../model/feed.js';
+import { orderStates, type OrderStatus, type OrderSummary } from '../model/order.js';
 import type { PushRecord, PushResult } from '../model/push.js';
 import { key, refused, signature } from './handshake.js';
 import type { Statement } from './keys.js';
+import { orderTask } from './orders.js';
 import { count, digest, failure, manifestChange, name, text } from './schemas.js';
 
 export const fromClient = z.discriminatedUnion('type', [
@@ -128,6 +130,21 @@ export const requests = {
   }),
   adopt: request<number | null>()('operator', { registry, target: name }),
   evict: request<void>()('operator', { registry, target: name }),
+
+  /** A viewer is not shown what an order was given or has made. */
+  'order.observe': request<OrderStatus>()('viewer', { registry, id: name, waitMs: z.optional(count) }),
+  'order.inventory': request<OrderSummary[]>()('viewer', {
+    registry,
+    state: z.optional(z.enum(orderStates)),
+  }),
+  'order.dispatch': request<OrderStatus>()('operator', {
+    registry,
+    id: name,
+    task: z.strictObject(orderTask.shape),
+  }),
+  'order.hold': request<OrderStatus>()('operator', { registry, id: name, timeoutMs: z.optional(count) }),
+  'order.rebind': request<OrderStatus>()('operator', { registry, id: name, target: z.optional(name) }),
+  'order.revoke': request<OrderStatus>()('operator', { registry, id: name, graceMs: z.optional(count) }),
 
   /** The client makes the secret and sends its public key. */
   'token.create': request<TokenInfo>()('admin', {

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { liveOf, modulesOf, sourceOf } from '../host/feed/code.js';
 import type { Host } from '../host/host.js';
+import { unknownOrder } from '../host/orders/orders.js';
 import type { Registry } from '../host/registry.js';
 import type { Tokens } from '../host/tokens.js';
 import type { RegistryEvents, RegistryStatus, TokenInfo } from '../model/api.js';
@@ -39,6 +40,7 @@ const eventNames = [
   'push',
   'unknown',
   'target',
+  'order',
   'warning',
   'released',
 ] as const satisfies (keyof RegistryEvents)[];
@@ -67,13 +69,13 @@ function relay(
   key?: string,
 ): void {
   if (context.signal.aborted) return;
-  for (const type of types) {
+  const stops = types.map((type) => {
     const listener = (data: object): void => {
       if (key === undefined || ('key' in data && data.key === key)) context.emit({ type, data });
     };
-    registry.on(type, listener);
-    context.signal.addEventListener('abort', () => registry.off(type, listener));
-  }
+    return registry.on(type, listener);
+  });
+  context.signal.addEventListener('abort', () => stops.forEach((stop) => stop()));
 }
 
 function follow(
@@ -157,6 +159,26 @@ export const handlers: Handlers = {
   adopt: ({ registry, target }, { host, token }) => host.registry(registry).adopt(target, { by: token.name }),
 
   evict: ({ registry, target }, { host }) => host.registry(registry).evict(target),
+
+  async 'order.observe'({ registry, id, waitMs }, { host, token, signal }) {
+    const status = await existing(host, registry)?.desk.observe(id, { waitMs }, signal);
+    if (!status) throw unknownOrder(registry, id);
+    const { args: _a, checkpoint: _c, result: _r, workspace: _w, receipt: _s, ...summary } = status;
+    return token.role === 'operator' ? status : summary;
+  },
+
+  'order.inventory': ({ registry, state }, { host }) => existing(host, registry)?.inventory({ state }) ?? [],
+
+  'order.dispatch'({ registry, id, task }, { host, token }) {
+    const request = { ...task, id, target: task.target ?? undefined, workspace: task.workspace ?? undefined };
+    return host.registry(registry).desk.dispatch(request, token.name);
+  },
+
+  'order.hold': ({ registry, id, timeoutMs }, { host }) => host.registry(registry).hold(id, { timeoutMs }),
+
+  'order.rebind': ({ registry, id, target }, { host }) => host.registry(registry).rebind(id, { target }),
+
+  'order.revoke': ({ registry, id, graceMs }, { host }) => host.registry(registry).revoke(id, { graceMs }),
 
   'token.create'({ publicKey, options }, { host, tokens, token }) {
     checkOutlives(token, host.clock.wall() + (options.expiresInMs ?? Infinity));

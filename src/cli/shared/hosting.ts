@@ -48,6 +48,9 @@ const limits: Record<keyof Limits, string> = {
   bufferedBytes: 'bytes waiting for one slow reader',
   uploadBytes: 'bytes that one client has uploaded and not yet pushed',
   pendingRequests: 'unanswered requests of one client',
+  orderBytes: "an order's arguments, checkpoint or result",
+  openOrders: 'orders of one registry that have not ended',
+  endedOrders: 'ended orders that one registry remembers',
 };
 
 const kebab = (name: string): string => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);

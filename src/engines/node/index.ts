@@ -1,5 +1,5 @@
 import type { Digest } from '../../model/digest.js';
-import type { Failure } from '../../model/errors.js';
+import type { Failure, SourceLocation } from '../../model/errors.js';
 import type { Engine, EngineHost, PrepareRequest } from '../engine.js';
 import type { Instance, Modules, Surroundings } from './instance.js';
 import { Lifecycle } from './lifecycle.js';
@@ -8,7 +8,7 @@ import { checkOptions, type NodeEngineOptions } from './options.js';
 import { Originals } from './originals.js';
 import { NodeRoot } from './root.js';
 import { Script } from './script.js';
-import { mapStackTraces, registerScript } from './stack.js';
+import { mapStackTraces, originsOf, registerScript } from './stack.js';
 import { StateChanges, States } from './state.js';
 
 export type { NodeEngineOptions, NodeRoot };
@@ -131,6 +131,11 @@ class NodeEngine implements Engine<NodeRoot> {
     if (!this.#roots.delete(root)) return undefined;
     root.migration?.abort();
     return this.#lifecycle.release(root.modules.values());
+  }
+
+  locate(thrown: unknown): SourceLocation | undefined {
+    const [origin] = originsOf(thrown);
+    return origin && { file: origin.name, line: origin.line, column: origin.column };
   }
 
   async close(): Promise<void> {

@@ -16,7 +16,7 @@ const eventFields: Record<ActorKind, Listing> = {
   registry: listing('generation digest pin', { modules: 'modules.length' }),
   candidate: listing('target migrates awaited first'),
   target: listing('ahead migrates', { ...roots, committed: 'committed.generation' }),
-  order: listing('generation'),
+  order: listing('timeoutMs abandoned'),
 };
 
 const contextFields: Record<ActorKind, Listing> = {
@@ -28,7 +28,7 @@ const contextFields: Record<ActorKind, Listing> = {
   }),
   candidate: listing('generation participants awaited lost doubtful barrier migrates cause'),
   target: listing('failedOn failures', { root: 'root.generation', offered: 'offered.generation' }),
-  order: listing('generation'),
+  order: listing('leased heard outdated'),
 };
 
 /** Only plain values pass, so a listed name can never bring along an object that grew a secret. */

@@ -1,0 +1,136 @@
+import type { Engine } from '../../engines/engine.js';
+import { type Deferred, deferred, within } from '../../model/clock.js';
+import { RootswapError } from '../../model/errors.js';
+import { type OrderContext, storedCheckpoint, storedProgress } from '../../model/order.js';
+import { callExport, type Job, revoked, type Runner } from './runner.js';
+
+/** A loop that awaits nothing but checkpoints must still let heartbeats and holds through. */
+const breathMs = 10;
+
+/** One call of the export. A hold ends it, so that even its `finally` blocks have run before a swap. */
+interface Call {
+  controller: AbortController;
+  over: Deferred<void>;
+  /** It was told to make way, so however it ends, the order goes on from its checkpoint. */
+  interrupted: boolean;
+  /** A checkpoint has rejected. */
+  told: boolean;
+}
+
+/** Never settles. Code that awaits it has stopped for good, which `then` makes known. */
+class DeadEnd extends Promise<void> {
+  reached = (): void => {};
+
+  override then(): Promise<never> {
+    this.reached();
+    return new Promise(() => {});
+  }
+}
+
+/** Runs an order in the agent's own process. */
+export class InlineRunner implements Runner {
+  readonly #job: Job;
+  readonly #engine: Engine;
+  readonly #checkLease: () => void;
+  #call: Call | undefined;
+  #wanted = false;
+  #breathedAt = 0;
+
+  constructor(job: Job, engine: Engine, checkLease: () => void) {
+    this.#job = job;
+    this.#engine = engine;
+    this.#checkLease = checkLease;
+  }
+
+  run(): void {
+    this.#wanted = true;
+    if (!this.#call) void this.#perform();
+  }
+
+  async stop(): Promise<void> {
+    this.#wanted = false;
+    await this.#call?.over.promise;
+  }
+
+  async end(graceMs: number): Promise<{ stopped: boolean }> {
+    const call = this.#call;
+    this.#wanted = false;
+    call?.controller.abort(revoked(this.#job.id));
+    if (call) await within(this.#job.clock, graceMs, call.over.promise, () => {});
+    return { stopped: !this.#call };
+  }
+
+  async #perform(): Promise<void> {
+    const job = this.#job;
+    const operation = job.pin();
+    const controller = new AbortController();
+    const call = (this.#call = { controller, over: deferred(), interrupted: false, told: false } as Call);
+    operation.signal.addEventListener('abort', () => {
+      const reason = operation.signal.reason as RootswapError;
+      // An agent that closes has no verdict on the order: another target can continue it.
+      call.interrupted ||= reason.code === 'closed';
+      controller.abort(reason);
+    });
+    const abandoned = deferred<undefined>();
+    const context: OrderContext = {
+      id: job.id,
+      generation: job.generation,
+      state: structuredClone(job.position.checkpoint),
+      signal: controller.signal,
+      workspace: undefined,
+      checkpoint: (state) => this.#checkpoint(call, state, () => abandoned.resolve(undefined)),
+      progress: (value) => {
+        if (this.#call === call) job.advance({ progress: storedProgress(value, job.limits) });
+      },
+    };
+    // User code must not run in the middle of a transition.
+    await undefined;
+    const settlement = await Promise.race([
+      callExport(operation, job, context, this.#engine),
+      abandoned.promise,
+    ]);
+    this.#call = undefined;
+    const ending = call.interrupted
+      ? undefined
+      : (settlement ?? { failure: (controller.signal.reason as RootswapError).toJSON() });
+    if (ending) job.settle(ending);
+    operation.release(ending && 'failure' in ending);
+    call.over.resolve();
+    if (call.interrupted && this.#wanted) void this.#perform();
+  }
+
+  #checkpoint(call: Call, state: unknown, abandon: () => void): Promise<void> {
+    const job = this.#job;
+    // Code that caught the first rejection and went on would repeat all the rest of its work.
+    if (call.told || this.#call !== call) return Object.assign(new DeadEnd(() => {}), { reached: abandon });
+    const { signal } = call.controller;
+    // After an abort its work may have been cut short, so what it calls done is not believed.
+    if (!signal.aborted) {
+      job.advance({
+        checkpoint: storedCheckpoint(state, job.limits),
+        checkpoints: job.position.checkpoints + 1,
+      });
+    }
+    const passed = this.#pass(call);
+    // A caller that does not await it must not take the process down.
+    passed.catch(() => {});
+    return passed;
+  }
+
+  async #pass(call: Call): Promise<void> {
+    const { clock, id } = this.#job;
+    const { controller } = call;
+    if (clock.now() - this.#breathedAt >= breathMs) {
+      await new Promise<void>((resolve) => clock.setTimeout(resolve, 0));
+      this.#breathedAt = clock.now();
+    }
+    this.#checkLease();
+    if (!this.#wanted && !controller.signal.aborted) {
+      call.interrupted = true;
+      const message = `The order ${id} is held at this checkpoint, and will be continued from it.`;
+      controller.abort(new RootswapError('held', 'order', message));
+    }
+    call.told = controller.signal.aborted;
+    controller.signal.throwIfAborted();
+  }
+}

@@ -1,0 +1,212 @@
+import { type Actor, createActor } from 'xstate';
+import type { LeaseEvent } from '../../../machines/lease.js';
+import type { EngineRoot } from '../../engines/engine.js';
+import { type Clock, deferred } from '../../model/clock.js';
+import { type Failure, messageOf, RootswapError, toFailure } from '../../model/errors.js';
+import {
+  type OrderLease,
+  type OrderReceipt,
+  type OrderTask,
+  sealReceipt,
+  taskDigest,
+  type ValueLimits,
+} from '../../model/order.js';
+import type { FromHost } from '../../protocol/messages.js';
+import { leaseStatement, type Position } from '../../protocol/orders.js';
+import type { LiveRoot, Operation } from '../pin.js';
+import type { Runtime } from '../runtime.js';
+import { leaseChart, leases } from './chart.js';
+import { InlineRunner } from './inline.js';
+import { Reports } from './reports.js';
+import { exportOf, type Job, type Runner, type Settlement } from './runner.js';
+
+/** One lease on this target: what its statechart's decisions do to the export and to the link. */
+export class Lease implements Job {
+  readonly id: string;
+  readonly key: string;
+  readonly task: OrderTask;
+  readonly limits: ValueLimits;
+  readonly clock: Clock;
+  readonly reports: Reports;
+  readonly gone = deferred();
+  position: Position;
+  runner: Runner | undefined;
+  /** Set once it is revoked. */
+  graceMs: number | undefined;
+  /** Why its processes could not be stopped. */
+  stopFailure: unknown;
+  readonly #runtime: Runtime;
+  readonly #actor: Actor<typeof leaseChart>;
+  readonly #replaces: string | null;
+  #live: LiveRoot | undefined;
+  #release: (() => void) | undefined;
+  #begun = false;
+  #offered: OrderLease | undefined;
+  #terms: OrderLease | undefined;
+  #settlement: Settlement | undefined;
+  #receipt: OrderReceipt | undefined;
+
+  constructor(runtime: Runtime, { order, key, task, limits, position, replaces }: FromHost<'order.stage'>) {
+    const { link, settings } = runtime;
+    this.#runtime = runtime;
+    this.id = order;
+    this.key = key;
+    this.task = task;
+    this.limits = limits;
+    this.position = { ...position, process: undefined };
+    this.#replaces = replaces;
+    this.clock = settings.clock;
+    this.reports = new Reports((report) => {
+      const { position } = this;
+      if (runtime.online)
+        link.send({ type: 'order.report', order, key, ...report, position, receipt: this.#receipt });
+    });
+    this.#actor = createActor(leaseChart, { clock: this.clock });
+    leases.set(this.#actor.system, this);
+    this.#actor.start();
+  }
+
+  get generation(): number {
+    return this.#live!.generation;
+  }
+
+  /** The orchestrator has yet to store where it stands, or is about to be told of a change. */
+  get unstored(): boolean {
+    const snapshot = this.#actor.getSnapshot();
+    return this.reports.pending || snapshot.matches('sealing') || snapshot.matches({ armed: 'stopping' });
+  }
+
+  tell(event: LeaseEvent): void {
+    if (this.#actor.getSnapshot().status === 'active') this.#actor.send(event);
+  }
+
+  arm({ lease, signature }: FromHost<'order.arm'>): void {
+    const { link, settings, incarnation } = this.#runtime;
+    const { verifier, storeId } = link.welcome!;
+    this.#offered = lease;
+    const signed =
+      lease.key === this.key &&
+      lease.incarnation === incarnation &&
+      lease.generation === this.#live?.generation &&
+      lease.manifest === this.#live.digest &&
+      lease.request === taskDigest(this.task) &&
+      verifier.verify(leaseStatement(storeId, settings.registry, this.id, lease), signature);
+    this.tell({ type: 'arm', signed });
+  }
+
+  /** Says again what has not been answered; to a new connection, whatever it last said. */
+  repeat(connection: 'same' | 'new'): void {
+    if (this.#actor.getSnapshot().matches('staged')) this.sendStaged();
+    else if (connection === 'new' || this.reports.pending) this.reports.send();
+  }
+
+  /** Why it could not go on in `root`, if it could not. */
+  obstacle(root: EngineRoot): string | undefined {
+    const snapshot = this.#actor.getSnapshot();
+    if (!snapshot.matches('armed') && !snapshot.matches('staged')) return undefined;
+    try {
+      exportOf(root, this.task);
+    } catch (error) {
+      return messageOf(error);
+    }
+    if (this.task.isolation === 'none' || !this.#begun || this.position.checkpoints > 0) return undefined;
+    return 'Its process has made no checkpoint, so all its work would be repeated.';
+  }
+
+  // What its runner asks
+
+  pin(): Operation {
+    this.#begun = true;
+    return this.#runtime.gate.begin(this.#live!, `order ${this.id}`);
+  }
+
+  advance(change: Partial<Position>): void {
+    if (this.#receipt) return;
+    this.position = { ...this.position, ...change };
+    this.reports.advanced();
+  }
+
+  settle(settlement: Settlement): void {
+    this.#settlement ??= settlement;
+    this.tell({ type: 'settled' });
+  }
+
+  // What the statechart decides
+
+  keepRoot(): void {
+    const { roots } = this.#runtime;
+    this.#release = roots.keep((this.#live = roots.active!));
+  }
+
+  releaseRoot(): void {
+    this.#release?.();
+    this.#release = undefined;
+  }
+
+  async check(): Promise<void> {
+    const { engine, gate, slot, settings } = this.#runtime;
+    exportOf(this.#live!.root!, this.task);
+    if (this.task.isolation === 'none') {
+      this.runner = new InlineRunner(this, engine, () => void gate.admit());
+      return;
+    }
+    if (engine.name !== 'node' || process.platform === 'win32') {
+      const message = "isolation: 'process' needs the Node engine and a POSIX system.";
+      throw new RootswapError('order-refused', 'order', message);
+    }
+    const bundle = slot.bundle();
+    const { isolate } = await import('./process/runner.js');
+    this.runner = await isolate(this, bundle, settings.base);
+  }
+
+  sendStaged(): void {
+    const { generation, digest } = this.#live!;
+    const root = { generation, digest };
+    this.#runtime.link.send({ type: 'order.staged', order: this.id, key: this.key, root });
+  }
+
+  refuse(error: unknown): void {
+    const failure: Failure = { ...toFailure(error, 'order-refused', 'order'), phase: 'order' };
+    this.#runtime.link.send({ type: 'order.refused', order: this.id, key: this.key, failure });
+  }
+
+  refuseHold(): void {
+    const why =
+      this.task.isolation === 'none'
+        ? 'It did not stop at a checkpoint in time'
+        : messageOf(this.stopFailure ?? 'Its processes did not stop in time');
+    this.refuse(new RootswapError('drain-timeout', 'order', `${why}, and goes on running.`));
+    this.stopFailure = undefined;
+  }
+
+  accept(): void {
+    this.#terms = this.#offered;
+  }
+
+  async takeOver(): Promise<void> {
+    const before = this.#replaces === null ? undefined : this.#runtime.orders.find(this.#replaces);
+    if (!before) return;
+    before.tell({ type: 'drop' });
+    await before.gone.promise;
+    // A stopped process's last checkpoint may have been read only after the hold was reported.
+    if (before.position.checkpoints > this.position.checkpoints) this.position = before.position;
+  }
+
+  async seal(): Promise<void> {
+    const { graceMs } = this;
+    const left = await this.runner!.end(graceMs ?? 0);
+    const settlement = this.#settlement;
+    const result = settlement && 'result' in settlement ? settlement : undefined;
+    const ending =
+      graceMs === undefined
+        ? ({ outcome: result ? 'done' : 'failed', ...settlement } as const)
+        : ({ outcome: 'revoked', ...result } as const);
+    this.position = { ...this.position, process: undefined };
+    this.#receipt = sealReceipt(this.id, this.#terms!, { ...ending, ...left });
+  }
+
+  forget(): void {
+    this.#runtime.orders.forget(this);
+    this.gone.resolve();
+  }
+}

@@ -1,0 +1,104 @@
+import type { EngineRoot } from '../../engines/engine.js';
+import { type Deferred, deferred, within } from '../../model/clock.js';
+import { RootswapError } from '../../model/errors.js';
+import type { OrderFromHost } from '../../protocol/orders.js';
+import type { Runtime } from '../runtime.js';
+import { Lease } from './lease.js';
+
+/** The work orders on one target, by the key of each lease. */
+export class Orders {
+  readonly #runtime: Runtime;
+  readonly #leases = new Map<string, Lease>();
+  /** The highest on this connection, so that a repeated offer or hold changes nothing. */
+  #turn = 0;
+  /** The candidate for which the orders were last held. */
+  #heldFor: number | undefined;
+  #answered: Deferred<void> | undefined;
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+  }
+
+  find(key: string): Lease | undefined {
+    return this.#leases.get(key);
+  }
+
+  forget(lease: Lease): void {
+    this.#leases.delete(lease.key);
+    this.#answered?.resolve();
+  }
+
+  receive(message: OrderFromHost): void {
+    const { link, gate } = this.#runtime;
+    if (link.welcome!.epoch < link.highestEpoch) return;
+    if ('turn' in message) {
+      if (message.turn <= this.#turn) return;
+      this.#turn = message.turn;
+    }
+    if (message.type === 'order.stage' && !this.#leases.has(message.key)) {
+      this.#leases.set(message.key, new Lease(this.#runtime, message));
+    }
+    const lease = this.#leases.get(message.key);
+    if (lease?.id !== message.order) return;
+    lease.tell({ type: 'gate', open: gate.admit() !== undefined });
+    if (message.type === 'order.arm') lease.arm(message);
+    else if (message.type === 'order.hold') lease.tell({ type: 'hold', timeoutMs: message.timeoutMs });
+    else if (message.type === 'order.revoke') lease.tell({ type: 'revoke', graceMs: message.graceMs });
+    else if (message.type === 'order.drop') lease.tell({ type: 'drop' });
+    else if (message.type === 'order.noted') lease.reports.noted(message.seq);
+    this.#answered?.resolve();
+  }
+
+  greeted(): void {
+    this.#turn = 0;
+  }
+
+  repeat(connection: 'same' | 'new'): void {
+    for (const lease of this.#leases.values()) lease.repeat(connection);
+  }
+
+  /** A hold takes effect at once. An opening waits, since the lease is not checked in mid-transition. */
+  gateChanged(): void {
+    if (this.#leases.size === 0) return;
+    const { gate } = this.#runtime;
+    const tell = (open: boolean): void => this.#leases.forEach((lease) => lease.tell({ type: 'gate', open }));
+    if (gate.held) tell(false);
+    else queueMicrotask(() => tell(gate.admit() !== undefined));
+  }
+
+  /** Refuses a candidate that some order here could not be rebound to. */
+  holdFor(candidate: EngineRoot): void {
+    this.#heldFor = candidate.generation;
+    const stuck = new Map<string, string>();
+    for (const lease of this.#leases.values()) {
+      const obstacle = lease.obstacle(candidate);
+      if (obstacle) stuck.set(lease.id, `${lease.id}: ${obstacle}`);
+    }
+    if (stuck.size === 0) return;
+    const message = `Orders cannot be rebound to it; let them end, or revoke them. ${[...stuck.values()].join(' ')}`;
+    throw new RootswapError('order-refused', 'hold', message);
+  }
+
+  swapped(generation: number): void {
+    if (generation === this.#heldFor) this.#leases.forEach((lease) => lease.tell({ type: 'outdated' }));
+  }
+
+  /** Resolves once the orchestrator has stored where each order stands, or `ms` have passed. */
+  async flush(ms: number): Promise<void> {
+    if (this.#leases.size === 0) return;
+    const { clock } = this.#runtime.settings;
+    const deadline = clock.now() + ms;
+    do {
+      const unstored = [...this.#leases.values()].some((lease) => lease.unstored);
+      if (!unstored || !this.#runtime.online) return;
+      await within(clock, deadline - clock.now(), (this.#answered = deferred()).promise, () => {});
+    } while (clock.now() < deadline);
+  }
+
+  /** Aborts every order, and resolves once their processes are gone. */
+  async dropAll(): Promise<void> {
+    const all = [...this.#leases.values()];
+    for (const lease of all) lease.tell({ type: 'drop' });
+    await Promise.all(all.map((lease) => lease.gone.promise));
+  }
+}

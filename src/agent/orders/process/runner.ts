@@ -1,0 +1,185 @@
+import { type ChildProcess, fork, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { createRequire } from 'node:module';
+import { RootswapError, toFailure } from '../../../model/errors.js';
+import type { Bundle } from '../../../model/manifest.js';
+import type { OrderProcess, OrderWorkspace } from '../../../model/order.js';
+import { maxListed } from '../../../protocol/orders.js';
+import type { Operation } from '../../pin.js';
+import type { Job, Runner } from '../runner.js';
+import { describe, ProcessGroup } from './group.js';
+import type { FromChild, ToChild } from './messages.js';
+import { systemTable } from './table.js';
+import { checkWorkspace, makeWorkspace, planWorkspace, withChanges, worktreeEnv } from './workspace.js';
+
+/** Beside this file, unless it runs as source or from inside an application's bundle. */
+function program(name: 'child' | 'reaper'): string {
+  const beside = path.join(path.dirname(fileURLToPath(import.meta.url)), `${name}.js`);
+  if (beside.includes('/agent/orders/process/') && fs.existsSync(beside)) return beside;
+  const manifest = createRequire(import.meta.url).resolve('rootswap/package.json');
+  return path.join(manifest, `../dist/src/agent/orders/process/${name}.js`);
+}
+
+/** A shell that costs next to nothing while it waits. Its input ends unwritten only if the agent dies. */
+function guard({ pid, start }: OrderProcess): ChildProcess {
+  const reaper = [process.execPath, program('reaper'), String(pid), start];
+  const shell = spawn('/bin/sh', ['-c', 'read _ || exec "$@"', 'rootswap-guard', ...reaper], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+    env: { ...process.env, NODE_OPTIONS: '' },
+  });
+  shell.stdin?.on('error', () => {});
+  return shell;
+}
+
+/** Checks what an order's process will need. Nothing is made or started before `run`. */
+export async function isolate(job: Job, bundle: Bundle, base: string): Promise<Runner> {
+  const { task, position, key } = job;
+  if (position.workspace) await checkWorkspace(position.workspace);
+  const name = `order-${key.replace(/\W/g, '')}`;
+  const planned =
+    task.workspace && !position.workspace
+      ? await planWorkspace(task.workspace.repo, task.workspace.base, name)
+      : undefined;
+  return new ProcessRunner(job, bundle, base, planned);
+}
+
+/** Runs an order in a process group of its own, which can be stopped whether or not it cooperates. */
+class ProcessRunner implements Runner {
+  readonly #job: Job;
+  readonly #bundle: Bundle;
+  readonly #base: string;
+  readonly #planned: OrderWorkspace | undefined;
+  #operation: Operation | undefined;
+  #group: ProcessGroup | undefined;
+  #guard: ChildProcess | undefined;
+  /** The last thing asked of the group. They go one at a time, so a resume cannot overtake a stop. */
+  #last: Promise<unknown> | undefined;
+
+  constructor(job: Job, bundle: Bundle, base: string, planned: OrderWorkspace | undefined) {
+    this.#job = job;
+    this.#bundle = bundle;
+    this.#base = base;
+    this.#planned = planned;
+  }
+
+  run(): void {
+    if (!this.#operation) {
+      const { signal } = (this.#operation = this.#job.pin());
+      signal.addEventListener('abort', () => {
+        if ((signal.reason as RootswapError).code !== 'closed')
+          this.#attempt(() => this.#group?.signal('SIGTERM'));
+      });
+    }
+    this.#attempt(this.#last ? () => this.#group?.signal('SIGCONT') : () => this.#start());
+  }
+
+  stop(signal: AbortSignal): Promise<void> {
+    return this.#inTurn(async () => {
+      await this.#group?.stop(signal);
+      const { workspace } = this.#job.position;
+      if (workspace && !signal.aborted) this.#job.advance({ workspace: await withChanges(workspace) });
+      if (!signal.aborted) this.#release();
+    });
+  }
+
+  end(graceMs: number): ReturnType<Runner['end']> {
+    return this.#inTurn(async () => {
+      // A held group is not woken for its grace: a barrier may have passed its code.
+      const remaining = await this.#group?.end(this.#operation ? graceMs : 0).catch(() => null);
+      if (remaining !== null) this.#guard?.stdin?.end('\n');
+      this.#release();
+      const { workspace } = this.#job.position;
+      return {
+        stopped: remaining !== null && !remaining?.length,
+        ...(remaining?.length && { remaining: remaining.slice(0, maxListed) }),
+        ...(workspace && {
+          workspace: await withChanges(workspace).catch(() => ({
+            path: workspace.path,
+            base: workspace.base,
+          })),
+        }),
+      };
+    });
+  }
+
+  #release(): void {
+    this.#operation?.release();
+    this.#operation = undefined;
+  }
+
+  #inTurn<T>(work: () => T | Promise<T>): Promise<T> {
+    const done = (this.#last ?? Promise.resolve()).then(work);
+    this.#last = done.catch(() => {});
+    return done;
+  }
+
+  #attempt(work: () => unknown): void {
+    this.#inTurn(work).catch((error: unknown) => this.#fail(error));
+  }
+
+  #fail(error: unknown): void {
+    this.#job.settle({ failure: toFailure(error, 'call-failed', 'order') });
+  }
+
+  async #start(): Promise<void> {
+    const job = this.#job;
+    const { id, task, limits, generation } = job;
+    if (this.#planned && !job.position.workspace) {
+      await makeWorkspace(task.workspace!.repo, this.#planned);
+      job.advance({ workspace: this.#planned });
+    }
+    const workspace = job.position.workspace?.path;
+    const child = fork(program('child'), [], {
+      cwd: workspace,
+      env: workspace ? worktreeEnv() : process.env,
+      detached: true,
+      execArgv: [],
+      serialization: 'advanced',
+      stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
+    });
+    const send = (message: ToChild): void => void child.send(message, () => {});
+    child.on('error', (error) => this.#fail(error));
+    child.on('close', (code, signal) => {
+      const how = signal ? `was ended by ${signal}` : `exited with code ${code}`;
+      this.#fail(`Its process ${how} before ${task.module}.${task.export} returned.`);
+    });
+    child.on('message', (message: FromChild | null) => {
+      if (message?.rootswap === 'settled') job.settle(message.settlement);
+      else if (message?.rootswap === 'progress') job.advance({ progress: message.value });
+      else if (message?.rootswap === 'checkpoint') {
+        job.advance({ checkpoint: message.state, checkpoints: job.position.checkpoints + 1 });
+        send({ type: 'noted' });
+      }
+    });
+    await once(child, 'spawn');
+    try {
+      const leader = (await systemTable()).find(
+        ({ pid, parent }) => pid === child.pid && parent === process.pid,
+      );
+      if (!leader) throw new RootswapError('call-failed', 'order', 'Its process ended as soon as it began.');
+      this.#group = new ProcessGroup(leader);
+      await once((this.#guard = guard(leader)), 'spawn');
+      job.advance({ process: describe(leader) });
+    } catch (error) {
+      // Node signals a child only until it has reaped it, and this one has run no code yet.
+      child.kill('SIGKILL');
+      throw error;
+    }
+    const state = job.position.checkpoint;
+    send({
+      type: 'start',
+      id,
+      task,
+      limits,
+      generation,
+      bundle: this.#bundle,
+      base: this.#base,
+      state,
+      workspace,
+    });
+  }
+}

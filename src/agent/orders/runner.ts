@@ -1,0 +1,63 @@
+import type { Engine, EngineRoot, Exports } from '../../engines/engine.js';
+import type { Clock } from '../../model/clock.js';
+import { clip, type Failure, RootswapError, toFailure } from '../../model/errors.js';
+import { type OrderEnding, type OrderTask, toStored, type ValueLimits } from '../../model/order.js';
+import type { Position } from '../../protocol/orders.js';
+import { unknownExport } from '../handles.js';
+import type { Operation } from '../pin.js';
+
+export type Settlement = { result: unknown } | { failure: Failure };
+
+/** What a lease gives to whatever runs its export. */
+export interface Job {
+  readonly id: string;
+  /** The lease's. */
+  readonly key: string;
+  readonly task: OrderTask;
+  readonly limits: ValueLimits;
+  readonly clock: Clock;
+  readonly generation: number;
+  readonly position: Position;
+  /** Begins an operation on the lease's root. A barrier waits for its release. */
+  pin(): Operation;
+  advance(change: Partial<Position>): void;
+  settle(settlement: Settlement): void;
+}
+
+/** Runs one lease's export, in this process or in another. */
+export interface Runner {
+  /** Starts or continues the work, and withdraws a `stop`. Does nothing while it runs. */
+  run(): void;
+  /** Resolves once nothing of it runs. */
+  stop(signal: AbortSignal): Promise<void>;
+  /** Aborts what still runs, gives it `graceMs` to end, and tells what is left. Never rejects. */
+  end(graceMs: number): Promise<Pick<OrderEnding, 'stopped' | 'remaining' | 'workspace'>>;
+}
+
+export const revoked = (id: string): RootswapError =>
+  new RootswapError('aborted', 'order', `The lease of the order ${id} has ended.`);
+
+export function exportOf(root: Pick<EngineRoot, 'module'>, task: OrderTask): Exports[string] {
+  const exports = root.module(task.module);
+  if (typeof exports[task.export] !== 'function') throw unknownExport(task.module, task.export, exports);
+  return exports[task.export].bind(exports);
+}
+
+/** Calls the export with `context` after its arguments. Never rejects. */
+export async function callExport(
+  root: Pick<EngineRoot, 'module'>,
+  { task, limits }: Pick<Job, 'task' | 'limits'>,
+  context: object,
+  engine: Pick<Engine, 'locate'>,
+): Promise<Settlement> {
+  try {
+    const value: unknown = await exportOf(root, task)(...structuredClone(task.args), context);
+    return { result: toStored(value, `The result of ${task.module}.${task.export}`, limits, 'call-failed') };
+  } catch (error) {
+    const failure = toFailure(error, 'call-failed', 'order');
+    const location = engine.locate?.(error);
+    if (!location) return { failure: { module: task.module, ...failure } };
+    const message = clip(`${location.file}:${location.line}:${location.column}: ${failure.message}`);
+    return { failure: { ...failure, message, module: location.file, location } };
+  }
+}
