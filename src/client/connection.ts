@@ -2,14 +2,8 @@ import { type Deferred, deferred, systemRandom } from '../model/clock.js';
 import { type Failure, RootswapError } from '../model/errors.js';
 import { Channel } from '../protocol/channel.js';
 import { introduce, type Welcome } from '../protocol/handshake.js';
-import {
-  type Method,
-  type Params,
-  requestStatement,
-  type Result,
-  toClient,
-  type ToClient,
-} from '../protocol/requests.js';
+import { type Method, type Params, type Result, toClient, type ToClient } from '../protocol/requests.js';
+import { requestStatement } from '../protocol/statements.js';
 import type { Dial } from '../protocol/socket.js';
 import type { Token } from '../protocol/token.js';
 

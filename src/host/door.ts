@@ -6,18 +6,20 @@ import { invalidMessage } from '../protocol/frames.js';
 import {
   channelLimits,
   fromDialler,
-  leaderStatement,
   newNonce,
   proof,
   type Proof,
-  proofStatement,
   protocolMismatch,
-  protocolVersion,
   type Purpose,
-  sessionOf,
   type Terms,
-  welcomeStatement,
 } from '../protocol/handshake.js';
+import {
+  leaderStatement,
+  proofStatement,
+  protocolVersion,
+  sessionOf,
+  welcomeStatement,
+} from '../protocol/statements.js';
 import type { Verifier } from '../protocol/keys.js';
 import type { Socket } from '../protocol/socket.js';
 import type { Host } from './host.js';

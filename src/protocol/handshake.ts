@@ -7,12 +7,16 @@ import { RootswapError } from '../model/errors.js';
 import { type Limits, messageBytes } from '../model/limits.js';
 import type { Channel, ChannelLimits } from './channel.js';
 import { invalidMessage } from './frames.js';
-import type { Statement, Verifier } from './keys.js';
+import type { Verifier } from './keys.js';
 import { count, failure, name, text } from './schemas.js';
+import {
+  leaderStatement,
+  proofStatement,
+  protocolVersion,
+  sessionOf,
+  welcomeStatement,
+} from './statements.js';
 import type { Token } from './token.js';
-
-/** The version of the wire protocol. Every version keeps `challenge.protocols` and `prove.protocol`. */
-export const protocolVersion = 1;
 
 export type Purpose = 'target' | 'client';
 
@@ -64,26 +68,6 @@ export interface Welcome extends Terms {
 }
 
 export const newNonce = (random: Random): string => random(16).toString('base64url');
-
-export const sessionOf = (challenged: string, answered: string): string => `${challenged}.${answered}`;
-
-export function proofStatement(
-  storeKey: string,
-  session: string,
-  { purpose, registry }: Pick<Proof, 'purpose' | 'registry'>,
-): Statement {
-  return ['prove', protocolVersion, storeKey, session, purpose, registry];
-}
-
-export function welcomeStatement(
-  session: string,
-  { key, purpose, registry }: Pick<Proof, 'key' | 'purpose' | 'registry'>,
-  terms: string,
-): Statement {
-  return ['welcome', protocolVersion, session, key, purpose, registry, terms];
-}
-
-export const leaderStatement = (session: string, address: string): Statement => ['leader', session, address];
 
 export function channelLimits(limits: Limits): ChannelLimits {
   const { frameBytes, jsonDepth, bufferedBytes } = limits;

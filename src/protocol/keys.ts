@@ -1,4 +1,5 @@
 import { createPrivateKey, createPublicKey, type KeyObject, sign, verify } from 'node:crypto';
+import { textOf } from './statements.js';
 
 /** What is signed: a purpose, so that no signature can stand for another kind, and then the facts. */
 export type Statement = readonly [purpose: string, ...facts: (string | number | boolean | null)[]];
@@ -6,7 +7,7 @@ export type Statement = readonly [purpose: string, ...facts: (string | number | 
 /** What precedes a seed in the PKCS #8 form of an Ed25519 key. */
 const pkcs8Prefix = Buffer.from('302e020100300506032b657004220420', 'hex');
 
-const bytesOf = (statement: Statement): Buffer => Buffer.from(`rootswap ${JSON.stringify(statement)}`);
+const bytesOf = (statement: Statement): Buffer => Buffer.from(textOf(statement));
 
 /** An Ed25519 private key. Keys and signatures are written in base64url. */
 export class Signer {

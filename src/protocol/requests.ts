@@ -7,7 +7,6 @@ import type { ModuleList, SourceText } from '../model/feed.js';
 import { orderStates, type OrderStatus, type OrderSummary } from '../model/order.js';
 import type { PushRecord, PushResult } from '../model/push.js';
 import { key, refused, signature } from './handshake.js';
-import type { Statement } from './keys.js';
 import { orderTask } from './orders.js';
 import { count, digest, failure, manifestChange, name, text } from './schemas.js';
 
@@ -30,13 +29,6 @@ export const toClient = z.discriminatedUnion('type', [
 export type ToClient = z.infer<typeof toClient>;
 
 export const requestBody = z.object({ method: name, params: z.unknown() });
-
-export const requestStatement = (session: string, id: number, body: string): Statement => [
-  'request',
-  session,
-  id,
-  body,
-];
 
 /** `admin` is an operator whose token is not limited to some registries. */
 export type LeastRole = 'viewer' | 'operator' | 'admin';

@@ -9,9 +9,9 @@ import {
   type Method,
   requestBody,
   requests,
-  requestStatement,
   type ToClient,
 } from '../protocol/requests.js';
+import { requestStatement } from '../protocol/statements.js';
 import { type Context, handlers, type Services } from './handlers.js';
 import { checkAllowed } from './permissions.js';
 import { Uploads } from './uploads.js';

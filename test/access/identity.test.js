@@ -7,7 +7,7 @@ import { build } from '../../src/index.js';
 import { systemRandom } from '../../src/model/clock.js';
 import { Signer } from '../../src/protocol/keys.js';
 import { commitHashOf, offerStatement } from '../../src/protocol/offer.js';
-import { requestStatement } from '../../src/protocol/requests.js';
+import { requestStatement } from '../../src/protocol/statements.js';
 import { parseToken } from '../../src/protocol/token.js';
 import { folder } from '../support/folder.js';
 import {

@@ -6,7 +6,7 @@ import { build } from '../../src/index.js';
 import { systemRandom } from '../../src/model/clock.js';
 import { Channel } from '../../src/protocol/channel.js';
 import { introduce } from '../../src/protocol/handshake.js';
-import { requestStatement } from '../../src/protocol/requests.js';
+import { requestStatement } from '../../src/protocol/statements.js';
 import { parseToken } from '../../src/protocol/token.js';
 import { adaptWebSocket } from '../../src/protocol/websocket.js';
 import { folder } from '../support/folder.js';

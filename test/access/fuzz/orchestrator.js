@@ -3,7 +3,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { systemRandom } from '../../../dist/src/model/clock.js';
 import { Channel } from '../../../dist/src/protocol/channel.js';
 import { introduce } from '../../../dist/src/protocol/handshake.js';
-import { requestStatement } from '../../../dist/src/protocol/requests.js';
+import { requestStatement } from '../../../dist/src/protocol/statements.js';
 import { parseToken } from '../../../dist/src/protocol/token.js';
 import { choose, frameOf, mutate } from './mutations.js';
 
