@@ -1,0 +1,172 @@
+import type { ComponentType } from 'preact';
+import { useEffect, useErrorBoundary } from 'preact/hooks';
+import { messageOf } from '../src/model/errors.js';
+import logo from './logo.svg';
+import { Empty, Icon, IconButton, Mark } from './parts/basics.js';
+import { ArrowHeads } from './parts/canvas.js';
+import { Timeline } from './parts/timeline.js';
+import { useSession } from './session.js';
+import { Events } from './views/events.js';
+import { Generations } from './views/generations.js';
+import { Overview } from './views/overview.js';
+import { Pushes } from './views/pushes.js';
+import { SignIn } from './views/sign-in.js';
+
+const views: [name: string, View: ComponentType][] = [
+  ['overview', Overview],
+  ['pushes', Pushes],
+  ['generations', Generations],
+  ['events', Events],
+];
+
+const themeKey = 'rootswap-theme';
+const { dataset } = document.documentElement;
+dataset.theme = localStorage.getItem(themeKey) ?? '';
+
+function toggleTheme(): void {
+  const system = matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light';
+  const other = (dataset.theme || system) === 'dark' ? 'light' : 'dark';
+  localStorage.setItem(themeKey, (dataset.theme = other === system ? '' : other));
+}
+
+function useKeys(): void {
+  const session = useSession();
+  useEffect(() => {
+    const listen = (event: KeyboardEvent): void => {
+      const typing = (event.target as Element).closest('input:not([type=range]), select, dialog');
+      if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+      const view = views[Number(event.key) - 1];
+      if (view) session.go({ view: view[0] });
+      else if (event.key === ',' || event.key === '.') session.step(event.key === ',' ? -1 : 1);
+      else if (event.key === 'p' && session.paused) session.resume();
+      else if (event.key === 'p') session.seek(Infinity);
+      else if (event.key === '/') document.querySelector<HTMLElement>('[type=search]')?.focus();
+      else if (event.key === 'Escape') session.tell(undefined);
+      else return;
+      event.preventDefault();
+    };
+    addEventListener('keydown', listen);
+    return () => removeEventListener('keydown', listen);
+  }, []);
+}
+
+function LinkState() {
+  const { live, recording, paused } = useSession();
+  if (recording) return <Mark tone="idle">Recording</Mark>;
+  if (live.state === 'lost') return <Mark tone="bad">Reconnecting</Mark>;
+  if (live.state !== 'live') return <Mark tone="busy">Connecting</Mark>;
+  return paused ? <Mark tone="warn">Paused</Mark> : <Mark tone="good">Live</Mark>;
+}
+
+function Header({ current }: { current: string }) {
+  const session = useSession();
+  const { live, recording, source } = session;
+  const names = [...new Set([...live.registries, source.title ?? ''])];
+  return (
+    <header class="top">
+      <span class="brand">
+        <img src={logo} alt="" width={22} height={22} />
+        rootswap
+      </span>
+      {recording || names.length < 2 ? (
+        <h1 class="clip">{source.title}</h1>
+      ) : (
+        <select
+          aria-label="Registry"
+          value={source.title}
+          onChange={({ currentTarget }) => session.go({ registry: currentTarget.value, actor: '' })}
+        >
+          {names.map((name) => (
+            <option key={name} value={name}>
+              {name}
+            </option>
+          ))}
+        </select>
+      )}
+      <nav aria-label="Views">
+        {views.map(([view], index) => (
+          <a
+            href={session.href({ view })}
+            aria-current={view === current && 'page'}
+            title={`Key ${index + 1}`}
+          >
+            {view[0]!.toUpperCase() + view.slice(1)}
+          </a>
+        ))}
+      </nav>
+      <span role="status" aria-label="Connection">
+        <LinkState />
+      </span>
+      <IconButton icon="theme" label="Switch between light and dark" onClick={toggleTheme} />
+      {recording ? (
+        !session.route.recording && (
+          <IconButton icon="close" label="Close the recording" onClick={() => session.closeRecording()} />
+        )
+      ) : (
+        <IconButton icon="leave" label="Sign out" onClick={() => live.signOut()} />
+      )}
+    </header>
+  );
+}
+
+/** A damaged recording may hold anything, and must not take the other views with it. */
+function Guarded({ View }: { View: ComponentType }) {
+  const [error] = useErrorBoundary();
+  return error ? <Empty title="This view cannot be drawn">{messageOf(error)}</Empty> : <View />;
+}
+
+function Notice() {
+  const session = useSession();
+  const { notice } = session;
+  useEffect(() => {
+    const timer = notice && !notice.failed ? setTimeout(() => session.tell(undefined), 8000) : undefined;
+    return () => clearTimeout(timer);
+  }, [notice]);
+  if (!notice) return null;
+  return (
+    <div class={`notice ${notice.failed ? 'bad' : 'good'}`} role="alert">
+      <Icon name={notice.failed ? 'bad' : 'good'} />
+      <p>{notice.text}</p>
+      <IconButton icon="close" label="Dismiss" onClick={() => session.tell(undefined)} />
+    </div>
+  );
+}
+
+function Shell() {
+  const { live, recording, route, source, world } = useSession();
+  const [name, View] = views.find(([view]) => view === route.view) ?? views[0]!;
+  useKeys();
+  return (
+    <div class="shell">
+      <Header current={name} />
+      {!recording && live.state === 'lost' && (
+        <p class="banner bad">
+          <Icon name="bad" /> {live.failure?.message} What you see may be out of date.
+        </p>
+      )}
+      <main class={name}>
+        {world.summary ? (
+          <Guarded key={`${name} ${source.title}`} View={View} />
+        ) : live.state === 'live' && !source.title ? (
+          <Empty title="No registry yet">One appears when an agent connects or a folder is pushed.</Empty>
+        ) : (
+          <Empty title={recording ? 'Nothing was recorded yet' : 'Connecting…'} />
+        )}
+      </main>
+      <Timeline />
+      <ArrowHeads />
+    </div>
+  );
+}
+
+export function App() {
+  const { live, recording, route, notice, source } = useSession();
+  document.title = `${source.title ? `${source.title} · ` : ''}rootswap inspector`;
+  const loading = route.recording && !notice;
+  return (
+    <>
+      {recording || live.state !== 'signed-out' ? <Shell /> : !loading && <SignIn />}
+      <Notice />
+    </>
+  );
+}

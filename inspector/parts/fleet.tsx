@@ -1,0 +1,91 @@
+import { useState } from 'preact/hooks';
+import type { LifecycleState, TargetStatus } from '../../src/model/api.js';
+import { useSession } from '../session.js';
+import { Empty, Mark, Panel, type Tone } from './basics.js';
+import { drainsOf, pinCount } from './pins.js';
+import { Rows } from './rows.js';
+
+export const tones: Record<LifecycleState, Tone> = {
+  empty: 'idle',
+  ready: 'good',
+  preparing: 'busy',
+  broken: 'bad',
+  closed: 'idle',
+};
+
+export const isTroubled = ({ state, link }: TargetStatus): boolean => state === 'broken' || link === 'lost';
+
+export function conditionOf({ state, link, reason, held }: TargetStatus): [Tone, string] {
+  if (state === 'broken') return ['bad', `broken: ${reason?.replace('-', ' ')}`];
+  if (link === 'lost') return ['warn', 'lost'];
+  return held ? ['busy', 'held'] : [tones[state], state];
+}
+
+const { compare } = new Intl.Collator('en', { numeric: true });
+
+/** Those in trouble come first, then those that drain. */
+export function fleetOrder(targets: Iterable<TargetStatus>): TargetStatus[] {
+  const rank = (target: TargetStatus): number =>
+    [target.state === 'broken', isTroubled(target), target.draining.length > 0, true].indexOf(true);
+  return [...targets].sort((a, b) => rank(a) - rank(b) || compare(a.name, b.name));
+}
+
+export function Fleet() {
+  const session = useSession();
+  const { world, route } = session;
+  const [filter, setFilter] = useState('');
+  const wanted = filter.trim().toLowerCase();
+  const targets = fleetOrder(world.targets.values()).filter((target) => {
+    const words = `${target.name} ${conditionOf(target)[1]} ${target.draining.length > 0 ? 'draining' : ''}`;
+    return words.toLowerCase().includes(wanted);
+  });
+  const tools = (
+    <>
+      <span class="count">{targets.length.toLocaleString('en')}</span>
+      <input
+        type="search"
+        aria-label="Filter targets"
+        placeholder="Filter by name or state"
+        value={filter}
+        onInput={({ currentTarget }) => setFilter(currentTarget.value)}
+      />
+    </>
+  );
+  const row = (target: TargetStatus) => {
+    const { name, generation, pins } = target;
+    const [tone, word] = conditionOf(target);
+    const old = pinCount(drainsOf([target]));
+    const behind = generation !== null && generation < (world.summary!.generation ?? 0);
+    return (
+      <a class="row" key={name} href={session.href({ target: name })} aria-current={name === route.target}>
+        <span class="clip" title={name}>
+          {name}
+        </span>
+        <Mark tone={tone}>{word}</Mark>
+        <span class="number">
+          {behind && <small class="warn">behind </small>}
+          {generation ?? '–'}
+        </span>
+        <span class="number">
+          {old > 0 && <small class="warn">{old} old / </small>}
+          {pins}
+        </span>
+      </a>
+    );
+  };
+  return (
+    <Panel title="Fleet" class="fleet" tools={tools}>
+      <div class="row head">
+        <span>Target</span>
+        <span>State</span>
+        <span class="number">Generation</span>
+        <span class="number">Pins</span>
+      </div>
+      {targets.length > 0 ? (
+        <Rows items={targets} rowHeight={30} row={row} />
+      ) : (
+        <Empty title={wanted ? 'No target matches' : 'No target has connected'} />
+      )}
+    </Panel>
+  );
+}

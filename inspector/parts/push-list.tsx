@@ -1,0 +1,57 @@
+import type { PushRecord } from '../../src/model/push.js';
+import { useSession } from '../session.js';
+import { duration, someOf, timeOf } from '../words.js';
+import { Empty, Mark } from './basics.js';
+
+export function Outcome({ push: { outcome, inDoubt } }: { push: PushRecord }) {
+  if (inDoubt.length > 0) return <Mark tone="warn">in doubt</Mark>;
+  return (
+    <Mark tone={outcome === 'committed' ? 'good' : outcome === 'refused' ? 'bad' : 'idle'}>{outcome}</Mark>
+  );
+}
+
+export function summaryOf({ failure, restores, kind, changes }: PushRecord): string {
+  if (failure) return failure.message;
+  if (restores !== undefined) return `${kind} to ${restores}`;
+  return someOf([...changes.changed, ...changes.added, ...changes.removed], 2) || 'no change';
+}
+
+export function PushList({ selected }: { selected?: string | undefined }) {
+  const session = useSession();
+  const { pushes, summary, at } = session.world;
+  const { candidate } = summary!;
+  const running = candidate && !pushes.some(({ key }) => key === candidate.key);
+  if (!running && pushes.length === 0) {
+    return (
+      <Empty title="No push yet">
+        Run <code>rootswap push &lt;folder&gt;</code>.
+      </Empty>
+    );
+  }
+  const link = (key: string) => ({
+    href: session.href({ view: 'pushes', push: key }),
+    'aria-current': key === selected,
+  });
+  return (
+    <div class="scroll push-list">
+      {running && (
+        <a class="row" {...link(candidate.key)}>
+          <b>{candidate.generation}</b>
+          <Mark tone="busy">{candidate.state}</Mark>
+          <span class="dim">under way</span>
+        </a>
+      )}
+      {pushes.map((push) => (
+        <a class="row" key={push.key} {...link(push.key)}>
+          <b>{push.generation ?? '–'}</b>
+          <Outcome push={push} />
+          <span class="clip" title={summaryOf(push)}>
+            {summaryOf(push)}
+          </span>
+          <span class="number dim">{duration(push.timings.total)}</span>
+          <time class="number dim">{timeOf(push.at, at)}</time>
+        </a>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,61 @@
+import { useState } from 'preact/hooks';
+import type { GenerationStatus } from '../../src/model/api.js';
+import type { PushResult } from '../../src/model/push.js';
+import { useSession } from '../session.js';
+import { count, timeOf } from '../words.js';
+import { Icon } from './basics.js';
+import { Confirm } from './confirm.js';
+
+/** The dialog names a generation, so a push that lands while it is open cannot change what is restored. */
+export function Rollback({ to }: { to?: GenerationStatus }) {
+  const { live, operates, world } = useSession();
+  const [chosen, setChosen] = useState<number>();
+  const [barrier, setBarrier] = useState(false);
+  const { generations, digest, name } = world.summary!;
+  const choices = generations.filter((each) => each.retained && each.digest !== digest);
+  // A generation that a rollback undid is the last that anyone wants back.
+  const undone = world.pushes.filter(({ kind, outcome }) => kind === 'rollback' && outcome === 'committed');
+  const isUndone = (each: GenerationStatus) => undone.some(({ previous }) => previous === each.generation);
+  const offered = to
+    ? choices.find((each) => each === to)
+    : (choices.find((each) => !isUndone(each)) ?? choices[0]);
+
+  const act = async (): Promise<string> => {
+    const options = barrier ? { barrier } : {};
+    const result = (await live.request('rollback', { generation: chosen, options })) as PushResult;
+    if (result.outcome === 'unchanged') return `The code of generation ${chosen} was active already.`;
+    const doubt = result.inDoubt.length > 0 ? `, with ${result.inDoubt.length} in doubt` : '';
+    return `Generation ${result.generation} restored generation ${chosen} on ${count(result.targets.length, 'target')}${doubt}.`;
+  };
+  return (
+    <>
+      {operates && offered && (
+        <button onClick={() => (setChosen(offered.generation), setBarrier(false))}>
+          <Icon name="undo" /> {to ? `Roll back to ${to.generation}…` : 'Roll back…'}
+        </button>
+      )}
+      {chosen !== undefined && (
+        <Confirm title={`Roll back ${name}?`} verb="Roll back" act={act} onClose={() => setChosen(undefined)}>
+          <p>
+            The code of generation {chosen} is pushed to {count(world.targets.size, 'target')} under a new
+            number. Running operations finish on the code they started with.
+          </p>
+          <label>
+            Restore
+            <select value={chosen} onChange={({ currentTarget }) => setChosen(Number(currentTarget.value))}>
+              {choices.map(({ generation, at, modules }) => (
+                <option key={generation} value={generation}>
+                  Generation {generation} · {timeOf(at, world.at)} · {count(modules, 'module')}
+                </option>
+              ))}
+            </select>
+          </label>
+          <label>
+            <input type="checkbox" checked={barrier} onChange={() => setBarrier(!barrier)} />
+            With a barrier, so that old and new code never overlap
+          </label>
+        </Confirm>
+      )}
+    </>
+  );
+}

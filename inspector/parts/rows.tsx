@@ -1,0 +1,41 @@
+import type { ComponentChildren } from 'preact';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useSize } from './hooks.js';
+
+interface RowsProps<Item> {
+  items: readonly Item[];
+  rowHeight: number;
+  /** The place of a row to bring into view whenever it changes. */
+  reveal?: number;
+  row(item: Item): ComponentChildren;
+}
+
+const spareRows = 6;
+
+/** A list of any length, of which only the rows in sight exist. */
+export function Rows<Item>({ items, rowHeight, reveal = -1, row }: RowsProps<Item>) {
+  const ref = useRef<HTMLDivElement>(null);
+  const { height } = useSize(ref);
+  const [top, setTop] = useState(0);
+  useLayoutEffect(() => {
+    if (reveal < 0 || height === 0) return;
+    const element = ref.current!;
+    const least = (reveal + 3) * rowHeight - height;
+    element.scrollTop = Math.min(Math.max(element.scrollTop, least), (reveal - 2) * rowHeight);
+    setTop(element.scrollTop);
+  }, [reveal, height]);
+  const shown = Math.ceil(height / rowHeight) + 2 * spareRows;
+  const first = Math.max(0, Math.min(Math.floor(top / rowHeight) - spareRows, items.length - shown));
+  const style = {
+    height: `${items.length * rowHeight}px`,
+    paddingTop: `${first * rowHeight}px`,
+    gridAutoRows: `${rowHeight}px`,
+  };
+  return (
+    <div class="scroll" ref={ref} onScroll={({ currentTarget }) => setTop(currentTarget.scrollTop)}>
+      <div class="rows" style={style}>
+        {items.slice(first, first + shown).map(row)}
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,70 @@
+import { useRef } from 'preact/hooks';
+import type { Message, Trace } from '../../src/host/feed/trace.js';
+import { duration, shorten } from '../words.js';
+import { useSize } from './hooks.js';
+
+const gutter = 96;
+const top = 52;
+const bad = ['refused', 'lost', 'no answer', 'discard'];
+
+/** A push's messages from top to bottom, with a line where the store took the commit. */
+export function Sequence({ trace: { lanes, messages, at } }: { trace: Trace }) {
+  const ref = useRef<HTMLDivElement>(null);
+  const place = useSize(ref);
+  const others = messages.some(({ party }) => party === 'others') ? ['other targets'] : [];
+  const names = ['store', 'orchestrator', ...lanes, ...others];
+  const width = Math.max(place.width - 20, gutter + names.length * 110);
+  const laneWidth = Math.min(230, (width - gutter) / names.length);
+  const xOf = (lane: number): number => gutter + (lane + 0.5) * laneWidth;
+  const laneOf = ({ party }: Message): number =>
+    party === 'store' ? 0 : party === 'others' ? names.length - 1 : party + 2;
+
+  const commit = messages.findIndex(({ label }) => label === 'committed');
+  const rows = messages.length + (commit < 0 ? 0 : 1);
+  const rowHeight = Math.max(20, Math.min(36, (place.height - top - 16) / rows));
+  const yOf = (row: number): number => top + (row + 0.5) * rowHeight;
+  const height = yOf(rows - 0.5) + 8;
+
+  const arrow = (message: Message, index: number) => {
+    const { label, direction, count } = message;
+    const y = yOf(commit >= 0 && index > commit ? index + 1 : index);
+    const ends = [xOf(1), xOf(laneOf(message))];
+    const [from, to] = direction === 'out' ? ends : ends.toReversed();
+    const side = message.party === 'store' ? 1 : -1;
+    return (
+      <g class={`message ${direction} ${bad.includes(label) ? 'bad' : ''}`}>
+        <text class="time" x={gutter - 8} y={y + 4}>
+          +{duration(message.at - at)}
+        </text>
+        <path d={`M${from} ${y}H${to}`} />
+        <text x={ends[1]! + (side * laneWidth) / 2} y={y - 5}>
+          {count > 1 ? `${label} ×${count}` : label}
+        </text>
+      </g>
+    );
+  };
+  return (
+    <div class="scroll" ref={ref} tabIndex={0}>
+      <svg class="sequence" width={width} height={height}>
+        {names.map((name, lane) => (
+          <g class={`lane ${lane < 2 ? 'own' : ''}`} transform={`translate(${xOf(lane)} 12)`}>
+            <title>{name}</title>
+            <path d={`M0 0V${height - 12}`} />
+            <rect x={6 - laneWidth / 2} width={laneWidth - 12} height={28} rx={7} />
+            <text y={18}>{shorten(name, Math.floor((laneWidth - 20) / 7.2))}</text>
+          </g>
+        ))}
+        {messages.map(arrow)}
+        {commit >= 0 && (
+          <g class="commit" transform={`translate(0 ${yOf(commit + 1) - 3})`}>
+            <path d={`M16 0H${width}`} />
+            <rect x={xOf(1) - 56} y={-10} width={112} height={20} rx={10} />
+            <text x={xOf(1)} y={4}>
+              commit point
+            </text>
+          </g>
+        )}
+      </svg>
+    </div>
+  );
+}

@@ -1,0 +1,152 @@
+import { createContext } from 'preact';
+import { useContext } from 'preact/hooks';
+import type { Log } from '../src/host/feed/log.js';
+import type { World } from '../src/host/feed/world.js';
+import { messageOf } from '../src/model/errors.js';
+import { isStep } from './entries.js';
+import { Live } from './link/live.js';
+import { openRecording, type Source } from './source.js';
+
+/** What the address's fragment says, so that a reload or a link shows the same. */
+export type Route = Partial<
+  Record<'view' | 'registry' | 'recording' | 'target' | 'push' | 'generation' | 'order' | 'actor', string>
+>;
+
+/** However fast entries come, the page is drawn no more often than this. */
+const drawEveryMs = 100;
+
+/** All that the views read: a source, a place in its log, and a route. */
+export class Session {
+  readonly live = new Live(() => this.#drawSoon());
+  recording: Source | undefined;
+  route: Route = {};
+  /** Time travel. The log is a copy, so the feed goes on beside it. */
+  paused: { log: Log; index: number } | undefined;
+  notice: { text: string; failed: boolean } | undefined;
+  #due = false;
+  readonly #draw: () => void;
+
+  constructor(draw: () => void) {
+    this.#draw = draw;
+  }
+
+  get source(): Source {
+    return this.recording ?? this.live;
+  }
+
+  get log(): Log {
+    return this.paused?.log ?? this.source.log;
+  }
+
+  /** The last entry that is shown. */
+  get index(): number {
+    return this.paused?.index ?? this.log.entries.length - 1;
+  }
+
+  get world(): World {
+    return this.paused ? this.log.at(this.index) : this.log.head;
+  }
+
+  /** Nobody acts on a view of the past. */
+  get operates(): boolean {
+    return !this.recording && !this.paused && this.live.operates;
+  }
+
+  start(): void {
+    addEventListener('hashchange', () => this.#readAddress());
+    this.#readAddress();
+    if (this.route.recording) void this.#fetchRecording(this.route.recording);
+    else if (this.live.state === 'signed-out' && !this.live.failure) this.live.resume();
+  }
+
+  /** A link to a view, which keeps the source and the filter. */
+  href(route: Route): string {
+    const { registry, recording, actor } = this.route;
+    const fields = Object.entries({ registry, recording, actor, ...route }).filter(([, value]) => value);
+    return `#${new URLSearchParams(fields as string[][])}`;
+  }
+
+  go(route: Route): void {
+    location.hash = this.href(route);
+  }
+
+  seek(index: number): void {
+    const log = this.paused?.log ?? this.source.log.freeze();
+    this.paused = { log, index: Math.max(0, Math.min(index, log.entries.length - 1)) };
+    this.#draw();
+  }
+
+  /** Moves to the next entry that the actor filter lets through. */
+  step(by: 1 | -1): void {
+    const { entries } = this.log;
+    let index = this.index + by;
+    while (entries[index] && !isStep(entries[index]!, this.route.actor)) index += by;
+    this.seek(entries[index] ? index : this.index);
+  }
+
+  resume(): void {
+    this.paused = undefined;
+    this.#draw();
+  }
+
+  tell(text: string | undefined, failed = false): void {
+    this.notice = text === undefined ? undefined : { text, failed };
+    this.#draw();
+  }
+
+  /** Shows how some work of the user's ended. */
+  async report(work: Promise<string | void>): Promise<void> {
+    await work.then(
+      (text) => this.tell(text ?? undefined),
+      (error: unknown) => this.tell(messageOf(error), true),
+    );
+  }
+
+  async open(file: Blob, name: string): Promise<void> {
+    this.recording = openRecording(await file.arrayBuffer(), name);
+    this.resume();
+  }
+
+  closeRecording(): void {
+    this.recording = undefined;
+    this.resume();
+  }
+
+  #fetchRecording(secret: string): Promise<void> {
+    const load = async (): Promise<void> => {
+      const response = await fetch(`recordings/${encodeURIComponent(secret)}`);
+      if (!response.ok) throw new Error('No recording is at this address. Run `rootswap inspect` again.');
+      await this.open(await response.blob(), 'The file');
+    };
+    return this.report(load());
+  }
+
+  #readAddress(): void {
+    const { hash } = location;
+    const { ticket, ...route } = Object.fromEntries(new URLSearchParams(hash.slice(1)));
+    const switched = ticket !== undefined || route.registry !== this.route.registry;
+    this.route = route;
+    if (switched) this.paused = undefined;
+    if (route.registry) this.live.show(route.registry);
+    if (ticket !== undefined) {
+      // The ticket must not stay in the address bar, to be copied or shown on a shared screen.
+      history.replaceState(null, '', this.href(route));
+      this.live.signIn(`#ticket=${ticket}`);
+    }
+    this.#draw();
+  }
+
+  #drawSoon(): void {
+    if (this.live.state === 'signed-out' && !this.recording) this.paused = undefined;
+    if (this.#due) return;
+    this.#due = true;
+    setTimeout(() => {
+      this.#due = false;
+      this.#draw();
+    }, drawEveryMs);
+  }
+}
+
+/** The value is made anew for each drawing, since the session changes in place. */
+export const SessionContext = createContext<{ session: Session } | undefined>(undefined);
+export const useSession = (): Session => useContext(SessionContext)!.session;

@@ -1,0 +1,205 @@
+import { useState } from 'preact/hooks';
+import { slotOf, type World } from '../../src/host/feed/world.js';
+import type { TargetStatus } from '../../src/model/api.js';
+import { Statechart } from '../chart/statechart.js';
+import { stateText } from '../entries.js';
+import { Empty, Facts, Icon, IconButton, Mark, Panel, type Tone } from '../parts/basics.js';
+import { FailureDetail } from '../parts/failure.js';
+import { conditionOf, Fleet, fleetOrder, isTroubled } from '../parts/fleet.js';
+import { drainsOf, pinCount, Pins } from '../parts/pins.js';
+import { PushList } from '../parts/push-list.js';
+import { Rollback } from '../parts/rollback.js';
+import { useSession } from '../session.js';
+import { count, someOf, timeOf } from '../words.js';
+
+/** The answer to "is anything wrong?": the worst that is true. */
+function verdictOf({ summary, targets, pushes }: World): [Tone, headline: string, detail: string] {
+  const { state, generation, candidate, epoch } = summary!;
+  const all = [...targets.values()];
+  const troubled = all.filter(isTroubled).map(({ name }) => name);
+  const serving = generation === null ? 'Nothing is committed.' : `Generation ${generation} is active.`;
+  if (epoch === null) return ['warn', 'This orchestrator does not lead', 'Targets serve on without it.'];
+  if (state === 'closed') return ['idle', 'The registry is closed', 'Targets serve on without it.'];
+  if (state === 'broken') {
+    const doubtful = all.filter(({ reason }) => reason === 'in-doubt').map(({ name }) => name);
+    const why = doubtful.length > 0 ? `No receipt from ${someOf(doubtful)}.` : 'An outcome is not known.';
+    return ['bad', 'The registry is broken', `${why} Pushes wait until that is settled.`];
+  }
+  if (state === 'preparing') {
+    const subject = candidate
+      ? `Generation ${candidate.generation} is ${candidate.state}`
+      : 'A push is under way';
+    return ['busy', subject, serving];
+  }
+  if (troubled.length > 0) {
+    const verb = troubled.length === 1 ? 'needs' : 'need';
+    return [
+      'warn',
+      `${count(troubled.length, 'target')} ${verb} attention`,
+      `${someOf(troubled)}. ${serving}`,
+    ];
+  }
+  if (pushes[0]?.outcome === 'refused') {
+    return ['warn', `The last ${pushes[0].kind} was refused`, `Nothing changed. ${serving}`];
+  }
+  if (generation === null) return ['idle', 'Waiting for the first push', serving];
+  if (all.length === 0) return ['warn', 'No target is connected', serving];
+  const behind = all.filter((target) => target.generation !== generation).length;
+  if (behind > 0) return ['busy', `${count(behind, 'target')} catching up`, serving];
+  return ['good', 'All is well', `Generation ${generation} runs on ${count(all.length, 'target')}.`];
+}
+
+function Verdict() {
+  const session = useSession();
+  const { world } = session;
+  const { generation, queued, epoch } = world.summary!;
+  const [tone, headline, detail] = verdictOf(world);
+  const current = [...world.targets.values()].filter(
+    (target) => target.generation === generation && !isTroubled(target),
+  );
+  const drains = drainsOf(world.targets.values());
+  const draining = drains[0] && (
+    <a href={session.href({ view: 'generations', generation: String(drains[0].generation) })}>
+      {count(pinCount(drains), 'pin')}
+    </a>
+  );
+  return (
+    <section class="panel verdict" aria-label="Summary">
+      <span class={`badge ${tone}`}>
+        <Icon name={tone} />
+      </span>
+      <div class="clip">
+        <h2>{headline}</h2>
+        <p class="dim clip">{detail}</p>
+      </div>
+      <Facts
+        facts={{
+          Generation: generation ?? '–',
+          'Up to date': `${current.length.toLocaleString('en')} / ${world.targets.size.toLocaleString('en')}`,
+          Draining: draining ?? 0,
+          Queued: queued,
+          Epoch: epoch ?? '–',
+        }}
+      />
+      <Rollback />
+    </section>
+  );
+}
+
+function PushCharts() {
+  const { actors } = useSession().world;
+  return (
+    <div class="pair">
+      {(['registry', 'candidate'] as const).map((kind) => {
+        const actor = actors.get(kind);
+        return (
+          <figure key={kind}>
+            <figcaption class="clip">
+              {kind === 'registry' ? 'Registry' : `Candidate ${actor?.name ?? ''}`}{' '}
+              <b>{actor ? stateText(actor.snapshot.value) : 'none since this page opened'}</b>
+            </figcaption>
+            <Statechart kind={kind} actor={actor} direction="DOWN" />
+          </figure>
+        );
+      })}
+    </div>
+  );
+}
+
+function TargetChart({ target }: { target: TargetStatus }) {
+  const { name, engine, generation, counts, failure, draining } = target;
+  const actor = useSession().world.actors.get(slotOf({ kind: 'target', name }));
+  const [tone, word] = conditionOf(target);
+  const { calls = 0, errors = 0 } = counts.find((each) => each.generation === generation) ?? {};
+  return (
+    <>
+      <figure>
+        <figcaption class="clip">
+          <Mark tone={tone}>{word}</Mark> {engine} engine · generation {generation ?? '–'} ·{' '}
+          {count(calls, 'operation')}, {errors.toLocaleString('en')} failed
+        </figcaption>
+        <Statechart kind="target" actor={actor} direction="RIGHT" />
+      </figure>
+      {failure && <FailureDetail failure={failure} />}
+      {draining.length > 0 && <Pins drains={drainsOf([target])} />}
+    </>
+  );
+}
+
+/** The newest refusal, or a newer warning. */
+function LastFailure() {
+  const session = useSession();
+  const { pushes, warnings, at } = session.world;
+  const push = pushes.find(({ failure }) => failure);
+  const [warning] = warnings;
+  const warned = warning && warning.at > (push ? push.at + push.timings.total : 0);
+  const failure = warned ? warning.failure : push?.failure;
+  if (!failure) return null;
+  const tools = (
+    <>
+      <time class="dim grow">{timeOf(warned ? warning.at : push!.at, at)}</time>
+      {!warned && <a href={session.href({ view: 'pushes', push: push!.key })}>Open push</a>}
+    </>
+  );
+  const standing = warned || push === pushes[0];
+  return (
+    <Panel
+      title={warned ? 'Last warning' : 'Last failure'}
+      class={`last ${standing ? 'standing' : ''}`}
+      tools={tools}
+    >
+      <FailureDetail failure={failure} />
+    </Panel>
+  );
+}
+
+export function Overview() {
+  const session = useSession();
+  const { world, route } = session;
+  const [wide, setWide] = useState(false);
+  const name = route.target ?? fleetOrder(world.targets.values())[0]?.name;
+  const target = route.target ? world.targets.get(route.target) : undefined;
+  const tools = (
+    <>
+      <nav class="switch" aria-label="Statecharts">
+        <a href={session.href({})} aria-current={!route.target}>
+          Registry and candidate
+        </a>
+        {name && (
+          <a class="clip" href={session.href({ target: name })} aria-current={!!route.target}>
+            Target {name}
+          </a>
+        )}
+      </nav>
+      <span class="grow" />
+      <IconButton
+        icon={wide ? 'narrow' : 'wide'}
+        label={wide ? 'Shrink' : 'Expand'}
+        onClick={() => setWide(!wide)}
+      />
+    </>
+  );
+  return (
+    <>
+      {!wide && <Verdict />}
+      <Panel title="Statecharts" class={`charts ${wide ? 'wide' : ''}`} tools={tools}>
+        {target ? (
+          <TargetChart target={target} />
+        ) : route.target ? (
+          <Empty title={`${route.target} is not a member at this moment`} />
+        ) : (
+          <PushCharts />
+        )}
+      </Panel>
+      {!wide && (
+        <div class="column side">
+          <Fleet />
+          <Panel title="Recent pushes" class="recent">
+            <PushList />
+          </Panel>
+          <LastFailure />
+        </div>
+      )}
+    </>
+  );
+}
