@@ -275,7 +275,7 @@ export class Registry {
    * Takes in a target that is ahead of the store: epoch and generation rise above its own, and it catches up
    * to the store's active manifest. Resolves to that generation, or null if nothing has been pushed.
    */
-  async adopt(target: string, { by }: Pick<InternalPushOptions, 'by'> = {}): Promise<number | null> {
+  async adopt(target: string, { by }: { by?: string | undefined } = {}): Promise<number | null> {
     const before = await this.#leading();
     const { ahead, root, epoch } = before.fleet.require(target);
     if (!ahead) throw invalidOption(`The target ${target} is not ahead of the store.`, 'begin');

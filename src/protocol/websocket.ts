@@ -69,7 +69,7 @@ export function checkPem(option: string, value: unknown): void {
   }
 }
 
-/** An open `ws` socket as a Socket. */
+/** @internal An open `ws` socket as a Socket. */
 export function adaptWebSocket(ws: WebSocket): Socket {
   let listener: SocketListener | undefined;
   let early: Uint8Array[] = [];

@@ -21,7 +21,7 @@ test(
     options.port = Number(new URL(url).port);
     const token = await orchestrator.ask('token', 'agent');
     const registry = await registryAt(url, await orchestrator.ask('token', 'operator'));
-    const startTarget = (index) => start('target', { url, token, name: `web${index}`, loops: 2 });
+    const startTarget = (index) => start('target', { url, token, name: `web${index}` });
     const targets = await Promise.all([0, 1, 2].map(startTarget));
     const stamped = workload();
     await registry.push(stamped(1), { minTargets: 3 });

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'rootswap/agent';
 
-const { name, agents: count = 1, loops = 4, pauseMs = 0, ...options } = JSON.parse(process.argv[2]);
+const { name, agents: count = 1, loops = 2, pauseMs = 2, ...options } = JSON.parse(process.argv[2]);
 const join = (_, index) => connect({ ...options, registry: 'shop', name: `${name}-${index}` });
 const agents = await Promise.all(Array.from({ length: count }, join));
 const seen = { calls: 0, torn: 0, failures: [] };
@@ -24,7 +24,7 @@ async function load(agent) {
   for (;;) {
     await agent.run(operation).catch((error) => seen.failures.push(error.message));
     seen.calls++;
-    if (pauseMs) await sleep(pauseMs);
+    await sleep(pauseMs);
   }
 }
 for (const agent of agents) for (let loop = 0; loop < loops; loop++) void load(agent);
