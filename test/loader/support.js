@@ -55,3 +55,7 @@ export async function inProcess(script, flags = []) {
   const { stdout } = await promisify(execFile)(process.execPath, [...flags, file], { timeout: 110_000 });
   return JSON.parse(stdout);
 }
+
+/** Source whose first line is taken up by the imports of `rootswap/hot` and of the host's `log`. */
+export const hot = (source) =>
+  `import { onActivate, probe, signal, state } from 'rootswap/hot'; import { log } from 'host';\n${source}`;

@@ -102,6 +102,22 @@ test.each([
   expect(main).toEqual({ whole: expected, hidden: 2 });
 });
 
+test('import * as of CommonJS has every name, takes new ones and can be called', async () => {
+  const base = JSON.stringify(
+    folder({
+      'node_modules/callable/index.js': 'module.exports = (n) => n * 2;',
+      'node_modules/bag/index.js': 'Object.assign(exports, { hidden: 3 });',
+      'main.ts': `import * as twice from 'callable'; import * as bag from 'bag';
+      (twice as any).mark = (bag as any).mark = 4;
+      export default [twice(1), twice.default(1), twice.mark, bag.hidden, bag.default.hidden, bag.mark];`,
+    }),
+  );
+  const result =
+    await inProcess(`const root = await drive(nodeEngine({ base: ${base} })).push(await build(${base}));
+    console.log(JSON.stringify(root.module('main').default));`);
+  expect(result).toEqual([2, 2, 4, 3, 3, 4]);
+});
+
 test('JSX, automatic and classic', async () => {
   const originals = { 'ui/jsx-runtime': { jsx: (type, props) => [type, props] } };
   const automatic = await target({ originals }).push({

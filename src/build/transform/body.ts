@@ -1,5 +1,6 @@
 // Rewrites what a module's statements do: uses of imports, `import()`, and its top level's effects.
 import type { ESTree } from 'meriyah';
+import { hotSpecifier } from '../../model/shape.js';
 import { passedOn } from './declarations.js';
 import { type Draft, nameOf, stringOf } from './draft.js';
 import { firstAtLeast } from './positions.js';
@@ -80,13 +81,20 @@ function rewriteNode(draft: Draft, node: Node, ancestors: readonly Node[]): stri
       edits.insert(start, ` ${runtime}.createRequire(`);
       return ')';
     }
+    if (calledName(node) !== 'setInterval' || isInState(draft, ancestors)) return undefined;
     // Brackets around part of an optional chain would change where it ends.
-    if (calledName(node) === 'setInterval' && !parsed.code.slice(start, callee.end! + 2).includes('?.')) {
+    if (!parsed.code.slice(start, callee.end! + 2).includes('?.')) {
       edits.insert(start, ` ${runtime}.interval(${draft.at(node)},`);
       return ')';
     }
   }
   return undefined;
+}
+
+/** What is started inside `state(...)` belongs to the state, even after an `await`. */
+function isInState({ parsed }: Draft, ancestors: readonly Node[]): boolean {
+  const inCall = ancestors.some((node) => node.type === 'CallExpression' && calledName(node) === 'state');
+  return inCall && parsed.code.includes(hotSpecifier);
 }
 
 function propertyOf(node: Node | null | undefined, name: string): Node | undefined {

@@ -112,8 +112,9 @@ export class Effects {
     const instance = this.#instance;
     const caller = running.instance;
     const place = { script: instance.script, at };
-    // Nothing can need a timer of code that never served.
-    const stop = caller !== undefined || instance.life === 'candidate';
+    // With no top level running, the caller may be the async `init` of a state, which outlives this instance.
+    const stop =
+      caller !== undefined || (instance.life === 'candidate' && !instance.load?.plan.changes.pending);
     if (instance.life === 'ended' && instance.load === undefined && !this.#started)
       return clearInterval(timer);
     if (caller && caller !== instance) effectsOf(caller).#track(timer, { place, stop: false });

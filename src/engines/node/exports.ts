@@ -2,7 +2,7 @@
 import type { Imported } from '../../model/shape.js';
 import { type Bag, Foreign, isObject, offers, type Reader } from './foreign.js';
 import type { Instance } from './instance.js';
-import { exoticNamespace, plainNamespace } from './namespace.js';
+import { exoticNamespace, openNamespace, plainNamespace } from './namespace.js';
 
 /** `late`: only a CommonJS module that has not finished could have it. */
 export type Resolved = Reader | 'missing' | 'ambiguous' | 'late';
@@ -81,20 +81,25 @@ function isCompiled(exports: unknown): exports is Bag {
   return offers(exports, '__esModule') && Boolean(exports.__esModule) && 'default' in exports;
 }
 
-/** Node finds only some of a CommonJS package's names, and tsc's `import * as` has them all. */
+/**
+ * Node finds only some of a CommonJS package's names. tsc's `import * as` has them all and takes new ones, and
+ * without `esModuleInterop` it can be called.
+ */
 function interopNamespace({ namespace, readNamespace }: Foreign): Reader {
   const exports = namespace.default;
   const names = Object.keys(namespace).filter((name) => name !== 'default' && name !== 'module.exports');
-  const isCommonJs = isObject(exports) && names.every((name) => name in exports);
-  if (!isCommonJs || Object.keys(exports).every((name) => name in namespace)) return readNamespace;
-  const whole = plainNamespace(
-    new Map(
-      ['default', ...Object.keys(exports)].map((name) => [
-        name,
-        () => (name === 'default' && !isCompiled(exports) ? exports : exports[name]),
-      ]),
-    ),
-  );
+  if (!isObject(exports) || !names.every((name) => name in exports)) return readNamespace;
+  const read = (name: PropertyKey): unknown => {
+    if (name === 'default') return isCompiled(exports) ? exports.default : exports;
+    // An ES module can look like CommonJS from here, and its bindings must stay live.
+    return Reflect.get(name in namespace ? namespace : exports, name);
+  };
+  const whole =
+    typeof exports === 'function'
+      ? new Proxy(exports, { get: (_, name) => read(name) })
+      : openNamespace(
+          new Map(['default', ...names, ...Object.keys(exports)].map((name) => [name, () => read(name)])),
+        );
   return () => whole;
 }
 

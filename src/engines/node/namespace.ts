@@ -1,11 +1,15 @@
 import type { Bag, Reader } from './foreign.js';
 
-export function plainNamespace(readers: ReadonlyMap<string, Reader>): Bag {
+/** Getters, on an object that can still be given other properties. */
+export function openNamespace(readers: ReadonlyMap<string, Reader>): Bag {
   // A class of its own keeps the object in V8's fast mode, where a getter costs a twentieth.
   const namespace = Object.setPrototypeOf(new (class {})(), null) as Bag;
   for (const [name, get] of readers) Object.defineProperty(namespace, name, { enumerable: true, get });
-  Object.defineProperty(namespace, Symbol.toStringTag, { value: 'Module' });
-  return Object.preventExtensions(namespace);
+  return Object.defineProperty(namespace, Symbol.toStringTag, { value: 'Module' });
+}
+
+export function plainNamespace(readers: ReadonlyMap<string, Reader>): Bag {
+  return Object.preventExtensions(openNamespace(readers));
 }
 
 /** Behaves as the language's module namespace object: its live bindings look like data properties. */

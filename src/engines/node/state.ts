@@ -29,7 +29,7 @@ interface Cell {
   owner: boolean;
   /** The cell that it was migrated from, until it takes over. */
   source?: Cell | undefined;
-  disposer?: { dispose: (value: unknown) => unknown; place: Place };
+  disposer?: { dispose: (value: unknown) => unknown; place: Place; rank: number };
 }
 
 export function checkDeclaration(key: unknown, init: unknown, given: unknown): Declaration {
@@ -47,6 +47,8 @@ export function checkDeclaration(key: unknown, init: unknown, given: unknown): D
     throw refuse(`${unknown} is not an option. There are dispose, version and migrations.`);
   if (!Number.isSafeInteger(version) || version < 1) throw refuse('version must be a whole number from 1.');
   if (dispose !== undefined && typeof dispose !== 'function') throw refuse('dispose must be a function.');
+  if (migrations !== undefined && (typeof migrations !== 'object' || migrations === null))
+    throw refuse('migrations must be an object, such as { 2: { up, down } }.');
   return { key, init: init as () => unknown, version, dispose, migrations };
 }
 
@@ -55,6 +57,8 @@ export class StateChanges {
   readonly replacements = new Map<string, Cell>();
   /** Values that are promises, which must be kept before the candidate is accepted. */
   readonly promised: { cell: Cell; place: Place }[] = [];
+  /** How many of those are still being made. */
+  pending = 0;
   readonly reset: ReadonlySet<string>;
 
   constructor(reset: Iterable<string>) {
@@ -115,10 +119,7 @@ export class States {
       cell = cell ? migrate(cell, declaration, place, load!) : make(declaration);
       if (changes && (live || changes.reset.has(key))) changes.replacements.set(key, cell);
       else this.#cells.set(key, cell);
-      if (isThenable(cell.value) && changes) {
-        changes.promised.push({ cell, place });
-        cell.value.then(undefined, () => {});
-      }
+      if (isThenable(cell.value)) this.#follow(cell, cell.value, place, changes);
     }
     this.#claim(instance, cell, { declaration, place, lazy: instance.status === 'evaluated' });
     return cell.value;
@@ -160,10 +161,9 @@ export class States {
     const cells = [...(this.#held.get(instance)?.values() ?? [])];
     this.#held.delete(instance);
     const unused = cells.reverse().filter((cell) => {
-      const { declaration, place } = cell.claims.get(instance)!;
-      if (declaration?.dispose && (served || !cell.disposer))
-        cell.disposer = { dispose: declaration.dispose, place };
+      const claim = cell.claims.get(instance)!;
       cell.claims.delete(instance);
+      offerDisposer(cell, claim, served ? instance.order : 0);
       if (cell.claims.size === 0 && this.#cells.get(cell.key) === cell) this.#cells.delete(cell.key);
       return cell.claims.size === 0;
     });
@@ -172,6 +172,21 @@ export class States {
       const { dispose, place } = disposer;
       const work = (): unknown => (isThenable(value) ? value.then(dispose, () => {}) : dispose(value));
       return () => tidy(instance.surroundings, place, `Disposing of state ${JSON.stringify(key)}`, work);
+    });
+  }
+
+  /** A rejection refuses the load that made the state. If a call made it, the next call tries again. */
+  #follow(cell: Cell, value: PromiseLike<unknown>, place: Place, changes: StateChanges | undefined): void {
+    if (changes) {
+      changes.promised.push({ cell, place });
+      changes.pending++;
+      const settled = (): void => void changes.pending--;
+      value.then(settled, settled);
+      return;
+    }
+    value.then(undefined, () => {
+      if (this.#cells.get(cell.key) === cell) this.#cells.delete(cell.key);
+      for (const instance of cell.claims.keys()) this.#held.get(instance)?.delete(cell.key);
     });
   }
 
@@ -185,6 +200,18 @@ export class States {
     this.#held.set(instance, held.set(cell.key, cell));
     cell.claims.set(instance, claim);
   }
+}
+
+/**
+ * The newest code that served ends a state, in whatever order generations drain. `rank` is 0 for code that
+ * never served. A disposer holds its instance in memory, so none is kept that a live one would outrank.
+ */
+function offerDisposer(cell: Cell, { declaration, place }: Claim, rank: number): void {
+  if (!declaration?.dispose || rank < (cell.disposer?.rank ?? 0)) return;
+  for (const [{ life, order }, claim] of cell.claims) {
+    if (life !== 'candidate' && (rank === 0 || (order > rank && claim.declaration?.dispose))) return;
+  }
+  cell.disposer = { dispose: declaration.dispose, place, rank };
 }
 
 function conflict(cell: Cell, version: number, place: Place): Error {
