@@ -118,6 +118,17 @@ test('import * as of CommonJS has every name, takes new ones and can be called',
   expect(result).toEqual([2, 2, 4, 3, 3, 4]);
 });
 
+test('module.exports beside import and export statements', async () => {
+  const main = await load({
+    'n.ts': 'export const n = 1; export const isMain = require.main === module;',
+    'assigns.ts': `import { n } from './n';\nexport interface T {}\nmodule.exports = { m: n + 1 };`,
+    'both.ts': 'export class A {}\nmodule.exports = exports = A;\nexport default A;',
+    'main.ts': `import { isMain } from './n'; import { m } from './assigns'; import D, { A } from './both';
+      export default [isMain, m, D === A];`,
+  });
+  expect(main.default).toEqual([false, 2, true]);
+});
+
 test('JSX, automatic and classic', async () => {
   const originals = { 'ui/jsx-runtime': { jsx: (type, props) => [type, props] } };
   const automatic = await target({ originals }).push({

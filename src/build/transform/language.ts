@@ -33,7 +33,7 @@ export interface Parsed extends Tree {
   elides: boolean;
   /** Decorator metadata may name imported types. */
   metadata: boolean;
-  /** An ES module that tsc would give `require`, `__dirname` and `__filename`. */
+  /** An ES module that tsc would give `require`, `module`, `exports`, `__dirname` and `__filename`. */
   hasRequire: boolean;
 }
 
@@ -48,7 +48,7 @@ export async function parseModule(input: TransformInput, source: string): Promis
   if (/\.d\.[cm]?ts$/.test(name)) text = constEnumsOf(text);
   // tsc would have inlined such an enum's values. One file cannot, so the enum has to exist.
   if (typescript) text = text.replace(/^(export +)?declare(?= +const +enum\b)/gm, '$1       ');
-  const loadAs = typescript && /^[ \t]*export\s*=/m.test(text) ? 'commonjs' : input.loadAs;
+  const loadAs = typescript && assignsExports(text, input.loadAs) ? 'commonjs' : input.loadAs;
   const traits = {
     typescript,
     interop: typescript && loadAs === 'detect',
@@ -89,6 +89,13 @@ export async function parseModule(input: TransformInput, source: string): Promis
   const tree = parseAs(lowered.code, loadAs, typescript);
   if ('why' in tree) throw syntaxFailure(name, source, locate(tree.offset), tree.why);
   return { ...tree, ...traits, ...lowered, locate, elides: false };
+}
+
+/** TypeScript may use `import` statements and still export the CommonJS way. */
+function assignsExports(text: string, loadAs: TransformInput['loadAs']): boolean {
+  if (/^[ \t]*export\s*=/m.test(text)) return true;
+  const declares = /^[ \t]*export\s+(?!type\b|interface\b|\{\s*\})/m.test(text);
+  return loadAs === 'detect' && !declares && /^(module\.exports|exports\.\w+)[\w.]*\s*=/m.test(text);
 }
 
 function parseAs(code: string, loadAs: TransformInput['loadAs'], typescript: boolean): Tree | Fault {

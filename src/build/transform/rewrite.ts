@@ -25,10 +25,13 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
     prologue = `(function(${runtime}){${hold};return(function(${wrapper}){${typescript ? '"use strict";' : ''}`;
   } else {
     const readers = exportVariables.map((variable) => `()=>${variable}`).join();
-    const commonjs = parsed.hasRequire && /\b(require|__dirname|__filename)\b/.test(parsed.code);
+    const commonjs =
+      parsed.hasRequire && /\b(require|module|exports|__dirname|__filename)\b/.test(parsed.code);
     prologue =
       `"use strict";(function(${runtime}){${hold};` +
-      (commonjs ? `const{require,__dirname,__filename}=${runtime}.commonjs;` : '') +
+      (commonjs
+        ? `const{require,module,__dirname,__filename}=${runtime}.commonjs;let{exports}=module;`
+        : '') +
       `return(${async ? 'async ' : ''}function*(){${setup}${runtime}.export([${readers}]);` +
       `const[${importVariables.join()}]=yield;yield;`;
   }

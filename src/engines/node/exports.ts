@@ -56,7 +56,9 @@ export function resolveImport(importer: Instance, imported: Imported, seen?: See
   if (!link) return 'missing';
   if (name === null) {
     if (link instanceof Foreign)
-      return importer.script.shape.interop ? interopNamespace(link) : link.readNamespace;
+      return importer.script.shape.interop
+        ? (link.readInterop ??= interopNamespace(link))
+        : link.readNamespace;
     return imported.members
       ? () => link.members ?? membersOf(link)
       : (link.readNamespace ??= () => namespaceOf(link));

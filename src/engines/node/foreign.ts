@@ -15,6 +15,8 @@ export function offers(value: unknown, name: string): value is Bag {
 export class Foreign {
   readonly namespace: Bag;
   readonly readNamespace: Reader = () => this.namespace;
+  /** Its namespace for TypeScript that would be compiled to CommonJS. */
+  readInterop: Reader | undefined;
   readonly #readers = new Map<string, Reader>();
 
   constructor(namespace: object) {

@@ -61,10 +61,12 @@ export class Runtime {
     });
   }
 
-  get commonjs(): { require: NodeJS.Require; __dirname: string; __filename: string } {
+  /** An ES module's exports are those that it declares, so nothing reads this `module`. */
+  get commonjs(): { require: NodeJS.Require; module: Bag; __dirname: string; __filename: string } {
     const { file } = this.#instance.script;
     this.#require ??= requireFor(this.#instance);
-    return { require: this.#require, __dirname: path.dirname(file), __filename: file };
+    const module = { id: file, filename: file, exports: {} };
+    return { require: this.#require, module, __dirname: path.dirname(file), __filename: file };
   }
 
   /** Takes the place of Node's, which would read the folder's modules from the target's disk. */
