@@ -48,6 +48,8 @@ export interface EngineHost {
 export interface Engine<Root extends EngineRoot = EngineRoot> {
   /** Only manifests built for this name are prepared. */
   readonly name: string;
+  /** Its exports take only JSON, so none can be given the context of a work order. */
+  readonly takesOnlyJson?: boolean;
   /** Called once, before anything else. */
   open?(host: EngineHost): void | Promise<void>;
   /**

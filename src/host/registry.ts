@@ -45,6 +45,7 @@ export class Registry {
   readonly events = new Emitter<RegistryEvents>();
   /** @internal */
   readonly traffic = new Traffic();
+  /** @internal */
   readonly desk: Desk;
   readonly #host: Host;
   readonly #pusher: Pusher;

@@ -22,6 +22,13 @@ async function serving() {
   return { registry, join, platform, agent, start, sum, settled };
 }
 
+test('an order is refused, since 1C could not be given its context', async () => {
+  const { registry } = await serving();
+  await expect(registry.dispatch({ module: 'РАСЧЕТ', export: 'сумма' })).rejects.toThrow(
+    'runs calls, not orders',
+  );
+});
+
 test('1C restarts behind a live agent, which registers again and catches up', async () => {
   const { registry, platform, sum, settled } = await serving();
   await registry.push(await version(2));

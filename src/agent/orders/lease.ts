@@ -145,6 +145,13 @@ export class Lease implements Job {
 
   async check(): Promise<void> {
     const { engine, gate, slot, settings } = this.#runtime;
+    if (engine.takesOnlyJson) {
+      throw new RootswapError(
+        'order-refused',
+        'order',
+        `The engine "${engine.name}" runs calls, not orders.`,
+      );
+    }
     exportOf(this.#live!.root!, this.task);
     if (this.task.isolation === 'none') {
       this.runner = new InlineRunner(this, engine, () => void gate.admit());

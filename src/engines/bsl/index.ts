@@ -39,6 +39,7 @@ const reasonOf = (error: unknown): string =>
 
 class BslEngine implements Engine<BslRoot> {
   readonly name = engineName;
+  readonly takesOnlyJson = true;
   readonly #settings: Settings;
   readonly #session: Session;
   readonly #closing = new AbortController();
