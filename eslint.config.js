@@ -22,7 +22,7 @@ const forbid = (files, regex, message) => ({
 });
 
 export default tseslint.config(
-  { ignores: ['**/dist', '**/node_modules', '**/.rootswap'] },
+  { ignores: ['**/dist', '**/node_modules', '**/.rootswap', '**/.work'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   {

@@ -1,0 +1,26 @@
+// npm run bench [-- row[=only,…] …] [--write]
+import { failover } from './rows/failover.js';
+import { fleet } from './rows/fleet.js';
+import { load } from './rows/load.js';
+import { reload, size } from './rows/reload.js';
+import { calls, heap, http, imports, stall } from './rows/target.js';
+import { publish, tables } from './report.js';
+import { clearScratch } from './support.js';
+
+const rows = { reload, size, load, fleet, http, calls, stall, imports, failover, heap };
+const asked = process.argv.slice(2).filter((word) => word !== '--write');
+const unknown = asked.find((word) => !Object.hasOwn(rows, word.split('=')[0]));
+if (unknown) throw new Error(`There is no row ${unknown}. There are: ${Object.keys(rows).join(', ')}.`);
+
+const results = {};
+for (const word of asked.length > 0 ? asked : Object.keys(rows)) {
+  const [name, only] = word.split('=');
+  results[name] = await rows[name]({ only: only?.split(',') });
+  console.error(
+    name,
+    JSON.stringify(results[name], (_, value) => (value?.toFixed ? +value.toFixed(2) : value)),
+  );
+}
+clearScratch();
+if (asked.length === 0) console.log(Object.values(tables(results)).join('\n\n'));
+if (asked.length === 0 && process.argv.includes('--write')) publish(results);
