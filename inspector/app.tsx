@@ -8,6 +8,7 @@ import { Timeline } from './parts/timeline.js';
 import { useSession } from './session.js';
 import { Events } from './views/events.js';
 import { Generations } from './views/generations.js';
+import { Orders } from './views/orders.js';
 import { Overview } from './views/overview.js';
 import { Pushes } from './views/pushes.js';
 import { SignIn } from './views/sign-in.js';
@@ -16,6 +17,7 @@ const views: [name: string, View: ComponentType][] = [
   ['overview', Overview],
   ['pushes', Pushes],
   ['generations', Generations],
+  ['orders', Orders],
   ['events', Events],
 ];
 

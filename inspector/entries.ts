@@ -14,6 +14,7 @@ export interface Line {
 /** `actor` is a kind, or one actor's slot. The status that heartbeats bring is no step. */
 export function isStep(entry: Entry, actor: string | undefined): boolean {
   if (!actor) return entry.type !== 'rootswap.status' || !entry.periodic;
+  if (entry.type === 'rootswap.order') return actor === 'order' || actor === `order ${entry.order.id}`;
   return 'actor' in entry && (entry.actor.kind === actor || slotOf(entry.actor) === actor);
 }
 
@@ -58,6 +59,8 @@ export function lineOf(entry: Entry): Line {
       const { kind, outcome, failure, generation } = entry.push;
       return line(`${kind} ${outcome}`, failure?.message ?? `generation ${generation}`);
     }
+    case 'rootswap.order':
+      return { actor: `order ${entry.order.id}`, event: 'report', result: entry.order.state };
     case 'rootswap.warning':
       return line('warning', entry.failure.message);
     case 'rootswap.note':

@@ -1,4 +1,4 @@
-import { candidateMachine, registryMachine, targetMachine } from '../../machines/index.js';
+import { candidateMachine, orderMachine, registryMachine, targetMachine } from '../../machines/index.js';
 import { definitionOf } from '../../src/host/feed/definition.js';
 import { leavesOf } from '../../src/host/feed/trace.js';
 import type { ActorState } from '../../src/host/feed/world.js';
@@ -21,7 +21,7 @@ import {
 
 /** The feed brings a definition with the first actor of its kind. Until then the page's own is shown. */
 const ownDefinitions: Partial<Record<ActorKind, string>> = Object.fromEntries(
-  [registryMachine, candidateMachine, targetMachine].map((machine) => [
+  [registryMachine, candidateMachine, targetMachine, orderMachine].map((machine) => [
     machine.id,
     JSON.stringify(definitionOf(machine)),
   ]),

@@ -21,7 +21,7 @@ export function Sequence({ trace: { lanes, messages, at } }: { trace: Trace }) {
 
   const commit = messages.findIndex(({ label }) => label === 'committed');
   const rows = messages.length + (commit < 0 ? 0 : 1);
-  const rowHeight = Math.max(20, Math.min(36, (place.height - top - 16) / rows));
+  const rowHeight = Math.max(19, Math.min(36, (place.height - top - 16) / rows));
   const yOf = (row: number): number => top + (row + 0.5) * rowHeight;
   const height = yOf(rows - 0.5) + 8;
 

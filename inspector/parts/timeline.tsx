@@ -10,7 +10,13 @@ const maxActors = 200;
 function ActorFilter() {
   const session = useSession();
   const { world, route } = session;
-  const kinds = { '': 'All actors', registry: 'Registry', candidate: 'Candidates', target: 'Targets' };
+  const kinds = {
+    '': 'All actors',
+    registry: 'Registry',
+    candidate: 'Candidates',
+    target: 'Targets',
+    order: 'Orders',
+  };
   const named = [...world.actors.keys()].filter((slot) => !(slot in kinds)).slice(0, maxActors);
   const chosen = [route.actor, route.target && `target ${route.target}`];
   const slots = new Set([...named, ...chosen].filter((slot) => slot && !(slot in kinds)).sort());

@@ -155,7 +155,7 @@ export function Generations() {
   };
   return (
     <>
-      <Panel title="Generations" class="generation-list">
+      <Panel title="Generations" class="cards">
         <Rows items={all} rowHeight={54} row={row} />
       </Panel>
       <Generation listed={selected} all={generations} />

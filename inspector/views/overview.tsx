@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import { slotOf, type World } from '../../src/host/feed/world.js';
+import { isOpen, slotOf, type World } from '../../src/host/feed/world.js';
 import type { TargetStatus } from '../../src/model/api.js';
 import { Statechart } from '../chart/statechart.js';
 import { stateText } from '../entries.js';
@@ -13,7 +13,7 @@ import { useSession } from '../session.js';
 import { count, someOf, timeOf } from '../words.js';
 
 /** The answer to "is anything wrong?": the worst that is true. */
-function verdictOf({ summary, targets, pushes }: World): [Tone, headline: string, detail: string] {
+function verdictOf({ summary, targets, pushes, orders }: World): [Tone, headline: string, detail: string] {
   const { state, generation, candidate, epoch } = summary!;
   const all = [...targets.values()];
   const troubled = all.filter(isTroubled).map(({ name }) => name);
@@ -39,6 +39,13 @@ function verdictOf({ summary, targets, pushes }: World): [Tone, headline: string
       `${someOf(troubled)}. ${serving}`,
     ];
   }
+  const unknown = orders.filter((order) => order.state === 'unknown').map(({ id }) => id);
+  if (unknown.length > 0)
+    return [
+      'warn',
+      `${count(unknown.length, 'order')} in an unknown state`,
+      `${someOf(unknown)}. ${serving}`,
+    ];
   if (pushes[0]?.outcome === 'refused') {
     return ['warn', `The last ${pushes[0].kind} was refused`, `Nothing changed. ${serving}`];
   }
@@ -58,6 +65,7 @@ function Verdict() {
     (target) => target.generation === generation && !isTroubled(target),
   );
   const drains = drainsOf(world.targets.values());
+  const open = world.orders.filter(isOpen).length;
   const draining = drains[0] && (
     <a href={session.href({ view: 'generations', generation: String(drains[0].generation) })}>
       {count(pinCount(drains), 'pin')}
@@ -77,6 +85,7 @@ function Verdict() {
           Generation: generation ?? '–',
           'Up to date': `${current.length.toLocaleString('en')} / ${world.targets.size.toLocaleString('en')}`,
           Draining: draining ?? 0,
+          Orders: open > 0 && <a href={session.href({ view: 'orders' })}>{open} open</a>,
           Queued: queued,
           Epoch: epoch ?? '–',
         }}

@@ -2,6 +2,7 @@
 // `host/feed`, so none of them may need Node.
 import type { RegistryEvents, RegistryStatus, TargetStatus } from './api.js';
 import type { Failure } from './errors.js';
+import type { OrderSummary } from './order.js';
 import type { PushRecord } from './push.js';
 
 export type ActorKind = 'registry' | 'candidate' | 'target' | 'order';
@@ -57,6 +58,8 @@ export type Summary = Omit<RegistryStatus, 'targets'>;
 export interface SyncEntry extends Timed {
   type: 'rootswap.sync';
   status: RegistryStatus;
+  /** Those that are open, and the last few that ended. Newest first. */
+  orders: OrderSummary[];
   /** Entries that were left out before it, because the reader was behind. */
   dropped: number;
 }
@@ -80,6 +83,7 @@ export type Entry =
   | (Timed & { type: 'rootswap.history'; pushes: PushRecord[] })
   | (Timed & { type: 'rootswap.phase'; phase: RegistryEvents['phase'] })
   | (Timed & { type: 'rootswap.push'; push: PushRecord })
+  | (Timed & { type: 'rootswap.order'; order: OrderSummary })
   | (Timed & { type: 'rootswap.warning'; failure: Failure })
   /** From whoever records, such as the simulator's word on a fault. */
   | (Timed & { type: 'rootswap.note'; text: string });
@@ -119,7 +123,12 @@ export type SourceText = { text: string } | { missing: 'released' | 'not-kept' |
 export function weightOf(entry: Entry): number {
   switch (entry.type) {
     case 'rootswap.sync':
-      return 5 + weightOfTargets(entry.status.targets);
+      return entry.orders.reduce(
+        (sum, order) => sum + weightOfOrder(order),
+        5 + weightOfTargets(entry.status.targets),
+      );
+    case 'rootswap.order':
+      return weightOfOrder(entry.order);
     case 'rootswap.status':
       return 1 + (entry.summary?.generations.length ?? 0) / 2 + weightOfTargets(entry.targets);
     case 'rootswap.history':
@@ -135,6 +144,8 @@ export function weightOf(entry: Entry): number {
 
 const weightOfFailure = (failure: Failure | undefined): number =>
   failure ? (failure.message.length + (failure.frame?.length ?? 0)) >> 8 : 0;
+
+const weightOfOrder = ({ failure }: OrderSummary): number => 3 + weightOfFailure(failure);
 
 function weightOfTargets(targets: readonly TargetStatus[]): number {
   let weight = targets.length;

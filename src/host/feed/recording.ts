@@ -25,6 +25,7 @@ const contents = z.object({
     definitions: z.record(z.string(), z.string()),
     actors: list({ kind: z.string(), name: z.string() }),
     targets: list({ name: z.string() }),
+    orders: list({ id: z.string() }),
     pushes: list({ key: z.string() }),
     traces: list({ generation: z.number() }),
     warnings: list({ at: z.number() }),

@@ -1,5 +1,6 @@
 import type { TargetStatus } from '../../model/api.js';
 import type { Failure } from '../../model/errors.js';
+import type { OrderSummary } from '../../model/order.js';
 import type { PushRecord } from '../../model/push.js';
 import type {
   ActorKind,
@@ -28,7 +29,8 @@ export interface World {
   /** By `slotOf`. The last candidate stays once it has ended. */
   actors: Map<string, ActorState>;
   targets: Map<string, TargetStatus>;
-  /** These three are newest first. */
+  /** These four are newest first. */
+  orders: OrderSummary[];
   pushes: PushRecord[];
   traces: Trace[];
   warnings: { at: number; failure: Failure }[];
@@ -36,12 +38,13 @@ export interface World {
 
 export const keptPushes = 50;
 const keptWarnings = 20;
+const keptEndedOrders = 50;
 
 export const slotOf = ({ kind, name }: { kind: ActorKind; name: string }): string =>
   kind === 'registry' || kind === 'candidate' ? kind : `${kind} ${name}`;
 
 export function emptyWorld(): World {
-  const lists = { pushes: [], traces: [], warnings: [] };
+  const lists = { orders: [], pushes: [], traces: [], warnings: [] };
   return { at: 0, summary: null, definitions: {}, actors: new Map(), targets: new Map(), ...lists };
 }
 
@@ -50,6 +53,22 @@ export const copyWorld = (world: World): World => ({
   actors: new Map(world.actors),
   targets: new Map(world.targets),
 });
+
+export const isOpen = ({ state }: OrderSummary): boolean => ['running', 'held', 'unknown'].includes(state);
+
+/** All that are open, and those that ended last. */
+export function keptOrders(orders: OrderSummary[]): OrderSummary[] {
+  const ended = orders.filter((order) => !isOpen(order));
+  if (ended.length <= keptEndedOrders) return orders;
+  const old = new Set(ended.sort((a, b) => b.updatedAt - a.updatedAt).slice(keptEndedOrders));
+  return orders.filter((order) => !old.has(order));
+}
+
+function addOrder(world: World, order: OrderSummary): void {
+  const index = world.orders.findIndex(({ id }) => id === order.id);
+  const orders = index < 0 ? [order, ...world.orders] : world.orders.with(index, order);
+  world.orders = isOpen(order) ? orders : keptOrders(orders);
+}
 
 function addPushes(world: World, pushes: readonly PushRecord[]): void {
   const keys = new Set(pushes.map(({ key }) => key));
@@ -111,6 +130,7 @@ export function apply(world: World, entry: Entry): void {
       world.summary = summary;
       world.targets = new Map(targets.map((target) => [target.name, target]));
       world.actors = new Map();
+      world.orders = entry.orders;
       // A trace with a gap in it would mislead. History still tells of its push.
       const ended = new Set(world.pushes.map(({ generation }) => generation));
       world.traces = world.traces.filter(({ generation }) => ended.has(generation));
@@ -135,6 +155,8 @@ export function apply(world: World, entry: Entry): void {
       return addPushes(world, entry.pushes);
     case 'rootswap.push':
       return addPushes(world, [entry.push]);
+    case 'rootswap.order':
+      return addOrder(world, entry.order);
     case 'rootswap.warning':
       world.warnings = [{ at: entry.at, failure: entry.failure }, ...world.warnings].slice(0, keptWarnings);
   }

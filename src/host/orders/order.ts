@@ -361,7 +361,9 @@ export class Order {
     this.#change.resolve();
     this.#change = deferred();
     const { events } = this.#live;
-    if (!this.record || this.record.receipt || this.has('writing') || !events.has('order')) return;
+    // A listener that comes later may have read any state, so the next one is news to it.
+    if (!events.has('order')) return void (this.#shown = '');
+    if (!this.record || this.record.receipt || this.has('writing')) return;
     const summary = summaryOf(this.record, this.condition);
     const shown = JSON.stringify({ ...summary, updatedAt: 0 });
     if (shown !== this.#shown) events.emit('order', summary);

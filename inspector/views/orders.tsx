@@ -1,0 +1,171 @@
+import { useState } from 'preact/hooks';
+import { isOpen, slotOf } from '../../src/host/feed/world.js';
+import type { OrderState, OrderSummary } from '../../src/model/order.js';
+import { Statechart } from '../chart/statechart.js';
+import { Empty, Facts, Icon, Mark, Panel, type Tone } from '../parts/basics.js';
+import { Confirm } from '../parts/confirm.js';
+import { FailureDetail } from '../parts/failure.js';
+import { Rows } from '../parts/rows.js';
+import { useSession } from '../session.js';
+import { someOf, timeOf } from '../words.js';
+
+const tones: Record<OrderState, Tone> = {
+  running: 'busy',
+  held: 'warn',
+  done: 'good',
+  failed: 'bad',
+  revoked: 'idle',
+  unknown: 'bad',
+};
+
+const commands = {
+  hold: { verb: 'Hold', from: ['running'], effect: 'It stops at its next checkpoint, until it is rebound.' },
+  rebind: {
+    verb: 'Rebind',
+    from: ['held', 'unknown'],
+    effect: 'It continues on the active generation. Work done after its last checkpoint is repeated.',
+  },
+  revoke: {
+    verb: 'Revoke',
+    from: ['running', 'held', 'unknown'],
+    effect: 'Its lease ends and it is aborted. It cannot be continued.',
+  },
+};
+type Command = keyof typeof commands;
+
+const Standing = ({ order: { state, heldBy } }: { order: OrderSummary }) => (
+  <Mark tone={tones[state]}>{heldBy ? `held by ${heldBy}` : state}</Mark>
+);
+
+/** Progress is any JSON. `{ done, total }` is drawn as a bar. */
+function amountOf(progress: unknown): { done: number; total: number } | undefined {
+  const { done, total } = (progress ?? {}) as Record<string, unknown>;
+  return typeof done === 'number' && typeof total === 'number' && total > 0 ? { done, total } : undefined;
+}
+
+function Progress({ progress }: { progress: unknown }) {
+  const amount = amountOf(progress);
+  if (!amount) return <code>{JSON.stringify(progress)}</code>;
+  return (
+    <span class="progress">
+      <progress aria-label="Progress" value={amount.done} max={amount.total} />
+      {amount.done.toLocaleString('en')} / {amount.total.toLocaleString('en')}
+    </span>
+  );
+}
+
+function Order({ order }: { order: OrderSummary }) {
+  const session = useSession();
+  const { world, live, operates } = session;
+  const [asking, setAsking] = useState<{ command: Command; id: string }>();
+  const { id, state, target, generation, lease, progress, failure } = order;
+  // An order that has ended has no actor, and its state names its final one.
+  const ended = {
+    kind: 'order',
+    name: id,
+    sessionId: '',
+    snapshot: { status: 'done', value: state, context: {} },
+  } as const;
+  const actor = world.actors.get(slotOf(ended)) ?? ended;
+  const act = async (): Promise<string> => {
+    const after = await live.request(`order.${asking!.command}`, { id: asking!.id });
+    return `The order ${after.id} is ${after.state}.`;
+  };
+  const offered = Object.entries(commands).filter(([, { from }]) => operates && from.includes(state));
+  const tools = (
+    <>
+      <Standing order={order} />
+      <span class="grow" />
+      {offered.map(([command, { verb }]) => (
+        <button key={command} onClick={() => setAsking({ command: command as Command, id })}>
+          {verb}…
+        </button>
+      ))}
+    </>
+  );
+  return (
+    <>
+      <Panel title={`Order ${id}`} class="details" tools={tools}>
+        <Facts
+          facts={{
+            Export: `${order.module} ${order.export}`,
+            Target: <a href={session.href({ target })}>{target}</a>,
+            Generation: (
+              <a href={session.href({ view: 'generations', generation: String(generation) })}>{generation}</a>
+            ),
+            Lease: `${lease.number}, of epoch ${lease.epoch}`,
+            Process: order.process?.pid,
+            Checkpoints: order.checkpoints,
+            Dispatched: `${timeOf(order.at, world.at)} by ${order.by}`,
+            Progress: progress !== undefined && <Progress progress={progress} />,
+          }}
+        />
+        {failure && <FailureDetail failure={failure} />}
+      </Panel>
+      <Panel title="Statechart" class="grow">
+        <Statechart kind="order" actor={actor} direction="DOWN" />
+      </Panel>
+      {asking && (
+        <Confirm
+          title={`${commands[asking.command].verb} the order ${asking.id}?`}
+          verb={commands[asking.command].verb}
+          act={act}
+          onClose={() => setAsking(undefined)}
+        >
+          <p>{commands[asking.command].effect}</p>
+        </Confirm>
+      )}
+    </>
+  );
+}
+
+export function Orders() {
+  const session = useSession();
+  const { world, route } = session;
+  const orders = world.orders.toSorted((a, b) => Number(isOpen(b)) - Number(isOpen(a)));
+  const selected = orders.find(({ id }) => id === route.order) ?? orders[0];
+  const held = [...world.targets.values()].filter((target) => target.held).map(({ name }) => name);
+  if (!selected) {
+    return (
+      <Empty title="No work orders">
+        An order is an operation that lasts minutes or hours. Start one with{' '}
+        <code>rootswap order dispatch</code>.
+      </Empty>
+    );
+  }
+  const row = (order: OrderSummary) => {
+    const amount = amountOf(order.progress);
+    const href = session.href({ view: 'orders', order: order.id });
+    return (
+      <a key={order.id} class="row" href={href} aria-current={order === selected}>
+        <b class="clip">{order.id}</b>
+        <span class="number">
+          <Standing order={order} />
+        </span>
+        <small class="dim clip">
+          {order.export} · {order.target} · generation {order.generation}
+        </small>
+        <small class="dim number">{amount && `${Math.floor((amount.done / amount.total) * 100)}%`}</small>
+      </a>
+    );
+  };
+  return (
+    <>
+      <Panel
+        title="Orders"
+        class="cards"
+        tools={<span class="count">{orders.filter(isOpen).length} open</span>}
+      >
+        {held.length > 0 && (
+          <p class="banner warn holds">
+            <Icon name="warn" /> A push holds {someOf(held)}.
+          </p>
+        )}
+        <Rows items={orders} rowHeight={54} row={row} />
+      </Panel>
+      <div class="column">
+        <Order order={selected} />
+      </div>
+    </>
+  );
+}
