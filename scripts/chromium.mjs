@@ -13,5 +13,6 @@ export const chromiumPath =
 
 export function launchChromium() {
   if (!chromiumPath) throw new Error('Chromium is not installed. Install it, or set CHROMIUM_PATH.');
-  return chromium.launch({ executablePath: chromiumPath });
+  const args = ['--disable-background-networking', '--disable-component-update', '--disable-sync'];
+  return chromium.launch({ executablePath: chromiumPath, args });
 }

@@ -1,0 +1,253 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { workshop, jobs } from '../orders/support.js';
+import { bundleOf, failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
+import { folder } from '../support/folder.js';
+import { cli, launch } from '../support/launch.js';
+import { tap } from '../support/tap.js';
+import { skipChromium, visit } from './browser.js';
+
+/** The targets `a` and `b` on generation 1, and a page that was opened after that. */
+async function watched() {
+  const parts = await fleet({ leaseMs: 600_000, heartbeatMs: 200 });
+  const link = tap();
+  const a = await parts.join('a');
+  await parts.join('b', { dial: link.dial });
+  await parts.registry.push(await versioned(1));
+  const tab = await visit(parts.orchestrator.inspectorUrl);
+  await tab.text('Summary').toContain('Generation 1 runs on 2 targets');
+  return { ...parts, ...tab, a, link };
+}
+
+/** Pairs of labels in the drawings that overlap. */
+const overlaps = (page) =>
+  page.locator('main svg text').evaluateAll((texts) => {
+    const boxes = texts.map((text) => [text.textContent, text.getBoundingClientRect()]);
+    const shared = (a, b, from, to) => Math.min(a[to], b[to]) - Math.max(a[from], b[from]) > 3;
+    const meet = (a, b) => shared(a, b, 'left', 'right') && shared(a, b, 'top', 'bottom');
+    return boxes.flatMap(([name, a], index) =>
+      boxes.slice(0, index).flatMap(([other, b]) => (meet(a, b) ? [`${name} / ${other}`] : [])),
+    );
+  });
+
+describe.skipIf(skipChromium)('the page, in Chromium', () => {
+  test('follows a good push through the statecharts, the sequence and the diff', async () => {
+    const { registry, page, region, view, text, texts, drawn, lit, fired } = await watched();
+    await lit('registry').toEqual(['ready']);
+    await texts('.push-list .row').toEqual([expect.stringMatching(/^1 committed app\.js/)]);
+    expect(page.url()).not.toContain('ticket');
+
+    const files = { 'user.js': "import 'node:os';\nexport * from './app.js';", 'other.js': 'export {};' };
+    await registry.push(await versioned(1, files));
+    const candidate = await registry.prepare(await versioned(2, files));
+    await lit('registry').toEqual(['preparing']);
+    await lit('candidate').toEqual(['prepared']);
+    expect(await overlaps(page)).toEqual([]);
+    await region('Fleet').getByText('b', { exact: true }).click();
+    await lit('target').toEqual([
+      'code',
+      'code.preparing',
+      'code.preparing.pushed',
+      'code.preparing.pushed.prepared',
+      'link',
+      'link.connected',
+    ]);
+    expect(await overlaps(page)).toEqual([]);
+    await view('Overview');
+    await registry.commit(candidate);
+    await lit('candidate').toEqual(['confirmed']);
+    await fired('candidate').toContain('candidate.swapping>candidate.confirmed');
+    await texts('.fleet a.row').toEqual(['a ready 3 0', 'b ready 3 0']);
+
+    await view('Pushes');
+    await drawn('.message text:not(.time)').toEqual(
+      'reserve reserved prepare prepared prepare prepared commit committed swap swap swapped swapped'.split(
+        ' ',
+      ),
+    );
+    await drawn('.commit text').toEqual(['commit point']);
+    await text('Phases').toMatch(/begin .* stage .* prepare .* commit .* swap /);
+    expect(await overlaps(page)).toEqual([]);
+
+    await page.getByText('See the changes').click();
+    await drawn('.module title').toEqual([
+      'app.js: changed',
+      'user.js: re-instantiated',
+      'other.js: unchanged',
+      'node:os: original',
+    ]);
+    await texts('.line.minus code').toEqual(['export const version = () => 1;']);
+    await texts('.line.plus code').toEqual(['export const version = () => 2;']);
+  });
+
+  test('says why a push was refused, and keeps markup as text', async () => {
+    const { registry, join, a, page, region, view, text, texts, drawn, lit } = await watched();
+    const markup = '<img src=x onerror=alert(1)>';
+    const name = `${markup}.js`;
+    await failureOf(registry.push(await versioned(2, { [name]: `\nthrow new Error('${markup}');` })));
+    await lit('candidate').toEqual(['discarded']);
+    await text('Summary').toContain('The last push was refused');
+    await text('Last failure').toContain(`${markup} Target a Source ${name}:2:7`);
+    await texts('.fault').toEqual([`> 2 | throw new Error('${markup}');`]);
+    const images = () => page.locator('img:not(.brand img)').count();
+    expect(await images()).toBe(0);
+    await page.getByText('Open push').click();
+    await drawn('.message.bad text:not(.time)').toEqual(['refused', 'discard']);
+    expect(await page.locator('.commit').count()).toBe(0);
+
+    await join(markup);
+    a.pin({ label: markup });
+    await registry.push(await versioned(3, { [name]: `export default '${markup}';` }));
+    await view('Pushes');
+    await drawn('.lane title').toContain(markup);
+    expect(await images()).toBe(0);
+    await view('Generations');
+    await drawn('.module title').toContain(`${name}: added`);
+    expect(await images()).toBe(0);
+    await region('Generations').getByText('draining').click();
+    await text('Pins').toContain(`${markup} a 1`);
+    expect(await images()).toBe(0);
+    await view('Overview');
+    await text('Fleet').toContain(`${markup} ready 3`);
+    expect(await images()).toBe(0);
+    await view('Events');
+    await text('Event log').toContain(`target ${markup}`);
+    expect(await images()).toBe(0);
+  });
+
+  test('shows broken and the way back, and travels through it in time', async () => {
+    const { registry, link, page, button, view, text, texts, lit, fired } = await watched();
+    link.cutAt.add('swap');
+    await registry.push(await versioned(2));
+    await lit('registry').toEqual(['broken']);
+    await text('Summary').toContain('The registry is broken No receipt from b.');
+    await texts('.fleet a.row').toEqual(['b broken: in doubt behind 1 0', 'a ready 2 0']);
+    await view('Generations');
+    await text('Generations').toContain('quarantined');
+    await view('Overview');
+    link.down = false;
+    await text('Summary').toContain('All is well Generation 2');
+
+    await page.keyboard.press('p');
+    await registry.push(await versioned(3));
+    await page.getByLabel('Filter by actor').selectOption('registry');
+    await view('Events');
+    await page.getByRole('button', { name: 'mark-broken' }).click();
+    await page.keyboard.press('1');
+    await lit('registry').toEqual(['broken']);
+    await text('Fleet').toContain('b broken: in doubt');
+    expect(await button('Roll back…').count()).toBe(0);
+    await page.keyboard.press(',');
+    await lit('registry').toEqual(['preparing']);
+    await fired('registry').toEqual(['registry.ready>registry.preparing']);
+    await texts('.fleet a.row').toEqual(['a ready 1 0', 'b ready 1 0']);
+    await button('Step forward (.)').click();
+    await lit('registry').toEqual(['broken']);
+    await page.getByRole('slider').press('End');
+    await text('Summary').toContain('All is well Generation 2');
+    await page.getByRole('slider').press('Home');
+    await text('Summary').toContain('All is well Generation 1');
+    await button('Go live').click();
+    await text('Summary').toContain('All is well Generation 3');
+  });
+
+  test('lets an operator roll back and stop a pin, after a confirmation', async () => {
+    const { registry, a, page, region, button, confirm, text, texts } = await watched();
+    const pin = a.pin({ label: 'match 17' });
+    await registry.push(await versioned(2));
+    await region('Summary').getByText('1 pin').click();
+    await text('Pins').toMatch(/match 17 a 1 [\d.]+ m?s/);
+    await button('Ask to stop…').click();
+    await confirm('Ask to stop');
+    await expect.poll(() => pin.signal.aborted).toBe(true);
+
+    await page.keyboard.press('1');
+    await button('Roll back…').click();
+    // Cancel has the focus.
+    await page.keyboard.press('Enter');
+    await texts('dialog').toEqual([]);
+    expect(registry.status().generation).toBe(2);
+    await button('Roll back…').click();
+    await confirm('Roll back');
+    await texts('.notice').toEqual(['Generation 3 restored generation 1 on 2 targets.']);
+    expect(await versionOn(a)).toBe(1);
+    expect((await registry.history())[0]).toMatchObject({ kind: 'rollback', by: 'inspector' });
+    await page.reload();
+    await text('Summary').toContain('Generation 3 runs on 2 targets');
+  });
+
+  test('needs a token, offers a viewer no rollback, and shows the truth after a restart', async () => {
+    const first = await fleet();
+    const token = await first.orchestrator.createToken({ role: 'viewer', name: 'guest' });
+    for (const version of [1, 2]) await first.registry.push(await versioned(version), { minTargets: 0 });
+    const { page, button, text, texts } = await visit(first.orchestrator.inspectorUrl.split('#')[0]);
+    const signIn = async (given) => {
+      await page.getByLabel('Token').fill(given);
+      await button('Sign in').click();
+    };
+    await signIn('rs1.short');
+    await texts('[role=alert]').toEqual([expect.stringContaining('not a whole rootswap token')]);
+    await signIn(first.token);
+    await texts('[role=alert]').toEqual([expect.stringContaining('can only connect a target')]);
+    await signIn(token);
+    await text('Summary').toContain('Generation 2 is active');
+    expect(await button('Roll back…').count()).toBe(0);
+
+    await first.orchestrator.close();
+    await texts('.banner').toEqual([expect.stringContaining('may be out of date')]);
+    const { dataDir, url } = first;
+    const unseen = await fleet({ dataDir });
+    await unseen.registry.push(await versioned(3), { minTargets: 0 });
+    await unseen.orchestrator.close();
+    const { orchestrator } = await fleet({ dataDir, port: Number(new URL(url).port) });
+    await text('Summary').toMatch(/Generation 3 is active.* Epoch 3/);
+    await texts('.push-list b').toEqual(['3', '2', '1']);
+
+    await orchestrator.registry('tax').push(await bundleOf({ 'vat.js': '' }), { minTargets: 0 });
+    await page.getByLabel('Registry', { exact: true }).selectOption('tax');
+    await texts('.push-list .row').toEqual([expect.stringContaining('1 committed vat.js')]);
+    await orchestrator.revokeToken('guest');
+    await texts('[role=alert]').toEqual(['The token was revoked.']);
+    await texts('.push-list').toEqual([]);
+  });
+
+  test('saves a recording that rootswap inspect opens with no orchestrator', async () => {
+    const { orchestrator, registry, page, button, text } = await watched();
+    await registry.push(await versioned(2));
+    await text('Recent pushes').toContain('2 committed');
+    const [download] = await Promise.all([page.waitForEvent('download'), button('Save recording').click()]);
+    const file = path.join(folder(), download.suggestedFilename());
+    await download.saveAs(file);
+    await orchestrator.close();
+    expect(fs.readFileSync(file, 'utf8')).not.toContain('rs1.');
+
+    const replay = await visit(await launch([cli, 'inspect', file]).printed(/http:\S+/));
+    await replay.text('Summary').toContain('Generation 2 runs on 2 targets');
+    expect(await replay.button('Roll back…').count()).toBe(0);
+    await replay.view('Generations');
+    await replay.texts('.line.plus code').toEqual(['export const version = () => 2;']);
+    await replay.button('To start').click();
+    await replay.texts('.cards b').toEqual(['1']);
+  });
+
+  test('shows an order with its progress and its holds, and rebinds it', async () => {
+    const shop = await workshop();
+    await shop.begin('count', [4]);
+    shop.world.allow(1);
+    const { page, view, button, confirm, text, lit } = await visit(shop.orchestrator.inspectorUrl);
+    await view('Orders');
+    await text('Order job').toMatch(/running .* 1 \/ 4/);
+    await lit('order').toContain('leased.reported.running');
+    expect(await overlaps(page)).toEqual([]);
+    await shop.hold();
+    await text('Order job').toMatch(/held by operator .* 2 \/ 4/);
+    await shop.registry.push(await jobs(2));
+    await button('Rebind…').click();
+    await confirm('Rebind');
+    await text('Order job').toMatch(/running .* Generation 2 Lease 2/);
+    shop.world.allow();
+    await text('Orders').toContain('0 open job done');
+    await lit('order').toEqual(['done']);
+  });
+});
