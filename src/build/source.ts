@@ -46,6 +46,11 @@ export function transformInput(
   project: Project,
 ): TransformInput {
   if (use === 'module' && name.endsWith('.json')) return { name, source, loadAs: 'json' };
+  const extension = path.extname(name).toLowerCase();
+  if (use === 'module' && !name.endsWith(extension) && (extension === '.json' || codeFile.test(extension))) {
+    const message = `${name} must end in ${extension}, in lower case, to be a module. Rename it, or import it with { type: 'text' }.`;
+    throw new RootswapError('build-failed', 'build', message, { module: name });
+  }
   // As in Node, a file with no extension is JavaScript.
   if (use === 'data' || !(codeFile.test(name) || path.extname(name) === '')) {
     return { name, source, loadAs: dataKind(name, source) };

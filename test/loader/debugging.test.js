@@ -55,6 +55,15 @@ test('what swapped code throws reaches the caller unchanged', async () => {
   }
 });
 
+test('under --inspect, a top level may stand still for longer than blockTimeoutMs', async () => {
+  const dir = folder({
+    'main.js': 'for (const end = Date.now() + 200; Date.now() < end; ); export default 1;',
+  });
+  const script = `const root = await drive(nodeEngine({ blockTimeoutMs: 20 })).push(await build(${JSON.stringify(dir)}));
+    console.log(root.module('main').default);`;
+  expect(await inProcess(script, ['--inspect=127.0.0.1:0'])).toBe(1);
+});
+
 /** A target under `node --inspect`, and a debugger on it. */
 async function debugged(base) {
   const { registry, url, token } = await fleet();

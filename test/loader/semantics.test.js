@@ -57,6 +57,15 @@ test('a cycle is entered from the module that imports it, whatever the names', a
   expect(main.made).toBe('Derived');
 });
 
+test('a query makes no second instance, and eval sees an import as its reader', async () => {
+  const main = await load({
+    'x.js': 'export const x = {};',
+    'main.js': `import { x } from './x.js'; import { x as y } from './x.js?v=2';
+      export default [x === y, x === (await import('./x.js?v=' + 3)).x, eval('x()') === x];`,
+  });
+  expect(main.default).toEqual([true, true, true]);
+});
+
 test('an import assertion counts as an attribute', async () => {
   const main = await load({
     'd.json': '[1]',
@@ -135,6 +144,16 @@ describe('files as people save them', () => {
     ],
   ])('%s is refused by name', async (_, bytes, message) => {
     expect((await target().refusal({ 'main.js': bytes })).message).toMatch(message);
+  });
+
+  test.each(['data.JSON', 'lib.Ts'])('%s is refused rather than taken for text', async (name) => {
+    const error = await target().refusal({ [name]: '1', 'main.js': `import './${name}';` });
+    expect(error.message).toContain(`${name} must end in`);
+  });
+
+  test('Latin-1 in JSON is refused at its place', async () => {
+    const error = await target().refusal({ 'main.json': Buffer.from('["é"]', 'latin1') });
+    expect(error.message).toMatch(/^main\.json:1:3: .*not UTF-8/);
   });
 
   test('Latin-1 in a comment does no harm', async () => {

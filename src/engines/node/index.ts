@@ -7,7 +7,7 @@ import { Load, type LoadPlan } from './load.js';
 import { checkOptions, type NodeEngineOptions } from './options.js';
 import { Originals } from './originals.js';
 import { NodeRoot } from './root.js';
-import { Script } from './script.js';
+import { isDebugged, Script } from './script.js';
 import { mapStackTraces, originsOf, registerScript } from './stack.js';
 import { StateChanges, States } from './state.js';
 
@@ -38,10 +38,6 @@ function staleIn(
     for (const instance of modules.values()) if (instance.modules) stale.add(instance);
   for (const instance of stale) instance.importers.forEach(add);
   return stale;
-}
-
-function isDebugged(): boolean {
-  return process.features.inspector && process.getBuiltinModule('node:inspector').url() !== undefined;
 }
 
 class NodeEngine implements Engine<NodeRoot> {

@@ -11,7 +11,7 @@ import { entryOrder } from './order.js';
 import { loadResolver } from './originals.js';
 import { runProbes } from './probes.js';
 import { watchRejections } from './rejections.js';
-import type { Script } from './script.js';
+import { isDebugged, type Script } from './script.js';
 import type { StateChanges } from './state.js';
 import { runWithin } from './watchdog.js';
 
@@ -35,6 +35,7 @@ export class Load {
   /** What is being waited for, when that is not a module's top level. */
   waiting: { place: Place; what: string; code?: ErrorCode } | undefined;
   readonly #deadline: number;
+  readonly #blockMs: number;
   #failure: Error | undefined;
   #reject: (failure: Error) => void = () => {};
   #sliceEnd = performance.now() + sliceMs;
@@ -44,6 +45,8 @@ export class Load {
 
   constructor(plan: LoadPlan) {
     this.plan = plan;
+    // A pause at a breakpoint looks just like a blocked event loop.
+    this.#blockMs = isDebugged() ? Infinity : plan.surroundings.settings.blockTimeoutMs;
     // The refusal has to reach the orchestrator before its own time-out, which can name no module.
     this.#deadline = performance.now() + plan.timeoutMs - Math.min(plan.timeoutMs / 10, 250);
   }
@@ -114,15 +117,13 @@ export class Load {
       this.#blockedSince = now;
       setImmediate(() => (this.#blockedSince = undefined));
     }
-    const { blockTimeoutMs } = this.plan.surroundings.settings;
-    return this.#failure !== undefined || now > Math.min(this.#deadline, this.#blockedSince + blockTimeoutMs);
+    return this.#failure !== undefined || now > Math.min(this.#deadline, this.#blockedSince + this.#blockMs);
   }
 
   /** Runs user code, and fails the load if that blocks for too long. */
   guarded(work: () => void, timeoutMs = Infinity): void {
     if (this.#guarding) return work();
-    const { blockTimeoutMs } = this.plan.surroundings.settings;
-    const allowedMs = Math.min(this.#deadline - performance.now(), blockTimeoutMs, timeoutMs);
+    const allowedMs = Math.min(this.#deadline - performance.now(), this.#blockMs, timeoutMs);
     const outer = running.instance;
     this.overdue();
     this.#guarding = true;

@@ -7,7 +7,7 @@ export interface NodeEngineOptions {
   base?: string | URL | undefined;
   /** The host's own objects, by the specifier that swapped code imports. A path counts from `base`. */
   originals?: Readonly<Record<string, unknown>> | undefined;
-  /** How long loading code may block the event loop at a stretch before it is refused. Default 5,000. */
+  /** How long loading code may block the event loop at a stretch before it is refused, unless under `--inspect`. Default 5,000. */
   blockTimeoutMs?: number | undefined;
   /** How long a clean-up or disposer is waited for. Default 5,000. */
   cleanupTimeoutMs?: number | undefined;

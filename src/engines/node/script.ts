@@ -7,6 +7,10 @@ import { RootswapError } from '../../model/errors.js';
 import { decodeText, type Position, type Shape, shapeVersion } from '../../model/shape.js';
 import { inlineSourceMap, originalPosition } from './source-map.js';
 
+export function isDebugged(): boolean {
+  return process.features.inspector && process.getBuiltinModule('node:inspector').url() !== undefined;
+}
+
 /** An artifact as it stands on this target. Instances of an unchanged module share one. */
 export class Script {
   readonly name: string;
