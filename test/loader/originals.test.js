@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { nodeEngine } from '../../src/engines/node/index.js';
+import { nodeEngine } from '../../src/agent/index.js';
+import { bundleOf, failureOf, fleet } from '../support/fleet.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { inProcess, target } from './support.js';
 
@@ -30,6 +31,14 @@ test('a name that one lacks is refused, and so is a Map of them', async () => {
   const error = await target().refusal({ 'main.js': `import { toString } from 'host';` });
   expect(error.message).toBe('main.js:1:10: "host" has no export named "toString".');
   expect(() => nodeEngine({ originals: new Map() })).toThrow('originals must be a plain object');
+});
+
+test('an agent takes a Node engine with options of its own', async () => {
+  const { registry, join } = await fleet();
+  await join('one', { engine: nodeEngine({ originals: { 'app:on': true }, blockTimeoutMs: 50 }) });
+  const bundle = await bundleOf({ 'main.js': `import on from 'app:on'; while (on);` });
+  const error = await failureOf(registry.push(bundle, { prepareTimeoutMs: 600_000 }));
+  expect(error).toMatchObject({ code: 'timeout', target: 'one', module: 'main.js' });
 });
 
 test('a package that was missing is found once it is installed', async () => {
