@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { joinAgent } from './agent.mjs';
 
 export const projectDir = fileURLToPath(new URL('..', import.meta.url));
 
@@ -16,6 +17,7 @@ export async function compile() {
     platform: 'node',
     target: 'node20',
   });
+  await joinAgent(projectDir);
   const cli = path.join(projectDir, 'dist/src/cli/main.js');
   if (fs.existsSync(cli)) fs.chmodSync(cli, 0o755);
 }

@@ -1,4 +1,4 @@
-import { connect } from '../../dist/src/agent/index.js';
+import { connect } from '../../dist/src/agent/joined.js';
 import { answer, given, now } from '../support.js';
 
 const { count = 1, call, ...options } = given();

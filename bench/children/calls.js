@@ -1,5 +1,5 @@
 import { pathToFileURL } from 'node:url';
-import { connect } from '../../dist/src/agent/index.js';
+import { connect } from '../../dist/src/agent/joined.js';
 import { answer, given, median, now } from '../support.js';
 
 const { file, ...options } = given();

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import { pathToFileURL } from 'node:url';
-import { connect, httpHandler } from '../../dist/src/agent/index.js';
+import { connect, httpHandler } from '../../dist/src/agent/joined.js';
 import { answer, given } from '../support.js';
 
 const { file, url, token } = given();

@@ -1,5 +1,5 @@
 const before = [performance.now(), process.memoryUsage().rss];
-await import('../../dist/src/agent/index.js');
+await import('../../dist/src/agent/joined.js');
 console.log(
   JSON.stringify({
     ms: performance.now() - before[0],

@@ -1,4 +1,4 @@
-import { connect } from '../../../dist/src/agent/index.js';
+import { connect } from '../../../dist/src/agent/joined.js';
 import { serve } from '../../tools/serve.js';
 
 const agent = await connect();
