@@ -13,6 +13,12 @@ export const chromiumPath =
 
 export function launchChromium() {
   if (!chromiumPath) throw new Error('Chromium is not installed. Install it, or set CHROMIUM_PATH.');
-  const args = ['--disable-background-networking', '--disable-component-update', '--disable-sync'];
+  const args = [
+    '--disable-background-networking',
+    '--disable-component-update',
+    '--disable-sync',
+    '--disable-gpu',
+    '--disable-quic',
+  ];
   return chromium.launch({ executablePath: chromiumPath, args });
 }
