@@ -42,6 +42,29 @@ describe('a barrier push', () => {
     expect(await shop.registry.observe('job')).toMatchObject({ state: 'running', generation: 2 });
   });
 
+  test('is implied by a migration, whose state the order then finds', async () => {
+    const tally = (options) => `import { state } from 'rootswap/hot';
+      const tally = state('tally', () => ({ items: 0 }), ${options});
+      export async function add(order) {
+        for (let item = order.state ?? 0; item < 3; item++) {
+          await world.turn();
+          tally.items++;
+          await order.checkpoint(item + 1);
+        }
+        return tally;
+      }`;
+    const shop = await workshop({ more: tally('{ version: 1 }') });
+    await shop.begin('add', []);
+    const migrating = tally(
+      '{ version: 2, migrations: { 2: { up: (old) => ({ ...old, atSwap: old.items }) } } }',
+    );
+    const pushing = shop.registry.push(await jobs(2, migrating));
+    await expect.poll(() => shop.agent.status().held).toBe(true);
+    shop.world.allow();
+    await pushing;
+    expect(await shop.ended()).toMatchObject({ generation: 2, result: { items: 3, atSwap: 1 } });
+  });
+
   test('is refused, naming each order whose export is gone', async () => {
     const shop = await workshop({ more: 'export const old = count;' });
     for (const id of ['first', 'second']) await shop.begin('old', [1], { id });

@@ -74,6 +74,22 @@ describe('when a target is lost', () => {
     expect(world.log).toEqual(once);
   });
 
+  test("with onLeaseLost: 'hold', its order waits at a checkpoint for the lease", async () => {
+    const { agent, link, world, begin, ended } = await workshop({
+      leaseMs: 2000,
+      agent: { onLeaseLost: 'hold' },
+    });
+    const { lease } = await begin();
+    link.cut();
+    await expect.poll(() => agent.status().held).toBe(true);
+    world.allow();
+    await expect.poll(() => agent.status().pins).toBe(0);
+    expect(world.log).toEqual(['start v1 at 0', '0 v1', 'end v1']);
+    link.down = false;
+    expect(await ended()).toMatchObject({ state: 'done', lease });
+    expect(world.log.slice(3)).toEqual(['start v1 at 1', '1 v1', '2 v1', 'end v1']);
+  });
+
   test('revoking settles the order, and aborts it if the target comes back', async () => {
     const { registry, link, world, begin, until } = await workshop();
     await begin();

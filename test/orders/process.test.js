@@ -57,10 +57,11 @@ const entryOf = async (pid) => (await systemTable()).find((entry) => entry.pid =
 const gone = (pid) => expect.poll(() => entryOf(pid)).toBeUndefined();
 
 async function isolated(options) {
-  const { registry, join } = await fleet(options);
-  const agent = await join('a', { originals: { 'test:host': { default: 1 } } });
+  const { registry, ...parts } = await fleet(options);
+  const join = (name) => parts.join(name, { originals: { 'test:host': { default: 1 } } });
+  const agent = await join('a');
   await registry.push(await work(1));
-  return { registry, agent, ...driver(registry) };
+  return { registry, agent, join, ...driver(registry) };
 }
 
 function driver(registry) {
@@ -135,6 +136,20 @@ posix('an order in its own process', () => {
     await registry.push(await work(2), { barrier: true });
     expect((await ended('steps')).result).toEqual({ from: 'half', version: 2 });
     expect(await entryOf(old.pid)).toBeUndefined();
+  });
+
+  test('is stopped by a barrier, and resumed if that is discarded', async () => {
+    const { registry, checkpointed, agent, join } = await isolated();
+    const { process: leader, lease } = await checkpointed('steps');
+    const blocker = await (await join('b')).acquire();
+    const refused = failureOf(registry.push(await work(2), { barrier: true }));
+    await expect.poll(() => registry.observe('steps')).toMatchObject({ heldBy: 'barrier' });
+    expect([(await entryOf(leader.pid)).stopped, agent.status().pins]).toEqual([true, 0]);
+    await registry.evict('b');
+    await refused;
+    blocker.release();
+    await expect.poll(() => entryOf(leader.pid)).toMatchObject({ stopped: false });
+    await expect.poll(() => registry.observe('steps')).toMatchObject({ state: 'running', lease });
   });
 
   test('refuses a barrier while it has no checkpoint, and runs on', async () => {
