@@ -1,6 +1,5 @@
 // `rootswap/agent`: what runs inside a target.
 export type { Engine, EngineHost, EngineRoot, Exports, PrepareRequest } from '../engines/engine.js';
-export { nodeEngine, type NodeEngineOptions } from '../engines/node/index.js';
 export { type ErrorCode, type Failure, type Phase, RootswapError } from '../model/errors.js';
 export type { AdapterOptions } from './adapters/common.js';
 export { fastifyHandler } from './adapters/fastify.js';

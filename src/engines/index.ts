@@ -11,3 +11,4 @@ export {
 export { type Failure, RootswapError } from '../model/errors.js';
 export { type Bundle, type Manifest, type ManifestChange, sealManifest } from '../model/manifest.js';
 export type { Engine, EngineHost, EngineRoot, Exports, PrepareRequest } from './engine.js';
+export { nodeEngine, type NodeEngineOptions } from './node/index.js';

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { nodeEngine } from '../../src/agent/index.js';
+import { nodeEngine } from '../../src/engines/index.js';
 import { bundleOf, failureOf, fleet } from '../support/fleet.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { inProcess, target } from './support.js';
