@@ -11,6 +11,8 @@ type Callable = (...args: unknown[]) => unknown;
 interface Binding {
   live: LiveRoot;
   exports: Exports;
+  /** Gives the export as it is now. Every stand-in shares one body, where a look-up by name would be slow. */
+  read(): Callable;
   tally: Tally;
   fulfilled(value: unknown): unknown;
   rejected(error: unknown): never;
@@ -94,11 +96,12 @@ export class Handles {
     // No swap can happen during synchronous code, so only what outlasts the call needs a pin.
     function standIn(...args: unknown[]): unknown {
       const binding = current ?? bind();
-      const { live, exports } = binding;
+      const { live } = binding;
       live.calls++;
       let result: unknown;
       try {
-        result = new.target ? Reflect.construct(exports[name], args) : exports[name](...args);
+        const exported = binding.read();
+        result = new.target ? Reflect.construct(exported, args) : Reflect.apply(exported, binding.exports, args);
       } catch (error) {
         live.errors++;
         throw error;
@@ -127,7 +130,8 @@ export class Handles {
     if (typeof exports[name] !== 'function') throw unknownExport(module, name, exports);
     const tally = live.tallies.find((one) => one.label === label) ?? { id: 0, label, running: 0 };
     if (!live.tallies.includes(tally)) live.tallies.push(tally);
-    return { live, exports, tally, ...settlers(this.#gate, live, tally) };
+    const read = Object.getOwnPropertyDescriptor(exports, name)?.get?.bind(exports) ?? (() => exports[name]);
+    return { live, exports, read, tally, ...settlers(this.#gate, live, tally) };
   }
 }
 
