@@ -1,2 +1,165 @@
-export const tables = () => ({});
-export const publish = () => {};
+import fs from 'node:fs';
+import os from 'node:os';
+import { chart } from './chart.js';
+import { titles } from './tools/index.js';
+
+const figure = (value) =>
+  Number.isFinite(value)
+    ? value.toLocaleString('en', { maximumFractionDigits: Math.abs(value) < 20 ? 1 : 0 })
+    : 'never';
+const times = (value) => `${value.toFixed(2)}×`;
+const table = (head, ...rows) =>
+  [head, head.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
+
+/** The worst of `values` decides. Lower is better. */
+function judged(measure, values, show, must, aim) {
+  const worst = Math.max(...values);
+  const verdict = worst <= aim ? 'aim met' : worst <= must ? 'met' : '**missed**';
+  return [measure, values.map(show).join(' / '), show(must), show(aim), verdict];
+}
+
+function targets({ reload, size, fleet: [small, large], http, calls, stall, imports, heap, failover }) {
+  const both = (ratio) => [ratio(reload.js), ratio(reload.ts)];
+  const unit = (name) => (value) => `${figure(value)} ${name}`;
+  const perAgent = ({ push, count }) => push / count;
+  const grown = (who) => heap.map((run) => run[who].heap);
+  const nodes = `Node ${heap.map(({ node }) => parseInt(node)).join(' / ')}`;
+  return table(
+    ['Measure', 'Result', 'Must reach', 'Aim', ''],
+    judged(
+      'One leaf saved, against hot-hook (JS / TS)',
+      both(({ leaf }) => leaf.rootswap / leaf['hot-hook']),
+      times,
+      1,
+      0.5,
+    ),
+    judged(
+      'All 200 changed, against hot-hook (JS / TS)',
+      both(({ all }) => all.rootswap / all['hot-hook']),
+      times,
+      2,
+      1,
+    ),
+    judged(
+      "Rollback of all 200, against `import('…?v=')` (JS / TS)",
+      both(({ all, rollback }) => rollback / all.query),
+      times,
+      0.5,
+      0.2,
+    ),
+    judged('One leaf in 2,000 modules, against one in 200', [size.large / size.small], times, 3, 1.2),
+    judged('A push to 1,000 agents, against two bare round trips', [small.push / small.bare], times, 6, 2),
+    judged('Per agent at 5,000, against 1,000', [perAgent(large) / perAgent(small)], times, 1.5, 1),
+    judged(
+      'Requests a second lost to the HTTP adapter',
+      [(1 - http.ratio) * 100],
+      (value) => `${figure(value)}%`,
+      5,
+      1,
+    ),
+    judged('Added to a synchronous call', [calls.sync], unit('ns'), 10, 5),
+    judged('Added to an asynchronous call', [calls.async], unit('ns'), 150, 75),
+    judged(
+      "The target's longest stall in a full reload (median / worst)",
+      [stall.median, stall.worst],
+      unit('ms'),
+      25,
+      5,
+    ),
+    judged(`The target's heap growth over 10,000 swaps (${nodes})`, grown('target'), unit('MB'), 5, 0),
+    judged(`The orchestrator's (${nodes})`, grown('orchestrator'), unit('MB'), 5, 0),
+    judged("`import 'rootswap/agent'`, time", [imports.ms], unit('ms'), 100, 50),
+    judged("`import 'rootswap/agent'`, memory", [imports.mb], unit('MB'), 15, 7.5),
+    ...(failover
+      ? [
+          judged(
+            'A killed leader to the next push on 200 agents, beyond the lease (worst of 5)',
+            [(failover.worst - failover.leaseMs) / 1000],
+            unit('s'),
+            2,
+            0,
+          ),
+        ]
+      : []),
+  );
+}
+
+function peers({ reload: { js, ts }, load }) {
+  const rows = Object.entries(titles).map(([name, title]) => {
+    const { calls, failed, torn, dropped } = load[name];
+    return [
+      title,
+      ...[js.leaf, ts.leaf, js.all, ts.all].map((ms) => figure(ms[name])),
+      ...[calls, failed, torn, dropped].map(figure),
+    ];
+  });
+  const head = [
+    '',
+    'One leaf, JS',
+    'One leaf, TS',
+    'All 200, JS',
+    'All 200, TS',
+    'Calls',
+    'Failed',
+    'Torn',
+    'Dropped, of 20',
+  ];
+  return table(head, ...rows);
+}
+
+const fleets = ({ fleet }) =>
+  table(
+    [
+      'Agents',
+      'A push, ms',
+      'Two bare round trips, ms',
+      "Orchestrator's CPU for a push, ms",
+      'Its CPU when idle, ms a second',
+      'Its heap for them, MB',
+    ],
+    ...fleet.map(({ count, push, bare, pushCpu, idleCpu, heap }) =>
+      [count, push, bare, pushCpu, idleCpu, heap].map(figure),
+    ),
+  );
+
+function rest({ reload, size, http, calls, heap, imports }) {
+  const rss = (who) => heap.map((run) => figure(run[who].rss)).join(' / ');
+  return table(
+    ['Also measured', ''],
+    ['Rollback of all 200 (JS / TS)', `${figure(reload.js.rollback)} / ${figure(reload.ts.rollback)} ms`],
+    ['One leaf in 200 / in 2,000', `${figure(size.small)} / ${figure(size.large)} ms`],
+    ['Requests a second with a static import', figure(http.plain)],
+    ['Added by `agent.run`', `${figure(calls.run)} ns`],
+    [
+      'The Node engine, which `connect()` goes on to load',
+      `${figure(imports.engineMs)} ms, ${figure(imports.engineMb)} MB`,
+    ],
+    ['RSS growth over those swaps, target', `${rss('target')} MB`],
+    ['RSS growth over those swaps, orchestrator', `${rss('orchestrator')} MB`],
+  );
+}
+
+export const tables = (results) => ({
+  machine: `Measured on Node ${process.versions.node}, ${os.type()}, ${os.availableParallelism()} cores of ${os.cpus()[0].model.trim()}.`,
+  peers: peers(results),
+  targets: targets(results),
+  fleets: fleets(results),
+  rest: rest(results),
+});
+
+/** Rewrites the marked parts of docs/performance.md, and the chart. */
+export function publish(results) {
+  const page = new URL('../docs/performance.md', import.meta.url);
+  const parts = tables(results);
+  const marked = /(<!-- bench:(\w+) -->)[^]*?(<!-- end -->)/g;
+  fs.writeFileSync(
+    page,
+    fs
+      .readFileSync(page, 'utf8')
+      .replace(marked, (_, open, name, end) => `${open}\n\n${parts[name]}\n\n${end}`),
+  );
+  const bars = (ms) => Object.entries(titles).map(([name, title]) => [title, ms[name]]);
+  const { leaf, all } = results.reload.js;
+  const groups = { 'One leaf saved, to the new answer': bars(leaf), 'All 200 modules changed': bars(all) };
+  fs.writeFileSync(new URL('images/performance.svg', page), chart(groups));
+}

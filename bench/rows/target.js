@@ -112,5 +112,5 @@ export async function heap({ only = (process.env.BENCH_NODES ?? process.execPath
 export function imports() {
   const script = path.join(import.meta.dirname, '../children/import.js');
   const runs = Array.from({ length: 15 }, () => JSON.parse(execFileSync(process.execPath, [script])));
-  return { ms: median(runs.map(({ ms }) => ms)), mb: median(runs.map(({ mb }) => mb)) };
+  return Object.fromEntries(Object.keys(runs[0]).map((key) => [key, median(runs.map((run) => run[key]))]));
 }

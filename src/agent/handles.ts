@@ -101,7 +101,9 @@ export class Handles {
       let result: unknown;
       try {
         const exported = binding.read();
-        result = new.target ? Reflect.construct(exported, args) : Reflect.apply(exported, binding.exports, args);
+        result = new.target
+          ? Reflect.construct(exported, args)
+          : Reflect.apply(exported, binding.exports, args);
       } catch (error) {
         live.errors++;
         throw error;
