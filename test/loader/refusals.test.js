@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { folder } from '../support/folder.js';
 import { inProcess, target } from './support.js';
 
@@ -44,13 +44,6 @@ describe('bad code is refused at its place', () => {
     ['a missing export', 'bad.js', `import { gone } from './lib.js';`, 'link-failed', 'bad.js:1:10'],
     ['one of a built-in', 'bad.js', `export { gone } from 'node:fs';`, 'link-failed', 'bad.js:1:10'],
     ['a missing package', 'bad.js', `\nimport 'not-installed';`, 'link-failed', 'bad.js:2:8'],
-    [
-      'a missing required package',
-      'bad.cjs',
-      `\n  require('not-installed');`,
-      'evaluation-failed',
-      'bad.cjs:2:3',
-    ],
     ['a missing file outside', 'bad.js', `import '../outside.js';`, 'link-failed', 'bad.js:1:8'],
   ])('%s', async (_, name, source, code, place) => {
     const { push, refusal } = target();
@@ -62,6 +55,15 @@ describe('bad code is refused at its place', () => {
     expect(error.phase).toBe(code === 'build-failed' ? 'build' : 'prepare');
     expect(error.frame).toMatch(new RegExp(`^> ${line} \\| .*\\n.*\\| {${column}}\\^`, 'm'));
     expect((await push({ [name]: null })).module('main')).toBe(active.module('main'));
+  });
+
+  test.each([10, 1])('a missing required package, with stack traces of %i frames', async (limit) => {
+    const usual = Error.stackTraceLimit;
+    onTestFinished(() => void (Error.stackTraceLimit = usual));
+    Error.stackTraceLimit = limit;
+    const error = await target().refusal({ 'bad.cjs': `\n  require('not-installed');` });
+    // The call if the trace reaches it, and otherwise its argument.
+    expect(error.message).toMatch(/^bad\.cjs:2:(3|11): Cannot find module 'not-installed'/);
   });
 
   test('in a module that is only imported lazily', async () => {

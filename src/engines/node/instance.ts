@@ -59,7 +59,7 @@ export class Instance {
   evaluation: Evaluation | undefined;
   /** Rises with each module that finishes, so dependencies come first. */
   order = 0;
-  /** The last `await`, loop or `throw` that its top level reached. */
+  /** The last `await`, loop, `throw` or failed `require` that its top level reached. */
   at: Position | undefined;
   effects: Effects | undefined;
 

@@ -109,8 +109,15 @@ export function requireFor(from: Instance): NodeJS.Require {
   const require = (specifier: string): unknown => {
     if (typeof specifier !== 'string') return native(specifier);
     const module = find(from, specifier, 'require');
-    if (typeof module === 'string') return surroundings.originals.require(module, script, native);
-    return module instanceof Foreign ? module.namespace : requireModule(from, module);
+    if (module instanceof Foreign) return module.namespace;
+    if (typeof module !== 'string') return requireModule(from, module);
+    try {
+      return surroundings.originals.require(module, script, native);
+    } catch (error) {
+      // Node's own frames can fill the stack trace before it reaches this module.
+      from.at = script.shape.requests.find((request) => request.specifier === specifier);
+      throw error;
+    }
   };
   const resolve = (specifier: string, options?: { paths?: string[] }): string => {
     try {
