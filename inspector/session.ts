@@ -14,6 +14,8 @@ export type Route = Partial<
 
 /** However fast entries come, the page is drawn no more often than this. */
 const drawEveryMs = 100;
+/** While they keep coming it is drawn ever less often, down to this. */
+const busyDrawEveryMs = 500;
 
 /** All that the views read: a source, a place in its log, and a route. */
 export class Session {
@@ -24,6 +26,7 @@ export class Session {
   paused: { log: Log; index: number } | undefined;
   notice: { text: string; failed: boolean } | undefined;
   #due = false;
+  #drawn = { at: 0, afterMs: 0 };
   readonly #draw: () => void;
 
   constructor(draw: () => void) {
@@ -140,10 +143,13 @@ export class Session {
     if (this.live.state === 'signed-out' && !this.recording) this.paused = undefined;
     if (this.#due) return;
     this.#due = true;
+    const busy = performance.now() - this.#drawn.at < drawEveryMs;
+    const afterMs = busy ? Math.min(this.#drawn.afterMs + drawEveryMs / 2, busyDrawEveryMs) : drawEveryMs;
     setTimeout(() => {
       this.#due = false;
       this.#draw();
-    }, drawEveryMs);
+      this.#drawn = { at: performance.now(), afterMs };
+    }, afterMs);
   }
 }
 

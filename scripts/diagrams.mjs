@@ -33,7 +33,8 @@ const rect = (kind, { x, y, width, height }, inset = 0) =>
 
 function svgOf({ width, height, boxes, arrows }) {
   const states = boxes.map((box) => {
-    const { x, y, kind, initial, name } = box;
+    const { y, kind, initial, name } = box;
+    const x = box.x + box.indent;
     const baseline = y + (kind === 'any' ? 15 : 17.5);
     const marks = [
       kind === 'final' ? rect(kind, box, 3) : '',

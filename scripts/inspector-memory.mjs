@@ -6,12 +6,14 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { createOrchestrator } from 'rootswap';
+import { build, createOrchestrator } from 'rootswap';
 import { connect } from 'rootswap/agent';
 import { launchChromium } from './chromium.mjs';
 
 const views = 5;
 const samples = 10;
+/** More than are retained, so each has been released before it comes round again. */
+const versions = 40;
 const megabytes = (bytes) => Math.round(bytes / 1e5) / 10;
 
 async function measure(pushes) {
@@ -35,16 +37,20 @@ async function measure(pushes) {
   const target = fork(fileURLToPath(import.meta.url), ['--target'], { env });
   const browser = await launchChromium();
   try {
-    const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+    const bundles = [];
+    while (bundles.length < versions) {
+      fs.writeFileSync(path.join(logic, 'app.js'), `export const version = () => ${bundles.length};`);
+      bundles.push(await build(logic));
+    }
+    const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, reducedMotion: 'reduce' });
     page.setDefaultTimeout(300_000);
     const devtools = await page.context().newCDPSession(page);
     await page.goto(orchestrator.inspectorUrl);
     await page.locator('[data-state=staging]').waitFor();
     const rows = [];
     for (let done = 1; done <= pushes; done++) {
-      fs.writeFileSync(path.join(logic, 'app.js'), `export const version = () => ${done};`);
-      await registry.push(logic);
-      if (done % 50 === 0) await page.keyboard.press(String(1 + ((done / 50) % views)));
+      await registry.push(bundles[done % versions]);
+      if (done % 200 === 100) await page.keyboard.press(String(1 + (Math.floor(done / 200) % views)));
       if (done % (pushes / samples) !== 0) continue;
       await page.keyboard.press('1');
       await page.getByText(`Generation ${done} runs on 1 target`).waitFor();

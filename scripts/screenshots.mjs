@@ -33,6 +33,13 @@ export const checkout = (items) => ({ id: randomUUID(), total: quote(items) });\
   'tax.js': 'export const taxOn = (net) => net * 0.2;\n',
   'rules.json': '{ "threshold": 100 }\n',
   'pricing.js': pricing(0.05),
+  'invoices.js': `export async function reissue(total, order) {
+  for (let done = order.state ?? 0; done < total; done++) {
+    await new Promise((resolve) => setTimeout(resolve, 200));
+    order.progress({ done: done + 1, total });
+    await order.checkpoint(done + 1);
+  }
+}\n`,
 };
 
 const orchestrator = await createOrchestrator({
@@ -87,6 +94,11 @@ try {
     );
     await shoot('generations', 'view=generations');
     await shoot('draining', 'view=generations&generation=5');
+    for (const id of ['invoices-october', 'invoices-november']) {
+      await registry.dispatch({ id, module: 'invoices', export: 'reissue', args: [200] });
+    }
+    await registry.hold('invoices-october');
+    await shoot('orders', 'view=orders&order=invoices-october');
     await shoot('events', 'view=events');
     await page.keyboard.press('1');
     await page.getByRole('button', { name: 'Roll back…' }).click();

@@ -3,6 +3,8 @@ import type { ElkExtendedEdge, ElkNode } from 'elkjs/lib/elk-api.js';
 
 export type Layout = (graph: ElkNode) => Promise<ElkNode>;
 
+export type Point = readonly [x: number, y: number];
+
 export interface Rectangle {
   x: number;
   y: number;
@@ -15,7 +17,7 @@ export interface Placement {
   height: number;
   /** Parents come before their children. */
   nodes: Map<string, Rectangle>;
-  edges: Map<string, { path: string; label: Rectangle | undefined }>;
+  edges: Map<string, { path: string; points: Point[]; label: Rectangle | undefined }>;
 }
 
 /** Graphs are lettered in a monospaced font, so text is measured without a browser. */
@@ -23,11 +25,12 @@ export const textWidth = (text: string, fontSize: number): number => Math.ceil(t
 
 const cornerRadius = 7;
 
-function pathOf({ sections = [] }: ElkExtendedEdge, dx: number, dy: number): string {
-  const points = sections.flatMap(({ startPoint, bendPoints = [], endPoint }) =>
+const pointsOf = ({ sections = [] }: ElkExtendedEdge, dx: number, dy: number): Point[] =>
+  sections.flatMap(({ startPoint, bendPoints = [], endPoint }) =>
     [startPoint, ...bendPoints, endPoint].map(({ x, y }) => [x + dx, y + dy] as const),
   );
-  type Point = (typeof points)[number];
+
+function pathOf(points: Point[]): string {
   const text = (point: Point): string => point.map((part) => Math.round(part * 10) / 10).join(' ');
   const towards = ([x, y]: Point, [toX, toY]: Point): string => {
     const share = Math.min(0.5, cornerRadius / (Math.hypot(toX - x, toY - y) || 1));
@@ -60,7 +63,8 @@ export async function place(layout: Layout, graph: ElkNode, dx = 0, dy = 0): Pro
   laid.children?.forEach(visit);
   for (const edge of laid.edges ?? []) {
     const label = edge.labels?.[0];
-    placement.edges.set(edge.id, { path: pathOf(edge, dx, dy), label: label && rectangleOf(label) });
+    const points = pointsOf(edge, dx, dy);
+    placement.edges.set(edge.id, { path: pathOf(points), points, label: label && rectangleOf(label) });
   }
   return placement;
 }

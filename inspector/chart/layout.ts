@@ -1,7 +1,7 @@
 // Turns a statechart's definition into boxes and arrows.
 import type { ElkNode } from 'elkjs/lib/elk-api.js';
 import type { DefinedTransition, Definition } from '../../src/model/feed.js';
-import { type Layout, place, type Rectangle, textWidth } from './drawing.js';
+import { type Layout, place, type Point, type Rectangle, textWidth } from './drawing.js';
 
 export interface Box extends Rectangle {
   id: string;
@@ -11,6 +11,8 @@ export interface Box extends Rectangle {
   /** `any` stands for every state inside its parent, as the source of the parent's own transitions. */
   kind: 'atomic' | 'final' | 'compound' | 'region' | 'any';
   initial: boolean;
+  /** How far its name is moved to the right, out of the way of arrows. */
+  indent: number;
   description?: string | undefined;
 }
 
@@ -36,6 +38,7 @@ export type Direction = 'DOWN' | 'RIGHT';
 export const lettering = { state: 13, event: 11, line: 13 };
 export const arrowId = (source: string, target: string): string => `${source}>${target}`;
 
+const titleHeight = 26;
 const regionGap = 12;
 const regionTitle = 20;
 
@@ -90,6 +93,22 @@ const spacing = {
   'elk.layered.compaction.postCompaction.strategy': 'EDGE_LENGTH',
 };
 
+const nameWidth = (name: string, initial: boolean): number =>
+  textWidth(name, lettering.state) + (initial ? 30 : 20);
+
+/** The first place along the top of a box where no arrow runs through a name of this width. */
+function freeIndent({ x, y, width }: Rectangle, needed: number, routes: Point[][]): number {
+  const middle = y + titleHeight / 2;
+  const crossings = routes.flatMap((points) =>
+    points
+      .filter(([, at], index) => index > 0 && at > middle !== points[index - 1]![1] > middle)
+      .map(([at]) => at - x),
+  );
+  const isFree = (from: number): boolean =>
+    from >= 0 && from + needed <= width && crossings.every((at) => at <= from + 4 || at >= from + needed - 4);
+  return Math.round([0, ...crossings.sort((a, b) => a - b)].find(isFree) ?? 0);
+}
+
 async function layRegion(
   layout: Layout,
   region: Definition,
@@ -99,7 +118,7 @@ async function layRegion(
 ): Promise<Chart> {
   const links = linksOf(region);
   const sources = new Set([...links.values()].map(({ from }) => from));
-  const facts = new Map<string, Omit<Box, keyof Rectangle>>();
+  const facts = new Map<string, Omit<Box, keyof Rectangle | 'indent'>>();
 
   const childrenOf = (parent: Definition, prefix: string): ElkNode[] => {
     const nodes = Object.entries(parent.states).map(([name, state]): ElkNode => {
@@ -109,9 +128,9 @@ async function layRegion(
       const kind = children.length === 0 ? leaf : parent.type === 'parallel' ? 'region' : 'compound';
       const initial = parent.initial === name;
       facts.set(id, { id, path: prefix + name, name, kind, initial, description });
-      const width = textWidth(name, lettering.state) + (initial ? 30 : 20);
+      const width = nameWidth(name, initial);
       if (children.length === 0) return { id, width, height: 26 };
-      const padding = '[top=26,left=10,bottom=10,right=10]';
+      const padding = `[top=${titleHeight},left=10,bottom=10,right=10]`;
       return { id, children, layoutOptions: { ...spacing, 'elk.padding': padding } };
     });
     const id = `${parent.id}.*`;
@@ -143,7 +162,12 @@ async function layRegion(
     const { lines, details } = links.get(id)!;
     return { id, path, label: label!, lines: [...lines], details };
   });
-  return { width, height, arrows, boxes: [...nodes].map(([id, area]) => ({ ...facts.get(id)!, ...area })) };
+  const routes = [...edges.values()].map(({ points }) => points);
+  const boxes = [...nodes].map(([id, area]) => {
+    const box = facts.get(id)!;
+    return { ...box, ...area, indent: freeIndent(area, nameWidth(box.name, box.initial), routes) };
+  });
+  return { width, height, arrows, boxes };
 }
 
 /** The regions of a parallel chart share no arrow, so each is laid out alone and they stand side by side. */
@@ -156,7 +180,16 @@ export async function layChart(layout: Layout, root: Definition, direction: Dire
     const laid = await layRegion(layout, region, name, direction, [x, y + regionTitle]);
     const area = { x, y, width: Math.max(laid.width, 120), height: laid.height + regionTitle };
     const { id, description } = region;
-    chart.boxes.push({ id, path: name, name, kind: 'region', initial: false, description, ...area });
+    chart.boxes.push({
+      id,
+      path: name,
+      name,
+      kind: 'region',
+      initial: false,
+      indent: 0,
+      description,
+      ...area,
+    });
     chart.boxes.push(...laid.boxes);
     chart.arrows.push(...laid.arrows);
     chart.width = Math.max(chart.width, x + area.width + 1);

@@ -36,7 +36,7 @@ async function chartOf(definition: string, direction: Direction): Promise<Chart>
 }
 
 /** A push is over in milliseconds, so the transitions that led up to the last one stay marked. */
-const trailMs = 1000;
+const trailMs = 60_000;
 
 interface Taken {
   at: number;
@@ -70,7 +70,7 @@ const isTrouble = ({ path }: Box): boolean =>
   /\b(broken|discarded|unknown|doubting|lost|dismissed|failed)\b/.test(path);
 
 function State({ box, active }: { box: Box; active: boolean }) {
-  const { x, y, width, height, kind, name, initial } = box;
+  const { x, y, width, height, kind, name, initial, indent } = box;
   const holds = kind === 'compound' || kind === 'region';
   const baseline = holds ? 17 : height / 2 + 4.5;
   return (
@@ -83,8 +83,8 @@ function State({ box, active }: { box: Box; active: boolean }) {
       <title>{box.description}</title>
       <rect width={width} height={height} rx={kind === 'any' ? 11 : 7} />
       {kind === 'final' && <rect class="inner" x={3} y={3} width={width - 6} height={height - 6} rx={4} />}
-      {initial && <circle cx={12} cy={baseline - 4.5} r={2.5} />}
-      <text x={initial ? 20 : 10} y={baseline}>
+      {initial && <circle cx={indent + 12} cy={baseline - 4.5} r={2.5} />}
+      <text x={indent + (initial ? 20 : 10)} y={baseline}>
         {name}
       </text>
     </g>

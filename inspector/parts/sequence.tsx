@@ -58,8 +58,8 @@ export function Sequence({ trace: { lanes, messages, at } }: { trace: Trace }) {
         {commit >= 0 && (
           <g class="commit" transform={`translate(0 ${yOf(commit + 1) - 3})`}>
             <path d={`M16 0H${width}`} />
-            <rect x={xOf(1) - 56} y={-10} width={112} height={20} rx={10} />
-            <text x={xOf(1)} y={4}>
+            <rect x={xOf(0) - 56} y={-10} width={112} height={20} rx={10} />
+            <text x={xOf(0)} y={4}>
               commit point
             </text>
           </g>

@@ -70,7 +70,7 @@ export function Events() {
           <span>Result</span>
         </div>
         {places.length > 0 ? (
-          <Rows items={places} rowHeight={26} reveal={current} row={row} />
+          <Rows items={places} rowHeight={26} reveal={current} yields={!session.paused} row={row} />
         ) : (
           <Empty title="No event matches" />
         )}

@@ -88,7 +88,7 @@ function Order({ order }: { order: OrderSummary }) {
       <Panel title={`Order ${id}`} class="details" tools={tools}>
         <Facts
           facts={{
-            Export: `${order.module} ${order.export}`,
+            Export: `${order.export} of ${order.module}`,
             Target: <a href={session.href({ target })}>{target}</a>,
             Generation: (
               <a href={session.href({ view: 'generations', generation: String(generation) })}>{generation}</a>
