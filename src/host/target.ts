@@ -271,7 +271,8 @@ export class Target {
       available: connected && snapshot.hasTag('available'),
       catchingUp: connected && snapshot.hasTag('catching-up'),
     });
-    if (!events.has('target')) return;
+    // Before its first hello a target's link is lost, which is no news.
+    if (!events.has('target') || (!this.report && code !== 'closed')) return;
     const status = this.status();
     const draining = status.draining.map(({ generation, count }) => `${generation}:${count}`).join();
     const shown = [status.state, status.link, status.generation, status.reason, status.held, draining].join();

@@ -44,7 +44,7 @@ test('the Express guide swaps at a save, and serves on after a mistake', async (
   edit('logic/routes.js', 'Hello', 'Howdy');
   await dev.printed(/generation 2 is live/);
   edit('logic/routes.js', 'Router()', 'Ruoter()');
-  await dev.printed(/refused: .*routes\.js:3:16/);
+  await dev.printed(/refused: .*routes\.js:3:\d+: ReferenceError/);
   expect(await textAt(url)).toBe('Howdy');
   const required = "console.log(typeof require('rootswap/agent').connect)";
   expect((await finish(['--input-type=commonjs', '-e', required], where)).text).toMatch(/^function/);

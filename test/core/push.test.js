@@ -249,3 +249,11 @@ test('a watcher pushes each save, and recovers after a refused one', async () =>
   await expect.poll(() => versionOn(agent)).toBe(2);
   await watcher.close();
 });
+
+test('a new target is announced as joining, never as lost', async () => {
+  const { registry, join } = await fleet();
+  const links = [];
+  registry.on('target', ({ link }) => links.push(link));
+  await join('web');
+  expect(links).toEqual(['handshaking', 'connected']);
+});

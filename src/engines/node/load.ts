@@ -16,6 +16,8 @@ import type { StateChanges } from './state.js';
 import { runWithin } from './watchdog.js';
 
 const sliceMs = 2;
+/** A target whose own turns are long would starve a load of such short slices, just when it needs a fix. */
+const busySliceMs = 20;
 
 export interface LoadPlan {
   surroundings: Surroundings;
@@ -144,9 +146,11 @@ export class Load {
   }
 
   async #pause(): Promise<void> {
+    const pausedAt = performance.now();
     await nextTurn();
     this.check();
-    this.#sliceEnd = performance.now() + sliceMs;
+    const now = performance.now();
+    this.#sliceEnd = now + Math.min(Math.max(sliceMs, (now - pausedAt) / 2), busySliceMs);
   }
 
   /** Calls `step` for each item, a slice at a time, and waits for the promises that it returns. */
