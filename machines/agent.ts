@@ -76,7 +76,8 @@ export const agentMachine = setup({
   guards: {
     isOutcome: (_, { got, wanted }: { got: string; wanted: DialResult['outcome'] }) => got === wanted,
     hasAddressLeft: ({ context }) => (context.failedDials + 1) % context.addresses !== 0,
-    mayRestore: ({ context }) => context.hasCache && context.failedDials < context.addresses,
+    mayRestore: ({ context }) =>
+      context.hasCache && context.generation === 0 && context.failedDials < context.addresses,
     holdsWithoutLease: ({ context }) => context.holdsWithoutLease,
     isNewTurn: ({ context, event }) => 'turn' in event && event.turn > context.turn,
     isCurrentTurn: ({ context, event }) => 'turn' in event && event.turn >= context.turn,
@@ -212,7 +213,11 @@ export const agentMachine = setup({
           entry: 'closeSocket',
           always: [
             { guard: 'hasAddressLeft', target: 'dialling', actions: 'countFailedDial' },
-            { guard: and([starting, 'mayRestore']), target: 'restoring', actions: 'countFailedDial' },
+            {
+              guard: and([starting, stateIn({ slot: 'free' }), 'mayRestore']),
+              target: 'restoring',
+              actions: 'countFailedDial',
+            },
             { target: 'waiting', actions: 'countFailedDial' },
           ],
         },

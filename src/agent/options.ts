@@ -42,7 +42,7 @@ export interface ConnectOptions {
   tls?: DialTls | undefined;
   /** A pino logger. Default: none. */
   logger?: Logger | undefined;
-  /** Observes the agent's statechart. Default: none. */
+  /** Observes the statecharts of the agent and of its orders' leases. Default: none. */
   inspect?: ((event: InspectionEvent) => void) | undefined;
   /** @internal */
   dial?: Dial | undefined;

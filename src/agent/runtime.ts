@@ -1,4 +1,4 @@
-import { type Actor, createActor } from 'xstate';
+import { type Actor, createActor, type InspectionEvent } from 'xstate';
 import type { Engine } from '../engines/engine.js';
 import { deferred, within } from '../model/clock.js';
 import { Emitter } from '../model/emitter.js';
@@ -38,6 +38,8 @@ export class Runtime {
   readonly handles: Handles;
   readonly slot: Slot;
   readonly actor: Actor<typeof agentChart>;
+  /** For each of its actors. */
+  readonly inspection: { inspect(event: InspectionEvent): void } | undefined;
   /** Why the candidate is about to be refused, when no error says so. */
   refusal: Failure | undefined;
   online = false;
@@ -52,6 +54,7 @@ export class Runtime {
     cache: Cache | undefined,
   ) {
     const { clock, name, addresses, holdsWithoutLease, connectTimeoutMs, inspect } = settings;
+    this.inspection = inspect && { inspect: guarded(inspect, settings) };
     this.#incarnation = this.#newIncarnation();
     this.link = new Link(settings, {
       message: (message, payload) => this.#receive(message, payload),
@@ -87,7 +90,7 @@ export class Runtime {
     this.actor = createActor(agentChart, {
       input: { name, addresses: addresses.length, hasCache: !!cache, holdsWithoutLease, connectTimeoutMs },
       clock,
-      ...(inspect && { inspect: guarded(inspect, settings) }),
+      ...this.inspection,
     });
     runtimes.set(this.actor.system, this);
   }
@@ -207,7 +210,7 @@ export class Runtime {
   #pong(seq: number): void {
     const { clock, holdsWithoutLease, logger } = this.settings;
     // A lease that ran out is not extended: a barrier may have passed meanwhile.
-    if (holdsWithoutLease && this.online) this.#checkLease();
+    if (holdsWithoutLease) this.#checkLease();
     const sentAt = this.link.answered(seq);
     if (sentAt === undefined) return;
     this.#leaseEndsAt = sentAt + this.link.welcome!.leaseMs;

@@ -28,6 +28,7 @@ export class Fleet {
   readonly #silent = new Set<Channel>();
   #catchUp: Offering | undefined;
   #turn = 0;
+  #welcomes = 0;
 
   constructor(live: LiveRegistry) {
     this.#live = live;
@@ -47,6 +48,7 @@ export class Fleet {
 
   join(channel: Channel, local: boolean): void {
     const { clock, settings } = this.#live.host;
+    const welcome = ++this.#welcomes;
     let target: Target | undefined;
     const timer = clock.setTimeout(() => channel.close(), settings.limits.handshakeMs);
     const heard = (): void => {
@@ -60,7 +62,10 @@ export class Fleet {
         if (target) return target.receive(channel, message);
         if (message.type !== 'hello') throw invalidMessage('it came before a hello');
         heard();
+        // A slow hello must not take the place of a later one: its sender may be gone, and its root is old news.
+        if (welcome < (this.#named.get(message.name)?.welcome ?? 0)) return channel.close();
         target = this.#hello(channel, message, local);
+        if (target) target.welcome = welcome;
       },
       close: (why) => (target ? target.closed(channel, why) : heard()),
     });

@@ -50,6 +50,8 @@ export class Target {
   readonly logger: Logger;
   /** The highest epoch that it had seen at its hello. */
   epoch = 0;
+  /** The place of its last connection among the registry's, in the order of their welcomes. */
+  welcome = 0;
   /** The committed generation when it first said hello. */
   readonly joinedAt: number;
   /** Why it is broken. */

@@ -61,7 +61,7 @@ export class Lease implements Job {
       if (runtime.online)
         link.send({ type: 'order.report', order, key, ...report, position, receipt: this.#receipt });
     });
-    this.#actor = createActor(leaseChart, { clock: this.clock });
+    this.#actor = createActor(leaseChart, { clock: this.clock, ...runtime.inspection });
     leases.set(this.#actor.system, this);
     this.#actor.start();
   }
