@@ -33,8 +33,8 @@ export class Chaos {
     const some = <Item>(items: readonly Item[]): Item[] => items.filter(() => dice.chance(0.5));
     this.#fleet = fleet;
     this.#dice = dice;
-    this.#rate = dice.pick([0.03, 0.06, 0.12]);
-    this.#left = dice.between(2, 10);
+    this.#rate = dice.pick([0.06, 0.12, 0.2]);
+    this.#left = dice.between(1, 7);
     this.#faults = {
       message: some(faultsOf.message),
       store: some(faultsOf.store),

@@ -225,7 +225,7 @@ export class SimulatedFleet implements AsyncDisposable {
         if (run?.dismissal && (run.dismissal.code === 'evicted' || this.#removed.has(run.name)))
           run.end(false);
       }
-      for (const process of processes) process.start();
+      for (const process of processes) if (!process.alive) world.time.after(0, () => process.start());
       return shortfallOf(facts, this.leader?.run!.live, targets);
     };
     if (await this.#run(() => !shortfall(), patienceMs)) return;

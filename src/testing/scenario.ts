@@ -6,7 +6,8 @@ import type { PushResult } from '../model/push.js';
 import { Chaos } from './chaos.js';
 import { Dice } from './dice.js';
 import type { FleetOptions, SimulatedFleet } from './fleet.js';
-import { type Script, scriptedBundle, scriptedEngine } from './scripted.js';
+import { Jobs } from './jobs.js';
+import { type Script, scriptedBundle } from './scripted.js';
 import type { SimulatedTarget } from './target.js';
 
 /** Short, so that a seed spends its steps on the protocol and not on heartbeats. */
@@ -35,16 +36,18 @@ export function fleetOptionsFor(seed: number): FleetOptions {
     orchestrators: dice.pick([1, 1, 2]),
     latencyMs: dice.pick([2, 10, 40]),
     settings: { ...timing, keep: dice.pick([1, 2, 2, 10]) },
-    engine: () => scriptedEngine(),
   };
 }
 
-/** One seed's story: operators at work while things fail, then healing, then one more push that must work. */
+/** One seed's story: operators at work while things fail, then healing, and at times one more push that must work. */
 export class Scenario {
   readonly #fleet: SimulatedFleet;
   readonly #dice: Dice;
   readonly #chaos: Chaos;
+  readonly #jobs: Jobs;
+  /** The share of pushes that have a barrier, and of steps that are about orders. */
   readonly #barriers: number;
+  readonly #orders: number;
   readonly #twins: SimulatedTarget[] = [];
   #version = 0;
   #state = 1;
@@ -54,7 +57,9 @@ export class Scenario {
     this.#fleet = fleet;
     this.#dice = fleet.world.dice;
     this.#chaos = new Chaos(fleet);
-    this.#barriers = this.#dice.pick([0, 0.4, 0.8]);
+    this.#jobs = new Jobs(fleet);
+    this.#barriers = this.#dice.pick([0, 0.5, 0.9]);
+    this.#orders = this.#dice.pick([0, 0, 0, 0.8]);
   }
 
   async play(): Promise<void> {
@@ -62,22 +67,27 @@ export class Scenario {
     const dice = this.#dice;
     const { world } = fleet;
     const holders = dice.pick([0, 0.5, 1]);
-    for (let left = dice.pick([1, 2, 2, 3]); left > 0; left--) this.#addTarget(holders);
+    for (let left = dice.pick([1, 1, 2, 2, 2, 3]); left > 0; left--) this.#addTarget(holders);
     if (dice.chance(0.2)) fleet.faults.chaos = this.#chaos.decide;
     this.#push(bundleOf({ version: 0 }), {});
     await fleet.advance(world.latencyMs * dice.between(5, 25));
     fleet.faults.chaos = this.#chaos.decide;
 
-    for (let left = dice.between(3, 7); left > 0; left--) {
+    for (let left = dice.chance(0.05) ? dice.between(4, 10) : dice.between(1, 3); left > 0; left--) {
       for (const target of fleet.targets) {
         if (dice.chance(0.4)) target.operate(dice.between(1, dice.pick([50, 300, 300, 1500])));
+      }
+      if (fleet.leader?.run!.life.running && dice.chance(this.#orders)) {
+        this.#jobs.act();
+        await fleet.advance(dice.between(0, world.latencyMs * 8));
       }
       if (fleet.leader?.run!.life.running) this.#act(holders);
       await fleet.advance(dice.chance(0.6) ? dice.between(0, world.latencyMs * 12) : world.duration() >> 1);
     }
 
     for (const twin of this.#twins) fleet.remove(twin);
-    await this.#finish();
+    await (dice.chance(0.15) ? this.#finish() : fleet.heal());
+    await this.#jobs.finish();
   }
 
   /** What was on its way when the faults ended may still spoil a push, so it gets a few tries. */
@@ -99,7 +109,11 @@ export class Scenario {
   #addTarget(holders: number, name = `web-${this.#fleet.targets.length + 1}`): SimulatedTarget {
     const dice = this.#dice;
     const onLeaseLost = dice.chance(holders) ? 'hold' : 'serve';
-    const target = this.#fleet.addTarget(name, { onLeaseLost, cache: dice.chance(0.5) });
+    const target = this.#fleet.addTarget(name, {
+      onLeaseLost,
+      cache: dice.chance(0.5),
+      engine: this.#jobs.engine,
+    });
     target.start();
     return target;
   }

@@ -1,9 +1,13 @@
 import type { LiveRegistry } from '../../host/live.js';
+import { hasEnded } from '../../model/order.js';
 import type { SimulatedTarget } from '../target.js';
 import type { PromiseName } from '../world.js';
 import type { Facts } from './facts.js';
 
 type Shortfall = [PromiseName, string];
+
+const isLeased = ({ orders }: LiveRegistry, generation: number): boolean =>
+  orders.list().some((order) => !hasEnded(order.state) && order.generation === generation);
 
 /** The first thing that keeps a healed fleet from being at rest on the last commit. */
 export function shortfallOf(
@@ -35,7 +39,8 @@ export function shortfallOf(
     if (!runtime.actor.getSnapshot().matches({ slot: 'free' }))
       return ['P5', `${name} still has a candidate`];
     for (const root of serving.roots.keys()) {
-      if (root !== serving.active) return ['P5', `${name} has not disposed of generation ${root.generation}`];
+      if (root !== serving.active && !isLeased(live, root.generation))
+        return ['P5', `${name} has not disposed of generation ${root.generation}`];
     }
   }
   const spare = generations.ledger.live.filter(

@@ -7,7 +7,7 @@ const checked = new WeakMap<LiveRegistry, Ledger>();
 
 /** Checks that a leader holds exactly the artifacts that its generations need, and has forgotten no commit. */
 export function checkLedger(world: World, facts: Facts, live: LiveRegistry): void {
-  const { generations, term, attempt } = live;
+  const { generations, term } = live;
   const { ledger, committed, entries } = generations;
   if (term.failure || checked.get(live) === ledger) return;
   checked.set(live, ledger);
@@ -20,8 +20,9 @@ export function checkLedger(world: World, facts: Facts, live: LiveRegistry): voi
     world.violated('P4', `The leader shows generation ${known}, which the store lacks.`);
   }
   const manifests = generations.status().map(({ generation }) => generations.find(generation)!.manifest);
-  if (attempt && (ledger.pending ?? ledger.quarantined)) manifests.push(attempt.offering.generation.manifest);
+
   const needed = new Set(manifests.flatMap(({ modules }) => modules.map(({ artifact }) => artifact)));
+  for (const digest of (ledger.pending ?? ledger.quarantined)?.registrations ?? []) needed.add(digest);
   if ([...needed].some((digest) => !entries.has(digest))) {
     world.violated('P5', 'The leader released an artifact that a generation needs.');
   }

@@ -89,7 +89,8 @@ export class Wire implements Wiretap {
         }
         return;
       case 'leave':
-        return void (facts.incarnations.get(talk.incarnation)!.free = true);
+        if (talk.incarnation) facts.incarnations.get(talk.incarnation)!.free = true;
+        return;
       case 'refused': {
         const { offer } = talk;
         if (!offer || at !== connection.hostEnd || facts.decided.has(offer.generation)) return;
@@ -152,9 +153,17 @@ const seqOf = ({ frame }: Packet): number => {
 
 function describe(packet: Packet): string {
   if (packet.type === 'garbage' || packet.type === 'part') return packet.type;
-  const { turn, offer, root, floor, failure, id, state } =
+  const { turn, offer, root, floor, failure, order, key, state } =
     packet.read<Record<string, Record<string, unknown>>>();
-  const fields = { turn, generation: (offer ?? root)?.generation, floor, code: failure?.code, id, state };
+  const fields = {
+    turn,
+    generation: (offer ?? root)?.generation,
+    floor,
+    code: failure?.code,
+    order,
+    key,
+    state,
+  };
   const given = Object.entries(fields).filter(([, value]) => value !== undefined);
   return [packet.type, ...given.map((field) => field.join(' '))].join(', ');
 }

@@ -1,0 +1,179 @@
+import type { Engine } from '../engines/engine.js';
+import type { OrderRecord } from '../host/orders/record.js';
+import { RootswapError } from '../model/errors.js';
+import { hasEnded, type OrderContext, type OrderStatus } from '../model/order.js';
+import type { Write } from '../store/store.js';
+import type { SimulatedFleet } from './fleet.js';
+import { scriptedEngine } from './scripted.js';
+import type { AgentRun, SimulatedTarget } from './target.js';
+
+interface Tally {
+  /** How often each item was done. */
+  items: number[];
+  /** Where its export is running. */
+  calls: Set<{ run: AgentRun; incarnation: string }>;
+  /** An operator has asked to continue it while its fate was unknown. */
+  mayRepeat: boolean;
+  /** `incarnation generation` for each lease that was stored. */
+  leases: Set<string>;
+  stored: OrderRecord | undefined;
+}
+
+/** The work orders of one seed: the job that they run, what operators ask of them, and what is promised. */
+export class Jobs {
+  readonly #fleet: SimulatedFleet;
+  readonly #tallies = new Map<string, Tally>();
+  readonly #abandoned = new Set<string>();
+
+  constructor(fleet: SimulatedFleet) {
+    this.#fleet = fleet;
+    fleet.facts.onWrite = (write) => this.#written(write);
+  }
+
+  readonly engine = (target: SimulatedTarget): Engine =>
+    scriptedEngine(() => {
+      const run = target.run!;
+      return { job: (itemMs: number, context: OrderContext) => this.#work(run, itemMs, context) };
+    });
+
+  /** An operator dispatches an order, or does something to one. */
+  act(): void {
+    const { registry, world, targets } = this.#fleet;
+    const { dice } = world;
+    if (this.#tallies.size === 0 || dice.chance(0.25)) return this.#dispatch();
+    const id = dice.pick([...this.#tallies.keys()]);
+    const verb = dice.pick(['holds', 'holds', 'rebinds', 'rebinds', 'revokes', 'observes'] as const);
+    world.note(`an operator ${verb} ${id}`);
+    if (verb === 'rebinds') return this.#rebind(id, dice.pick([undefined, dice.pick(targets).name]));
+    if (verb === 'holds') return this.#follow(registry.hold(id));
+    this.#follow(verb === 'revokes' ? registry.revoke(id, { graceMs: 100 }) : registry.observe(id));
+  }
+
+  /** On a healed fleet, each order ends, with an operator's help only where its state asks for that. */
+  async finish(): Promise<void> {
+    const fleet = this.#fleet;
+    const { leaseMs } = fleet.world.settings;
+    const open = (): string[] =>
+      [...this.#tallies].flatMap(([id, { stored }]) => (stored && !stored.receipt ? [id] : []));
+    for (let round = 0; open().length > 0; round++) {
+      const orders = fleet.leader?.run!.live!.orders.list() ?? [];
+      for (const { id, state, heldBy, failure } of orders.filter(({ state }) => !hasEnded(state))) {
+        if (round === 20) fleet.world.violated('orders', `${id} is still ${state} on a healed fleet.`);
+        if (state === 'unknown' || (state === 'held' && (heldBy === 'operator' || failure))) this.#rebind(id);
+      }
+      const deadline = fleet.now + leaseMs / 2;
+      fleet.world.time.after(leaseMs / 2, () => {});
+      await fleet.until(() => fleet.now >= deadline || open().length === 0);
+      // A target that was evicted earlier may only now have heard of it.
+      if (open().length > 0) await fleet.heal();
+    }
+  }
+
+  #dispatch(): void {
+    const { registry, world } = this.#fleet;
+    const { dice } = world;
+    const id = `order-${this.#tallies.size + 1}`;
+    const items = Array<number>(dice.between(1, 5)).fill(0);
+    this.#tallies.set(id, {
+      items,
+      calls: new Set(),
+      mayRepeat: false,
+      leases: new Set(),
+      stored: undefined,
+    });
+    world.note(`an operator dispatches ${id}`);
+    const request = { id, module: 'app', export: 'job', args: [dice.pick([20, 150, 400, 800])] };
+    this.#follow(registry.dispatch(request));
+    if (dice.chance(0.2)) this.#follow(registry.dispatch(request));
+  }
+
+  #rebind(id: string, target?: string): void {
+    this.#tallies.get(id)!.mayRepeat = true;
+    this.#follow(this.#fleet.registry.rebind(id, { target }));
+  }
+
+  #follow(answer: Promise<OrderStatus>): void {
+    const { world } = this.#fleet;
+    answer.then(
+      ({ id, state }) => {
+        if (!hasEnded(state) || this.#tallies.get(id)!.stored?.receipt?.outcome === state) return;
+        world.violated('orders', `${id} was shown as ${state}, and the store has no such receipt.`);
+      },
+      (error: unknown) => {
+        if (error instanceof RootswapError && error.code !== 'internal') return world.trace?.(error.message);
+        world.violated('bug', `A command threw ${String(error)}`);
+      },
+    );
+  }
+
+  async #work(run: AgentRun, itemMs: number, context: OrderContext): Promise<number> {
+    const { world, facts } = this.#fleet;
+    const { id, generation } = context;
+    const { serving, life, runtime, name } = run;
+    const tally = this.#tallies.get(id)!;
+    const call = { run, incarnation: runtime.incarnation };
+    const violated = (what: string): unknown => life.over || world.violated('orders', `${id} ${what}.`);
+    if (!tally.leases.has(`${call.incarnation} ${generation}`))
+      violated(`began on ${name} with no stored lease`);
+    for (const other of tally.calls) {
+      const counts = !other.run.life.over && other.run.runtime.incarnation === other.incarnation;
+      if (
+        counts &&
+        (other.run === run || !other.run.serving.outside) &&
+        facts.members.has(call.incarnation)
+      ) {
+        violated(`runs on ${name} and on ${other.run.name} at once`);
+      }
+    }
+    tally.calls.add(call);
+    try {
+      for (let item = Number(context.state ?? 0); item < tally.items.length; item++) {
+        const work = serving.begin(generation);
+        await new Promise<void>((resolve) => life.setTimeout(resolve, itemMs));
+        serving.running.delete(work);
+        world.trace?.(`${name} does item ${item} of ${id} on generation ${generation}`);
+        if (++tally.items[item]! > 1 && !this.#mayRepeat(tally)) violated(`did item ${item} twice unasked`);
+        await context.checkpoint(item + 1);
+      }
+      return tally.items.length;
+    } finally {
+      tally.calls.delete(call);
+    }
+  }
+
+  /** Only a rebind that leaves a lost target behind can lose checkpoints. */
+  #mayRepeat({ mayRepeat, leases }: Tally): boolean {
+    const { members } = this.#fleet.facts;
+    const gone = (lease: string): boolean => this.#abandoned.has(lease) || !members.has(lease.split(' ')[0]!);
+    return mayRepeat && [...leases].some(gone);
+  }
+
+  #written({ put = [], drop = [] }: Write): void {
+    const { world, facts } = this.#fleet;
+    for (const { kind, id, value } of put) {
+      if (kind !== 'order') continue;
+      const record = value as OrderRecord;
+      const { lease, receipt } = record;
+      const tally = this.#tallies.get(id)!;
+      const before = tally.stored;
+      if (before?.receipt && before.receipt.digest !== receipt?.digest) {
+        world.violated('orders', `The receipt of ${id} was replaced.`);
+      }
+      if (receipt?.outcome === 'failed')
+        world.violated('orders', `${id} failed: ${receipt.failure?.message}`);
+      if (receipt?.outcome === 'done' && tally.items.includes(0)) {
+        world.violated('orders', `${id} is done, and left an item out.`);
+      }
+      if (before && !facts.members.has(before.lease.incarnation)) {
+        this.#abandoned.add(`${before.lease.incarnation} ${before.lease.generation}`);
+      }
+      tally.leases.add(`${lease.incarnation} ${lease.generation}`);
+      tally.stored = record;
+    }
+    for (const [id, { stored }] of this.#tallies) {
+      if (!stored || stored.receipt || !drop.includes(stored.lease.generation)) continue;
+      if (put.some((one) => one.id === id)) continue;
+      world.violated('P5', `Generation ${stored.lease.generation} was released under the lease of ${id}.`);
+    }
+  }
+}

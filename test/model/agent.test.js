@@ -1,0 +1,171 @@
+import { expect, test } from 'vitest';
+import { agentMachine } from '../../machines/index.ts';
+import { scriptedEngine } from '../../src/testing/index.ts';
+import { cover, done, failed, nameOf } from './follow.js';
+
+const input = (more) => ({
+  name: 'web',
+  addresses: 1,
+  hasCache: false,
+  holdsWithoutLease: false,
+  connectTimeoutMs: 1,
+  ...more,
+});
+const live = (event) => (snapshot) =>
+  snapshot.matches({ link: { connected: 'live' } }) && event(snapshot.context);
+const contextOf = (rig) => rig.actor.getSnapshot().context;
+const someRoot = { generation: 1, digest: '0'.repeat(64) };
+
+/** As one that is repeated or late would, it names the turn that the agent knows. */
+const reset = (type, reached) => ({
+  event: live(({ turn, generation }) => ({ type, turn, floor: generation + (reached ? 0 : 1) })),
+  cause(rig) {
+    const { turn, generation } = contextOf(rig);
+    rig.forge(rig.web, { type, turn: turn || 1, floor: generation + (reached ? 0 : 1) });
+  },
+});
+const unprovenSwap = (turn) => ({ type: 'swap', turn, root: someRoot, previous: null, proof: 'guess' });
+const engineStep = (id, output) => ({
+  [`${id} ends`]: { event: () => done(id, output), cause: (rig) => rig.release(`engine.${id}`) },
+  [`${id} fails`]: { event: () => failed(id), cause: (rig) => rig.release(`engine.${id}`, 'fail') },
+});
+
+const moves = {
+  welcomed: {
+    event: () => done('dial', { outcome: 'welcomed', heartbeatMs: 1, leaseMs: 1 }),
+    cause: (rig) => rig.release('welcome'),
+  },
+  unanswered: { event: () => done('dial', { outcome: 'unanswered' }), cause: (rig) => rig.web.disconnect() },
+  'turned away': {
+    event: () => done('dial', { outcome: 'refused' }),
+    cause: (rig) =>
+      rig.forge(rig.web, {
+        type: 'refused',
+        failure: { code: 'unauthorized', phase: 'connect', message: 'No.' },
+      }),
+  },
+  restored: { event: () => done('restore', 1), cause: (rig) => rig.release('engine.prepare') },
+  'not restored': { event: () => failed('restore'), cause: (rig) => rig.release('engine.prepare', 'fail') },
+  pong: {
+    event: (snapshot) => snapshot.matches({ link: 'connected' }) && { type: 'pong', leaseLeftMs: 1 },
+    async cause(rig) {
+      if (!rig.parked('pong')) await (rig.fire(rig.actor, 'heartbeat'), rig.settle());
+      rig.release('pong');
+    },
+  },
+  prepare: {
+    event: live(({ turn }) => ({ type: 'prepare', turn: turn + 1 })),
+    async cause(rig, ahead) {
+      if (rig.live.attempt) {
+        const offer = { ...someRoot, commitHash: someRoot.digest, resetState: [], signature: 'x'.repeat(86) };
+        const rest = {
+          engine: 'scripted',
+          base: null,
+          change: { set: [], remove: [] },
+          timeoutMs: 1,
+          sizes: [],
+        };
+        return rig.forge(rig.web, { type: 'prepare', turn: contextOf(rig).turn + 1, offer, ...rest });
+      }
+      // An order is in the way of a barrier whose code lacks its export.
+      rig.lacksJob = false;
+      if (ahead.includes('not drained') && rig.web.generation) {
+        rig.registry.dispatch({ module: 'app', export: 'job' }).catch(() => {});
+        await rig.settle();
+        rig.lacksJob = true;
+      }
+      rig.begin({ barrier: ahead.includes('hold'), migrates: ahead.includes('prepare ends, migrates') });
+    },
+  },
+  ...engineStep('prepare', { migrates: false }),
+  'prepare ends, migrates': {
+    event: ({ context }) => context.generation > 0 && done('prepare', { migrates: true }),
+    cause: (rig) => rig.release('engine.prepare'),
+  },
+  hold: {
+    event: live(({ slotTurn }) => slotTurn > 0 && { type: 'hold', turn: slotTurn, timeoutMs: 1 }),
+    cause(rig, ahead) {
+      if (ahead[0] !== 'drained') rig.pin = rig.web.agent.tryPin();
+      rig.release('hold');
+    },
+  },
+  drained: { event: () => done('drain'), cause: (rig) => rig.pin?.release() },
+  'not drained': { event: ({ context }) => context.generation > 0 && failed('drain'), cause: () => {} },
+  ...engineStep('migrate'),
+  swap: {
+    event: live(({ slotTurn }) => slotTurn > 0 && { type: 'swap', turn: slotTurn, proven: true }),
+    cause: (rig) => rig.release('store.commit'),
+  },
+  'swap, unproven': {
+    event: live(({ slotTurn }) => slotTurn > 0 && { type: 'swap', turn: slotTurn, proven: false }),
+    cause: (rig) => rig.forge(rig.web, unprovenSwap(contextOf(rig).slotTurn || 1)),
+  },
+  'swap, again': {
+    event: live(({ swappedTurn }) => swappedTurn > 0 && { type: 'swap', turn: swappedTurn, proven: false }),
+    cause: (rig) => rig.forge(rig.web, unprovenSwap(contextOf(rig).swappedTurn || 1)),
+  },
+  ...engineStep('swap', 1),
+  discard: reset('discard', true),
+  'discard, below the floor': reset('discard', false),
+  resume: reset('resume', true),
+  'resume, below the floor': reset('resume', false),
+  dismissed: {
+    event: (snapshot) => snapshot.matches({ link: 'connected' }) && { type: 'dismissed' },
+    cause: (rig) => rig.registry.evict('web').catch(() => {}),
+  },
+  disconnected: { event: () => ({ type: 'disconnected' }), cause: (rig) => rig.web.disconnect() },
+  'roots lost': { event: () => ({ type: 'roots.lost' }), cause: (rig) => rig.web.loseRoots() },
+  close: { event: () => ({ type: 'close' }), cause: (rig) => (rig.pin?.release(), rig.web.stop()) },
+};
+
+async function setUp(rig, { input }) {
+  const { hasCache: cache, holdsWithoutLease } = input;
+  const job = () => new Promise((resolve) => (rig.endJob = resolve));
+  const engine = () => scriptedEngine(() => (rig.lacksJob ? {} : { job }));
+  rig.web = rig.fleet.addTarget('web', { cache, engine, onLeaseLost: holdsWithoutLease ? 'hold' : 'serve' });
+  if (cache) {
+    rig.web.start();
+    await rig.push({ minTargets: 1 });
+    rig.web.crash();
+  }
+  // A restore has no step at which its swap waits.
+  const swap = !cache && 'engine.swap';
+  rig.park('welcome', 'pong', 'hold', 'store.commit', 'engine.prepare', 'engine.migrate', swap);
+  if (holdsWithoutLease) rig.fleet.faults.inject({ at: 'resume', fault: 'drop', times: Infinity });
+  rig.watchNext();
+  rig.web.start();
+}
+
+async function observe(rig, snapshot) {
+  const { life, link, gate, slot } = snapshot.value;
+  if (life === 'failed' || life === 'closed') return expect(rig.web.alive).toBe(false);
+  const { agent } = rig.web;
+  const serves = snapshot.context.generation > 0;
+  expect(agent.status()).toMatchObject({ connected: link.connected === 'live', held: gate === 'held' });
+  expect(agent.generation !== null).toBe(serves);
+  if (snapshot.matches({ lease: 'lapsed' }) && snapshot.context.holdsWithoutLease) return;
+  if (serves && gate === 'open') expect(agent.module('app').version()).toBeGreaterThan(0);
+  else expect(() => agent.pin()).toThrow(serves ? 'held' : 'No generation');
+  // At most one candidate exists beside the active root, and none once the slot is free.
+  const candidates = rig.web.run.serving.roots.size - Number(serves);
+  expect(candidates).toBe(['free', 'preparing'].includes(nameOf(slot)) ? 0 : 1);
+}
+
+test('a real orchestrator takes its agent through every transition', async () => {
+  await cover({
+    machine: agentMachine,
+    cases: [
+      { input: input() },
+      { input: input({ hasCache: true, holdsWithoutLease: true }) },
+      { input: input({ addresses: 2 }), options: { orchestrators: 2 } },
+    ],
+    abstract: (context) => [
+      Math.min(context.failedDials, context.addresses - 1),
+      ...[context.generation, context.slotTurn, context.swappedTurn, context.migrates].map(Boolean),
+    ],
+    moves,
+    setUp,
+    observe,
+    tidy: (rig) => (rig.pin?.release(), rig.endJob?.()),
+  });
+});
