@@ -57,7 +57,9 @@ export class Facts implements StoreWitness {
     this.leases.set(epoch, { takenAt: this.leases.get(epoch)?.takenAt ?? now, endsAt: now + leaseMs });
   }
 
-  asked({ commit }: Write): void {
+  asked({ commit, remove = [] }: Write): void {
+    // The leader has given up on them, whether or not the store comes to hear of it.
+    for (const { kind, id } of remove) if (kind === 'member') this.incarnations.get(id)?.evicted();
     if (commit) this.decided.add(commit.generation.generation);
   }
 
@@ -143,7 +145,7 @@ export class Facts implements StoreWitness {
     const { time, settings } = this.#world;
     const known = this.incarnations.get(id);
     if (!this.members.delete(id) || !known) return;
-    known.evicted();
+ known.evicted();
     const since = Math.max(known.answeredAt, this.leases.get(epoch)!.takenAt);
     if (known.free || time.now >= since + settings.leaseMs + settings.drainTimeoutMs) return;
     this.#world.violated(
