@@ -239,6 +239,8 @@ export class Order {
       await this.#write(record);
     } catch (error) {
       this.#trouble = this.#refusal;
+      // A target repeats only a receipt of its own. Of anything else it tells when it connects again.
+      if (this.#last?.state !== 'ended') this.holder?.tell({ type: 'disconnected' });
       throw error;
     }
     this.record = record;
@@ -332,7 +334,8 @@ export class Order {
 
   #save(): void {
     const last = this.#last;
-    if (!last || this.has('writing')) return;
+    // An end is answered only by its stored receipt, so that the target repeats it until there is one.
+    if (!last || last.state === 'ended' || this.has('writing')) return;
     const record = this.record!;
     this.#saved = this.#write(record);
     // A report that is not noted comes again.
