@@ -1,6 +1,6 @@
 // npm run simulate -- [seeds] [--from N] [--trace] [--keep-going]
 import { parseArgs } from 'node:util';
-import { compile } from './compile.mjs';
+import { SeedFailure, simulate } from '../dist/src/testing/index.js';
 
 const usage = 'Usage: npm run simulate -- [seeds] [--from N] [--trace] [--keep-going]';
 const batch = 1000;
@@ -25,8 +25,6 @@ try {
   process.exit(2);
 }
 
-await compile();
-const { SeedFailure, simulate } = await import('../dist/src/testing/index.js');
 const { seeds, from, trace, keepGoing } = options;
 // Most errors here are faults that were asked for, and their stacks would take a good part of the time.
 if (!trace) Error.stackTraceLimit = 0;

@@ -2,7 +2,7 @@ import { checkOptions, invalidOption } from '../model/options.js';
 import { fromAgent, fromHost } from '../protocol/messages.js';
 
 export const faultsOf = {
-  message: ['drop', 'delay', 'reorder', 'repeat', 'garble', 'cut', 'half-open'],
+  message: ['drop', 'delay', 'reorder', 'repeat', 'garble', 'cut', 'reset', 'half-open'],
   store: ['fail', 'lose-reply', 'land-late', 'full', 'delay'],
   engine: ['fail', 'delay', 'hang'],
 } as const;
@@ -66,6 +66,8 @@ export class Faults {
   readonly counts: Record<string, number> = {};
   /** Asked about each crossing that no rule takes. */
   chaos: ((crossing: Crossing) => Fault | void) | undefined;
+  /** @internal What a rule's function threw. It is for the test, and not for the code under test. */
+  thrown: { error: unknown } | undefined;
   readonly #rules = new Set<Rule & { times: number }>();
   readonly #duration: () => number;
   readonly #note: (text: string) => void;
@@ -105,8 +107,7 @@ export class Faults {
   /** @internal */
   cross(crossing: Crossing, carryOut: CarryOut): void {
     const rule = this.#ruleFor(crossing);
-    const decide = rule?.fault ?? this.chaos;
-    const fault = (typeof decide === 'function' ? decide(crossing) : decide) || undefined;
+    const fault = this.#decide(crossing, rule?.fault ?? this.chaos);
     if (fault !== 'park') return this.#strike(crossing, fault, rule?.ms, carryOut);
     const parked: Parked = {
       ...crossing,
@@ -117,6 +118,19 @@ export class Faults {
       },
     };
     this.parked.push(parked);
+  }
+
+  #decide(crossing: Crossing, choice: Rule['fault'] | undefined): Fault | undefined {
+    if (typeof choice !== 'function') return choice;
+    try {
+      const fault = choice(crossing);
+      if (typeof fault !== 'string') return undefined;
+      checkFault(crossing.seam, crossing.at, fault);
+      return fault;
+    } catch (error) {
+      this.thrown ??= { error };
+      return undefined;
+    }
   }
 
   #ruleFor({ at, on }: Crossing): Rule | undefined {

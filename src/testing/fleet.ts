@@ -288,6 +288,7 @@ export class SimulatedFleet implements AsyncDisposable {
         this.#front = Math.max(this.#front, run?.serving.front ?? 0);
       }
     }
+    if (world.faults.thrown) throw world.faults.thrown.error;
     if (world.violation) throw world.violation;
   }
 

@@ -54,10 +54,10 @@ export class Connection {
     return !this.silent && !this.agent.isolated && !this.host.isolated;
   }
 
-  /** Each end learns of it in its own time, and what was on its way is lost. */
-  cut(): void {
+  /** What was on its way is lost. Each of `ends` learns of it in its own time. */
+  cut(ends = [this.agentEnd, this.hostEnd]): void {
     this.silent = true;
-    for (const end of [this.agentEnd, this.hostEnd]) {
+    for (const end of ends) {
       this.world.time.after(this.world.latency(), () => end.hear(null), end.party.life);
     }
   }
@@ -122,6 +122,8 @@ export class End implements Socket {
         return;
       case 'cut':
         return connection.cut();
+      case 'reset':
+        return connection.cut([connection.agentEnd]);
       case 'half-open':
         return void (connection.silent = true);
       case 'reorder':

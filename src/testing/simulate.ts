@@ -16,7 +16,7 @@ export interface SimulateOptions extends Pick<FleetOptions, 'trace' | 'inspect'>
   /** The fleet of a story of your own. Default: that of `createFleet`. */
   fleet?: Omit<FleetOptions, 'seed' | 'record' | 'trace' | 'inspect'> | undefined;
   /** A story of your own, played once for each seed. Default: rootswap's, with scripted code. */
-  play?: ((fleet: SimulatedFleet) => Promise<void>) | undefined;
+  play?: ((fleet: SimulatedFleet, seed: number) => Promise<void>) | undefined;
 }
 
 export interface Summary {
@@ -50,10 +50,14 @@ export class SeedFailure extends Error {
 async function playSeed(seed: number, options: SimulateOptions, more: FleetOptions) {
   const { play } = options;
   const fleet = await createFleet({ ...(play ? options.fleet : fleetOptionsFor(seed)), ...more, seed });
-  const failure = await (play ? play(fleet) : new Scenario(fleet).play()).then(
-    () => undefined,
-    (error: unknown) => ({ error }),
-  );
+  let failure: { error: unknown } | undefined;
+  try {
+    await (play ? play(fleet, seed) : new Scenario(fleet).play());
+    // A story may have caught a violation along with the errors that it expected.
+    if (fleet.world.violation) throw fleet.world.violation;
+  } catch (error) {
+    failure = { error };
+  }
   if (failure) fleet.world.note(messageOf(failure.error));
   const recording = more.record ? fleet.recording() : '';
   await fleet.close();

@@ -9,8 +9,7 @@ const connectionsOf = (target) => [...target.run.connections];
 /** The agent alone learns that its connection is gone. */
 function dropQuietly(target) {
   const connection = connectionsOf(target).at(-1);
-  connection.silent = true;
-  connection.agentEnd.hear(null);
+  connection.cut([connection.agentEnd]);
   return connection;
 }
 

@@ -145,7 +145,7 @@ export class Facts implements StoreWitness {
     const { time, settings } = this.#world;
     const known = this.incarnations.get(id);
     if (!this.members.delete(id) || !known) return;
- known.evicted();
+    known.evicted();
     const since = Math.max(known.answeredAt, this.leases.get(epoch)!.takenAt);
     if (known.free || time.now >= since + settings.leaseMs + settings.drainTimeoutMs) return;
     this.#world.violated(

@@ -154,7 +154,7 @@ const seqOf = ({ frame }: Packet): number => {
 function describe(packet: Packet): string {
   if (packet.type === 'garbage' || packet.type === 'part') return packet.type;
   if (packet.type === 'prove' || packet.type === 'challenge') return packet.type;
-const { turn, offer, root, floor, failure, order, key, state } =
+  const { turn, offer, root, floor, failure, order, key, state } =
     packet.read<Record<string, Record<string, unknown>>>();
   const fields = {
     turn,
