@@ -4,7 +4,7 @@ import type { SimulatedFleet } from './fleet.js';
 import type { SimulatedProcess } from './process.js';
 import { SimulatedTarget } from './target.js';
 
-const mishaps = ['crash', 'power', 'stop', 'freeze', 'isolate', 'disconnect', 'roots'] as const;
+const mishaps = ['crash', 'power', 'stop', 'freeze', 'isolate', 'disconnect', 'roots', 'store'] as const;
 /** These are most of the traffic and little of the protocol, so they are struck less often. */
 const routine = new Set([
   'ping',
@@ -54,6 +54,32 @@ export class Chaos {
     time.after(dice.between(0, latencyMs * 2), () => this.#fleet.faults.chaos && this.strike(on));
   };
 
+  /** A process is out of reach for about as long as it takes to give up on it, which chance seldom brings. */
+  outage(): void {
+    const dice = this.#dice;
+    const { targets, leader, world } = this.#fleet;
+    const { leaseMs, drainTimeoutMs } = world.settings;
+    const ms = leaseMs + dice.between(-drainTimeoutMs, drainTimeoutMs * 3);
+    const victim = dice.chance(0.7) ? dice.pick(targets) : leader!;
+    if (victim === leader && dice.chance(0.5)) return this.#loseStore(ms);
+    if (dice.chance(0.3)) return victim.freeze(ms);
+    if (dice.chance(0.3)) world.faults.inject({ at: 'engine.swap', on: victim.name, fault: 'delay', ms });
+    // Part of the way into whatever comes next.
+    world.time.after(dice.between(0, world.latencyMs * 10), () => world.faults.chaos && victim.isolate());
+    world.time.after(ms, () => victim.rejoin());
+  }
+
+  /** The leader cannot reach the store, and its targets can reach the leader. */
+  #loseStore(ms: number): void {
+    const { leader, faults, world } = this.#fleet;
+    if (!leader) return;
+    const calls = ['renew', 'acquire', 'reserve', 'commit', 'member'];
+    const undo = calls.map((call) =>
+      faults.inject({ at: `store.${call}`, on: leader.name, fault: 'fail', times: Infinity }),
+    );
+    world.time.after(ms, () => undo.forEach((remove) => remove()));
+  }
+
   /** Something befalls a process: most often the one named, or the leader. */
   strike(near?: string): void {
     const dice = this.#dice;
@@ -81,6 +107,8 @@ export class Chaos {
         return void later(() => victim.rejoin());
       case 'roots':
         return victim instanceof SimulatedTarget ? victim.loseRoots() : victim.disconnect();
+      case 'store':
+        return this.#loseStore(world.duration());
       case 'disconnect':
         return victim.disconnect();
     }

@@ -85,9 +85,21 @@ export class Scenario {
       await fleet.advance(dice.chance(0.6) ? dice.between(0, world.latencyMs * 12) : world.duration() >> 1);
     }
 
+    if (dice.chance(0.07) && fleet.leader?.run!.life.running) await this.#outage();
+
     for (const twin of this.#twins) fleet.remove(twin);
     await (dice.chance(0.15) ? this.#finish() : fleet.heal());
     await this.#jobs.finish();
+  }
+
+  /** A barrier is asked for while a lease runs out. */
+  async #outage(): Promise<void> {
+    this.#chaos.outage();
+    for (const waitMs of [200, timing.leaseMs, timing.leaseMs]) {
+      const options = { barrier: waitMs > 200 };
+      if (this.#fleet.leader?.run!.life.running) this.#push(this.#nextBundle(), options);
+      await this.#fleet.advance(waitMs);
+    }
   }
 
   /** What was on its way when the faults ended may still spoil a push, so it gets a few tries. */

@@ -149,6 +149,19 @@ describe('catching up', () => {
     expect(b.generation).toBe(3);
   });
 
+  it('begins again if a commit overtakes it', async () => {
+    const { fleet, inject, b } = await fleetOf({ a: {}, b: {} });
+    b.crash();
+    await fleet.advance(100);
+    await fleet.push(version(2));
+    inject({ at: 'engine.prepare', on: 'b', fault: 'delay', ms: 4000 });
+    b.start();
+    await fleet.until(() => shown(fleet, 'b').state === 'preparing');
+    expect((await fleet.push(version(3))).behind).toEqual(['b']);
+    await fleet.advance(4000);
+    expect(b.generation).toBe(3);
+  });
+
   it('comes before the next push', async () => {
     const { fleet, inject, b } = await fleetOf({ a: {}, b: {} });
     inject({ at: 'store.commit', fault: 'park' });

@@ -240,7 +240,9 @@ export class Order {
     } catch (error) {
       this.#trouble = this.#refusal;
       // A target repeats only a receipt of its own. Of anything else it tells when it connects again.
-      if (this.#last?.state !== 'ended') this.holder?.tell({ type: 'disconnected' });
+      if (this.#last?.state !== 'ended') {
+        this.#live.host.clock.setTimeout(() => this.holder?.tell({ type: 'disconnected' }), 0);
+      }
       throw error;
     }
     this.record = record;
