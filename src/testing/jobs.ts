@@ -23,7 +23,6 @@ interface Tally {
 export class Jobs {
   readonly #fleet: SimulatedFleet;
   readonly #tallies = new Map<string, Tally>();
-  readonly #abandoned = new Set<string>();
 
   constructor(fleet: SimulatedFleet) {
     this.#fleet = fleet;
@@ -117,11 +116,8 @@ export class Jobs {
       violated(`began on ${name} with no stored lease`);
     for (const other of tally.calls) {
       const counts = !other.run.life.over && other.run.runtime.incarnation === other.incarnation;
-      if (
-        counts &&
-        (other.run === run || !other.run.serving.outside) &&
-        facts.members.has(call.incarnation)
-      ) {
+      const evicted = [call, other].some(({ incarnation }) => facts.givenUp.has(incarnation));
+      if (counts && (other.run === run || !evicted)) {
         violated(`runs on ${name} and on ${other.run.name} at once`);
       }
     }
@@ -143,13 +139,12 @@ export class Jobs {
 
   /** Only a rebind that leaves a lost target behind can lose checkpoints. */
   #mayRepeat({ mayRepeat, leases }: Tally): boolean {
-    const { members } = this.#fleet.facts;
-    const gone = (lease: string): boolean => this.#abandoned.has(lease) || !members.has(lease.split(' ')[0]!);
-    return mayRepeat && [...leases].some(gone);
+    const { givenUp } = this.#fleet.facts;
+    return mayRepeat && [...leases].some((lease) => givenUp.has(lease.split(' ')[0]!));
   }
 
   #written({ put = [], drop = [] }: Write): void {
-    const { world, facts } = this.#fleet;
+    const { world } = this.#fleet;
     for (const { kind, id, value } of put) {
       if (kind !== 'order') continue;
       const record = value as OrderRecord;
@@ -164,9 +159,7 @@ export class Jobs {
       if (receipt?.outcome === 'done' && tally.items.includes(0)) {
         world.violated('orders', `${id} is done, and left an item out.`);
       }
-      if (before && !facts.members.has(before.lease.incarnation)) {
-        this.#abandoned.add(`${before.lease.incarnation} ${before.lease.generation}`);
-      }
+
       tally.leases.add(`${lease.incarnation} ${lease.generation}`);
       tally.stored = record;
     }

@@ -183,6 +183,7 @@ describe('catching up', () => {
     inject({ at: 'pong', fault: 'drop' });
     inject({ at: 'swapped', fault: 'cut' });
     a.start();
+    await fleet.advance(1000);
     await fleet.heal();
     expect(a.generation).toBe(2);
   });

@@ -26,6 +26,8 @@ export class Facts implements StoreWitness {
   /** The highest generation that a caller was told is committed. */
   confirmed = 0;
   readonly members = new Map<string, Member>();
+  /** Incarnations whose membership a leader has ended at some time. */
+  readonly givenUp = new Set<string>();
   readonly incarnations = new Map<string, Incarnation>();
   readonly leases = new Map<number, { takenAt: number; endsAt: number }>();
   /** Generations whose commit the store has been asked for. */
@@ -59,7 +61,11 @@ export class Facts implements StoreWitness {
 
   asked({ commit, remove = [] }: Write): void {
     // The leader has given up on them, whether or not the store comes to hear of it.
-    for (const { kind, id } of remove) if (kind === 'member') this.incarnations.get(id)?.evicted();
+    for (const { kind, id } of remove) {
+      if (kind !== 'member') continue;
+      this.givenUp.add(id);
+      this.incarnations.get(id)?.evicted();
+    }
     if (commit) this.decided.add(commit.generation.generation);
   }
 
@@ -84,11 +90,6 @@ export class Facts implements StoreWitness {
     for (const { kind, id, value } of put) if (kind === 'member') this.members.set(id, value as Member);
     for (const { kind, id } of remove) if (kind === 'member') this.#removeMember(epoch, id);
     this.onWrite?.(write);
-  }
-
-  /** For a generation that an operator lets go of. */
-  released(generation: number): void {
-    this.#retained.delete(generation);
   }
 
   /** Checks what a push's caller is told. */
