@@ -162,12 +162,12 @@ function Shell() {
 }
 
 export function App() {
-  const { live, recording, route, notice, source } = useSession();
+  const { live, recording, fetching, source } = useSession();
   document.title = `${source.title ? `${source.title} · ` : ''}rootswap inspector`;
-  const loading = route.recording && !notice;
+
   return (
     <>
-      {recording || live.state !== 'signed-out' ? <Shell /> : !loading && <SignIn />}
+      {recording || live.state !== 'signed-out' ? <Shell /> : !fetching && <SignIn />}
       <Notice />
     </>
   );

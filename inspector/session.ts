@@ -21,6 +21,8 @@ const busyDrawEveryMs = 500;
 export class Session {
   readonly live = new Live(() => this.#drawSoon());
   recording: Source | undefined;
+  /** The recording that the address names is on its way. */
+  fetching = false;
   route: Route = {};
   /** Time travel. The log is a copy, so the feed goes on beside it. */
   paused: { log: Log; index: number } | undefined;
@@ -57,8 +59,9 @@ export class Session {
 
   start(): void {
     addEventListener('hashchange', () => this.#readAddress());
+    this.fetching = new URLSearchParams(location.hash.slice(1)).has('recording');
     this.#readAddress();
-    if (this.route.recording) void this.#fetchRecording(this.route.recording);
+    if (this.fetching) void this.#fetchRecording(this.route.recording!);
     else if (this.live.state === 'signed-out' && !this.live.failure) this.live.resume();
   }
 
@@ -121,7 +124,7 @@ export class Session {
       if (!response.ok) throw new Error('No recording is at this address. Run `rootswap inspect` again.');
       await this.open(await response.blob(), 'The file');
     };
-    return this.report(load());
+    return this.report(load().finally(() => (this.fetching = false)));
   }
 
   #readAddress(): void {

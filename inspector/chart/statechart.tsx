@@ -111,6 +111,14 @@ function Label({ arrow: { label, lines, details }, taken }: { arrow: Arrow; take
   );
 }
 
+/** Stands in for an actor that does not run, when its state is known all the same. */
+export const restingActor = (kind: ActorKind, name: string, value: string): ActorState => ({
+  kind,
+  name,
+  sessionId: '',
+  snapshot: { status: 'stopped', value, context: {} },
+});
+
 interface StatechartProps {
   kind: ActorKind;
   actor: ActorState | undefined;

@@ -91,3 +91,19 @@ export const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }) =
     )}
   </dl>
 );
+
+interface SearchProps {
+  label: string;
+  value: string;
+  onInput(value: string): void;
+}
+
+export const Search = ({ label, value, onInput }: SearchProps) => (
+  <input
+    type="search"
+    aria-label={label}
+    placeholder={label}
+    value={value}
+    onInput={({ currentTarget }) => onInput(currentTarget.value)}
+  />
+);

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { LifecycleState, TargetStatus } from '../../src/model/api.js';
 import { useSession } from '../session.js';
-import { Empty, Mark, Panel, type Tone } from './basics.js';
+import { Empty, Mark, Panel, Search, type Tone } from './basics.js';
 import { drainsOf, pinCount } from './pins.js';
 import { Rows } from './rows.js';
 
@@ -42,13 +42,7 @@ export function Fleet() {
   const tools = (
     <>
       <span class="count">{targets.length.toLocaleString('en')}</span>
-      <input
-        type="search"
-        aria-label="Filter targets"
-        placeholder="Filter by name or state"
-        value={filter}
-        onInput={({ currentTarget }) => setFilter(currentTarget.value)}
-      />
+      <Search label="Filter by name or state" value={filter} onInput={setFilter} />
     </>
   );
   const row = (target: TargetStatus) => {

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { Entry } from '../../src/model/feed.js';
 import { isStep, lineOf } from '../entries.js';
-import { Empty, Panel } from '../parts/basics.js';
+import { Empty, Panel, Search } from '../parts/basics.js';
 import { Rows } from '../parts/rows.js';
 import { useSession } from '../session.js';
 import { instantOf } from '../words.js';
@@ -51,13 +51,7 @@ export function Events() {
     <>
       <span class="count">{places.length.toLocaleString('en')}</span>
       <span class="dim">{route.actor ? `Only ${route.actor}. ` : ''}Choose one to travel to it.</span>
-      <input
-        type="search"
-        aria-label="Search events"
-        placeholder="Search"
-        value={search}
-        onInput={({ currentTarget }) => setSearch(currentTarget.value)}
-      />
+      <Search label="Search events" value={search} onInput={setSearch} />
     </>
   );
   return (

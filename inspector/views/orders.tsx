@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import { isOpen, slotOf } from '../../src/host/feed/world.js';
 import type { OrderState, OrderSummary } from '../../src/model/order.js';
-import { Statechart } from '../chart/statechart.js';
+import { restingActor, Statechart } from '../chart/statechart.js';
 import { Empty, Facts, Icon, Mark, Panel, type Tone } from '../parts/basics.js';
 import { Confirm } from '../parts/confirm.js';
 import { FailureDetail } from '../parts/failure.js';
@@ -60,13 +60,7 @@ function Order({ order }: { order: OrderSummary }) {
   const [asking, setAsking] = useState<{ command: Command; id: string }>();
   const { id, state, target, generation, lease, progress, failure } = order;
   // An order that has ended has no actor, and its state names its final one.
-  const ended = {
-    kind: 'order',
-    name: id,
-    sessionId: '',
-    snapshot: { status: 'done', value: state, context: {} },
-  } as const;
-  const actor = world.actors.get(slotOf(ended)) ?? ended;
+  const actor = world.actors.get(slotOf({ kind: 'order', name: id })) ?? restingActor('order', id, state);
   const act = async (): Promise<string> => {
     const after = await live.request(`order.${asking!.command}`, { id: asking!.id });
     return `The order ${after.id} is ${after.state}.`;

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import { isOpen, slotOf, type World } from '../../src/host/feed/world.js';
 import type { TargetStatus } from '../../src/model/api.js';
-import { Statechart } from '../chart/statechart.js';
+import { restingActor, Statechart } from '../chart/statechart.js';
 import { stateText } from '../entries.js';
 import { Empty, Facts, Icon, IconButton, Mark, Panel, type Tone } from '../parts/basics.js';
 import { FailureDetail } from '../parts/failure.js';
@@ -96,16 +96,18 @@ function Verdict() {
 }
 
 function PushCharts() {
-  const { actors } = useSession().world;
+  const { actors, summary } = useSession().world;
+  // A registry has no actor until it is first used.
+  const unused = restingActor('registry', summary!.name, summary!.state);
   return (
     <div class="pair">
       {(['registry', 'candidate'] as const).map((kind) => {
-        const actor = actors.get(kind);
+        const actor = actors.get(kind) ?? (kind === 'registry' ? unused : undefined);
         return (
           <figure key={kind}>
             <figcaption class="clip">
               {kind === 'registry' ? 'Registry' : `Candidate ${actor?.name ?? ''}`}{' '}
-              <b>{actor ? stateText(actor.snapshot.value) : 'none since this page opened'}</b>
+              <b>{actor ? stateText(actor.snapshot.value) : 'none seen yet'}</b>
             </figcaption>
             <Statechart kind={kind} actor={actor} direction="DOWN" />
           </figure>

@@ -1,10 +1,11 @@
 import { once } from 'node:events';
+import { emptyStatus } from '../host/feed/changes.js';
 import { liveOf, modulesOf, sourceOf } from '../host/feed/code.js';
 import type { Host } from '../host/host.js';
 import { unknownOrder } from '../host/orders/orders.js';
 import type { Registry } from '../host/registry.js';
 import type { Tokens } from '../host/tokens.js';
-import type { RegistryEvents, RegistryStatus, TokenInfo } from '../model/api.js';
+import type { RegistryEvents, TokenInfo } from '../model/api.js';
 import type { PushResult } from '../model/push.js';
 import type { Method, Params, Result } from '../protocol/requests.js';
 import { checkOutlives } from './permissions.js';
@@ -49,18 +50,6 @@ const eventNames = [
 export const existing = (host: Host, name: string): Registry | undefined =>
   host.registries().find((registry) => registry.name === name);
 
-function emptyStatus(host: Host, name: string): RegistryStatus {
-  const nothing = {
-    generation: null,
-    digest: null,
-    targets: [],
-    generations: [],
-    candidate: null,
-    queued: 0,
-  };
-  return { name, state: 'empty', epoch: host.term?.epoch ?? null, ...nothing };
-}
-
 /** Passes a registry's events on until the request ends. With a key, only those of that push. */
 function relay(
   registry: Registry,
@@ -98,7 +87,8 @@ export const handlers: Handlers = {
       .filter((name) => token.registries?.includes(name) ?? true)
       .sort(),
 
-  status: ({ registry }, { host }) => existing(host, registry)?.status() ?? emptyStatus(host, registry),
+  status: ({ registry }, { host }) =>
+    existing(host, registry)?.status() ?? emptyStatus(registry, host.term?.epoch ?? null),
 
   history: ({ registry, limit }, { host }) => existing(host, registry)?.history({ limit }) ?? [],
 

@@ -1,6 +1,11 @@
+import { once } from 'node:events';
 import fs from 'node:fs';
+import { createServer } from 'node:http';
 import path from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { Log } from '../../src/host/feed/log.ts';
+import { formatRecording } from '../../src/host/feed/recording.ts';
+import { createFleet } from '../../src/testing/index.ts';
 import { workshop, jobs } from '../orders/support.js';
 import { bundleOf, failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
@@ -18,6 +23,19 @@ async function watched() {
   const tab = await visit(parts.orchestrator.inspectorUrl);
   await tab.text('Summary').toContain('Generation 1 runs on 2 targets');
   return { ...parts, ...tab, a, link };
+}
+
+const choose = (page, text) =>
+  page
+    .getByLabel('Or open a recording')
+    .setInputFiles({ name: 'a.json', mimeType: 'application/json', buffer: Buffer.from(text) });
+
+/** Opens a recording from the sign-in screen. */
+async function openFile(text) {
+  const { orchestrator } = await fleet();
+  const tab = await visit(orchestrator.inspectorUrl.split('#')[0]);
+  await choose(tab.page, text);
+  return tab;
 }
 
 /** Pairs of labels in the drawings that overlap. */
@@ -229,6 +247,57 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await replay.texts('.line.plus code').toEqual(['export const version = () => 2;']);
     await replay.button('To start').click();
     await replay.texts('.cards b').toEqual(['1']);
+  });
+
+  test('stays usable with 1,000 targets', async () => {
+    const { registry, join } = await fleet();
+    await join('a');
+    await registry.push(await versioned(1));
+    const status = registry.status();
+    const targets = Array.from({ length: 1000 }, (_, n) => ({
+      ...status.targets[0],
+      name: `web-${n}`,
+      link: n === 777 ? 'lost' : 'connected',
+    }));
+    const log = new Log();
+    log.add([
+      { type: 'rootswap.sync', at: Date.now(), status: { ...status, targets }, orders: [], dropped: 0 },
+    ]);
+    const { page, text, texts } = await openFile(
+      formatRecording({ title: 'large', log, modules: [], sources: {} }),
+    );
+    await text('Fleet').toMatch(/^Fleet 1,000 .* web-777 lost 1 0 web-0 ready/);
+    expect(await page.locator('.fleet a.row').count()).toBeLessThan(50);
+    await page.locator('.fleet .scroll').evaluate((list) => list.scrollTo(0, list.scrollHeight));
+    await text('Fleet').toContain('web-999 ready');
+    await page.keyboard.press('/');
+    await page.keyboard.type('web-123');
+    await texts('.fleet a.row').toEqual(['web-123 ready 1 0']);
+  });
+
+  test("opens the simulator's recording, and says what is wrong with another file", async () => {
+    const simulated = await createFleet({ seed: 7, record: true });
+    onTestFinished(() => simulated.close());
+    await simulated.join('a');
+    await simulated.push(await versioned(1));
+    const { page, button, view, texts, drawn, lit } = await openFile(simulated.recording());
+    await texts('h1').toEqual(['seed 7']);
+    await lit('candidate').toEqual(['confirmed']);
+    await view('Pushes');
+    await drawn('.lane title').toEqual(['store', 'orchestrator', 'a']);
+    await button('Close the recording').click();
+    await choose(page, '{}');
+    await texts('.notice').toEqual(['a.json is not a rootswap recording.']);
+  });
+
+  test("works under a path of the embedder's own server", async () => {
+    const server = createServer();
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => server.close().closeAllConnections());
+    const { orchestrator } = await fleet({ server, port: undefined, path: '/ops/code' });
+    const { page, lit } = await visit(orchestrator.inspectorUrl);
+    await lit('registry').toEqual(['empty']);
+    expect(new URL(page.url()).pathname).toBe('/ops/code/');
   });
 
   test('shows an order with its progress and its holds, and rebinds it', async () => {
