@@ -57,6 +57,8 @@ export class LiveRoot {
   }
 }
 
+const unheard = new WeakSet<AbortController>();
+
 export class Operation implements Pin {
   readonly generation: number;
   readonly label: string | undefined;
@@ -98,9 +100,15 @@ export class Operation implements Pin {
     return #live in operation && !operation.#released && operation.#live.root ? operation.#live : undefined;
   }
 
+  /** It was asked to stop before its code took the signal, so ending it is up to its adapter. */
+  get stopped(): boolean {
+    return this.#controller !== undefined && unheard.has(this.#controller);
+  }
+
   abort(reason: RootswapError): void {
-    if (!this.#controller) this.stoppable?.destroy();
-    (this.#controller ??= new AbortController()).abort(reason);
+    if (!this.#controller) unheard.add((this.#controller = new AbortController()));
+    if (this.stopped) this.stoppable?.destroy();
+    this.#controller.abort(reason);
   }
 
   release(failed = false): void {

@@ -23,6 +23,9 @@ interface Flags extends ConnectionFlags {
   context?: string;
 }
 
+/** Swapped code may have left a pool or a timer, and no host of the user's is there to end the process. */
+const exitSoon = (): void => void setTimeout(() => process.exit(), 200).unref();
+
 export function runCommand(): Command {
   const command = new Command('run')
     .summary('be a target, and serve a module over HTTP')
@@ -37,12 +40,14 @@ export function runCommand(): Command {
     .option('--no-http', 'serve nothing: only take calls and work orders')
     .addOption(setting('-r, --registry <name>', 'the registry (default: the local one\'s, or "default")'))
     .addOption(setting('--name <name>', "the target's name (default: host and process id)"))
-    .addOption(setting('--base <dir>', 'where packages resolve from (default: the working directory)'))
+    .addOption(
+      setting('--base <dir>', 'where originals resolve from (default: the folder of `dev`, or here)'),
+    )
     .addOption(setting('--cache-dir <dir>', 'keep the last generation, to start on with no orchestrator'))
     .addOption(setting('--on-lease-lost <policy>', 'what to do when cut off').choices(['serve', 'hold']))
     .addOption(setting('--executor <command or URL>', 'run BSL modules in 1C through this, with no HTTP'))
     .option('--context <name>', 'the 1C variable that the engine keeps its roots in')
-    .action(run);
+    .action((module: string, flags: Flags) => run(module, flags).finally(exitSoon));
   return addConnectionOptions(command);
 }
 
@@ -57,7 +62,16 @@ async function serve(agent: Agent, module: string, flags: Flags): Promise<Server
   const { createServer } = await import('node:http');
   const { getRequestListener } = await import('@hono/node-server');
   const { httpHandler } = await import('../agent/index.js');
+  const { isResponse, notAHandler } = await import('../agent/adapters/common.js');
   type Fetch = Parameters<typeof getRequestListener>[0];
+
+  const checked = (result: unknown): unknown => {
+    if (result instanceof Promise) return result.then(checked);
+    if (isResponse(result)) return result;
+    const given = result === undefined ? 'nothing' : `a value of type ${typeof result}`;
+    const expected = `a function that returns a Response, or takes (request, response). It returned ${given}`;
+    throw notAHandler(module, flags.export, expected);
+  };
 
   const listeners = new WeakMap<object, unknown>();
   // A handler of Node's kind needs its second parameter, so a function without one is a fetch handler.
@@ -69,7 +83,8 @@ async function serve(agent: Agent, module: string, flags: Flags): Promise<Server
       const errorHandler = (error: unknown): never => {
         throw error;
       };
-      listeners.set(app!, getRequestListener(fetch, { overrideGlobalObjects: false, errorHandler }));
+      const answer: Fetch = (request, env) => checked(fetch(request, env));
+      listeners.set(app!, getRequestListener(answer, { overrideGlobalObjects: false, errorHandler }));
     }
     return listeners.get(app!);
   };
@@ -86,8 +101,9 @@ async function serve(agent: Agent, module: string, flags: Flags): Promise<Server
 }
 
 async function run(module: string, flags: Flags): Promise<void> {
-  const { url, token, tls, registry } = connectionOf(flags, 'agent');
-  const { name, base, cacheDir, onLeaseLost, connectTimeoutMs } = flags;
+  const { url, token, tls, registry, local } = connectionOf(flags, 'agent');
+  const watched = local?.registry === registry ? local.dir : undefined;
+  const { name, base = watched, cacheDir, onLeaseLost, connectTimeoutMs } = flags;
   const { connect } = await import('../agent/index.js');
   const engine = await engineOf(flags);
   const options = { url, token, tls, registry, name, base, cacheDir, onLeaseLost, connectTimeoutMs, engine };
@@ -101,7 +117,8 @@ async function run(module: string, flags: Flags): Promise<void> {
     agent.on('swap', tell);
     agent.on('warning', ({ message }) => warn(message));
     agent.on('dismissed', ({ message }) => warn(message));
-    agent.on('disconnect', () => warn('The orchestrator is out of reach. The active generation serves on.'));
+    agent.on('disconnect', () => warn('The connection was lost. The active generation serves on.'));
+    agent.on('connect', () => print(`${agent.name} is connected`));
     if (flags.http && !engine) server = await serve(agent, module, flags);
     await stopped;
   } finally {

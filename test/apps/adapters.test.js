@@ -106,7 +106,7 @@ describe.each(Object.entries(servers))('%s', (_, [source, listener]) => {
     const stuck = await fetch(`${url}/stream`);
     await push(2);
     expect(await registry.abort()).toBe(1);
-    expect(await stuck.text().catch(() => 'first1')).toBe('first1');
+    expect(await stuck.text().catch(() => 'broken off')).not.toBe('first1');
     await expect.poll(() => agent.status().pins).toBe(0);
   });
 
@@ -141,6 +141,38 @@ test('two adapters on one request see one generation', async () => {
   await push(2);
   host.more.resolve();
   expect(await response.text()).toBe('v1v1');
+});
+
+test('a fetch handler that was asked to stop before it answered is stopped once it does', async () => {
+  const { push, agent, host, registry } = await target(
+    'export default () => host.more.promise.then(() => new Response(new ReadableStream()));',
+  );
+  await push(1);
+  const answer = fetchHandler(agent, 'app')(new Request('http://localhost/'));
+  await push(2);
+  expect(await registry.abort()).toBe(1);
+  host.more.resolve();
+  await expect((await answer).text()).rejects.toMatchObject({ code: 'aborted' });
+  await expect.poll(() => agent.status().pins).toBe(0);
+});
+
+test.each(['', 'async'])('httpHandler refuses what %s returns a Response', async (kind) => {
+  const { push, agent } = await target(`export default ${kind} () => new Response('lost');`);
+  await push(1);
+  const errors = [];
+  const onError = (error) => errors.push(error.message);
+  const url = await listen(http.createServer(httpHandler(agent, 'app', { onError })));
+  expect((await fetch(url)).status).toBe(500);
+  expect(errors).toEqual([expect.stringContaining('fetchHandler')]);
+  await expect.poll(() => agent.status().pins).toBe(0);
+});
+
+test('every adapter refuses a wrong option', async () => {
+  const { agent } = await target('');
+  for (const adapter of [httpHandler, fetchHandler, fastifyHandler, socketHandler]) {
+    expect(() => adapter(agent, 'app', { labels: () => 'a' })).toThrow('Did you mean label?');
+    expect(() => adapter(agent, 'app', { label: 'a' })).toThrow('must be a function');
+  }
 });
 
 test('pipelined requests let go when their connection is lost', async () => {

@@ -130,6 +130,25 @@ test('a BSL folder is pushed to `rootswap run --executor`, and cannot be watched
   expect((await rootswap('push', 'logic')).text).toContain('is for the engine "node"');
 });
 
+test('run takes its base from dev, names a wrong answer, and exits though a timer is left', async () => {
+  const cwd = folder({
+    'name.mjs': "export default 'outside';",
+    'logic/index.js': `import { state } from 'rootswap/hot';
+      import name from '../name.mjs';
+      state('timer', () => setInterval(() => {}, 1000));
+      export default async ({ url }) => (url.endsWith('/text') ? name : new Response(name));`,
+  });
+  await launch([cli, 'dev', 'logic'], { cwd }).printed(/generation 1/);
+  const target = launch([cli, 'run', '--port', '0'], { cwd });
+  const url = await target.address();
+  await target.printed(/runs generation 1/);
+  expect(await (await fetch(url)).text()).toBe('outside');
+  expect((await fetch(`${url}/text`)).status).toBe(500);
+  await target.printed(/returns a Response.*a value of type string/);
+  target.child.kill('SIGTERM');
+  expect(await target.exited).toBe(0);
+});
+
 describe('dev', () => {
   test("ends with its command's exit code", async () => {
     const { code } = await finish([cli, 'dev', 'logic', '--', process.execPath, '-e', 'process.exit(7)'], {

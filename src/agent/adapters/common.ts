@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { RootswapError } from '../../model/errors.js';
-import { invalidOption } from '../../model/options.js';
+import { checkOptions, invalidOption } from '../../model/options.js';
 import type { Agent } from '../agent.js';
 import type { Operation, Pin } from '../pin.js';
 
@@ -11,10 +11,28 @@ export interface AdapterOptions<Request> {
   label?: ((request: Request) => string) | undefined;
 }
 
-export function checkAdapter(adapter: string, agent: Agent, module: unknown): void {
-  if (typeof agent?.tryPin === 'function' && typeof module === 'string') return;
-  throw invalidOption(`${adapter} takes an agent, from await connect(), and a module's name.`, 'start');
+export function checkAdapter(
+  adapter: string,
+  agent: Agent,
+  module: unknown,
+  options: object,
+  known: readonly string[] = ['export', 'label'],
+): void {
+  if (typeof agent?.tryPin !== 'function' || typeof module !== 'string') {
+    throw invalidOption(`${adapter} takes an agent, from await connect(), and a module's name.`, 'start');
+  }
+  checkOptions(adapter, options, known, 'start');
+  for (const name of ['label', 'onError']) {
+    const given: unknown = Reflect.get(options, name);
+    if (given !== undefined && typeof given !== 'function') {
+      throw invalidOption(`The ${name} of ${adapter} must be a function.`, 'start');
+    }
+  }
 }
+
+/** By its tag, since reading the global `Response` loads Node's fetch, and packages have their own. */
+export const isResponse = (value: unknown): boolean =>
+  (value as { [Symbol.toStringTag]?: string } | undefined)?.[Symbol.toStringTag] === 'Response';
 
 /** A query may hold secrets, and labels are shown to viewers. */
 export function labelOf({

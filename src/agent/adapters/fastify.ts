@@ -21,7 +21,7 @@ export function fastifyHandler(
   module: string,
   options: AdapterOptions<IncomingMessage> = {},
 ): (request: Request, reply: Reply) => unknown {
-  checkAdapter('fastifyHandler', agent, module);
+  checkAdapter('fastifyHandler', agent, module, options);
   const { export: name = 'default', label = labelOf } = options;
 
   const serve = (pin: Pin, instance: unknown, request: Request, reply: Reply): unknown => {

@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { RootswapError } from '../../model/errors.js';
 import type { Agent } from '../agent.js';
 import { releaseWhenDropped } from '../iterator.js';
 import type { Operation, Pin } from '../pin.js';
@@ -18,9 +19,14 @@ function pinBody(response: Response, pin: Pin, signal: AbortSignal): Response {
     pin.release(failed);
   };
   const cancel = (reason?: unknown): Promise<void> => reader.cancel(reason).finally(() => end(false));
-  const stop = (): void => void cancel(signal.reason).catch(() => {});
-  (pin as Operation).stoppable = { destroy: stop };
-  if (signal.aborted) stop();
+  let stopped = false;
+  const stop = (): void => {
+    stopped = true;
+    cancel(signal.reason).catch(() => {});
+  };
+  const operation = pin as Operation;
+  operation.stoppable = { destroy: stop };
+  if (signal.aborted || operation.stopped) stop();
   else signal.addEventListener('abort', stop);
   const body = new ReadableStream(
     {
@@ -28,6 +34,8 @@ function pinBody(response: Response, pin: Pin, signal: AbortSignal): Response {
         const { done, value } = await reader
           .read()
           .catch((error: unknown) => (end(true), Promise.reject(error)));
+        // A body that was cut short must not look complete to its reader.
+        if (stopped) throw new RootswapError('aborted', 'call', 'The response was stopped before its end.');
         if (!done) return controller.enqueue(value);
         end(response.status >= 500);
         controller.close();
@@ -52,7 +60,7 @@ export function fetchHandler(
   module: string,
   options: AdapterOptions<Request> = {},
 ): FetchHandler {
-  checkAdapter('fetchHandler', agent, module);
+  checkAdapter('fetchHandler', agent, module, options);
   const { export: name = 'default', label = labelOfUrl } = options;
 
   return async (request, ...rest) => {

@@ -1,7 +1,15 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Agent } from '../agent.js';
 import type { Pin, Root } from '../pin.js';
-import { type AdapterOptions, checkAdapter, Exchange, labelOf, notAHandler, printError } from './common.js';
+import {
+  type AdapterOptions,
+  checkAdapter,
+  Exchange,
+  isResponse,
+  labelOf,
+  notAHandler,
+  printError,
+} from './common.js';
 
 declare module 'node:http' {
   interface IncomingMessage {
@@ -24,6 +32,14 @@ interface FastifyInstance {
   ready(): PromiseLike<unknown>;
   routing: HttpHandler;
 }
+
+const expected =
+  'a (request, response) function, an Express app or a Fastify instance. ' +
+  'What returns a Response is for fetchHandler, or for `rootswap run` if it has one parameter';
+
+/** A fetch handler in the wrong adapter would leave its request waiting, and pinned, for good. */
+const unanswered = (result: unknown, response: ServerResponse): boolean =>
+  !response.headersSent && isResponse(result);
 
 const readied = new WeakSet<object>();
 
@@ -49,7 +65,7 @@ function answer(response: ServerResponse, status: 500 | 503): void {
  * expressApp.use(httpHandler(agent, 'routes'));
  */
 export function httpHandler(agent: Agent, module: string, options: HttpOptions = {}): HttpHandler {
-  checkAdapter('httpHandler', agent, module);
+  checkAdapter('httpHandler', agent, module, options, ['export', 'label', 'onError', 'convert']);
   const { export: name = 'default', label = labelOf, onError = printError, convert } = options;
 
   const fail = (error: unknown, request: IncomingMessage, response: ServerResponse, next?: Next): void => {
@@ -58,6 +74,8 @@ export function httpHandler(agent: Agent, module: string, options: HttpOptions =
     answer(response, 500);
     onError(error, request);
   };
+
+  const misfit = (): Error => notAHandler(module, name, expected);
 
   const serve = (pin: Pin, request: IncomingMessage, response: ServerResponse, next?: Next): void => {
     request.rootswap = pin;
@@ -68,13 +86,14 @@ export function httpHandler(agent: Agent, module: string, options: HttpOptions =
         if (typeof handler === 'function') return (handler as HttpHandler)(request, response, next);
         const app = handler as Partial<FastifyInstance> | undefined;
         if (typeof app?.routing === 'function') return route(app as FastifyInstance, request, response);
-        throw notAHandler(
-          module,
-          name,
-          'a (request, response) function, an Express app or a Fastify instance',
-        );
+        throw misfit();
       });
-      if (result instanceof Promise) result.catch((error: unknown) => fail(error, request, response, next));
+      if (result instanceof Promise) {
+        result.then(
+          (value) => unanswered(value, response) && fail(misfit(), request, response, next),
+          (error: unknown) => fail(error, request, response, next),
+        );
+      } else if (unanswered(result, response)) throw misfit();
     } catch (error) {
       fail(error, request, response, next);
     }

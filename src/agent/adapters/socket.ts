@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import type { RootswapError } from '../../model/errors.js';
-import { checkOptions, invalidOption } from '../../model/options.js';
+import { invalidOption } from '../../model/options.js';
 import type { Agent } from '../agent.js';
 import type { Operation, Root } from '../pin.js';
 import { checkAdapter, printError } from './common.js';
@@ -41,8 +41,7 @@ export function socketHandler<Socket extends Connection>(
   module: string,
   options: SocketOptions<Socket> = {},
 ): (socket: Socket, ...request: unknown[]) => void {
-  checkAdapter('socketHandler', agent, module);
-  checkOptions('socketHandler', options, ['mode', 'label', 'onError'], 'start');
+  checkAdapter('socketHandler', agent, module, options, ['mode', 'label', 'onError']);
   const { mode = 'newest', label, onError = printError } = options;
   if (mode !== 'newest' && mode !== 'pinned')
     throw invalidOption("mode must be 'newest' or 'pinned'.", 'start');
