@@ -7,8 +7,8 @@ import { defaultSettings, resolveSettings, type SettingsOptions } from './host/s
 import type { TokenInfo, TokenOptions } from './model/api.js';
 import type { Clock, Random } from './model/clock.js';
 import { RootswapError, toFailure } from './model/errors.js';
-import { type Logger, silentLogger } from './model/logger.js';
-import { checkNumber, checkOptions, invalidOption } from './model/options.js';
+import { checkLogger, type Logger } from './model/logger.js';
+import { checkNumber, checkOptions } from './model/options.js';
 import { socketPair } from './protocol/socket.js';
 import { resolveServerSettings, serverOptionNames, type ServerOptions } from './server/options.js';
 import { serveClient } from './server/session.js';
@@ -217,8 +217,8 @@ export class Orchestrator {
  */
 export async function createOrchestrator(options: OrchestratorOptions = {}): Promise<Orchestrator> {
   checkOptions('createOrchestrator', options, optionNames, 'start');
-  const { dataDir, schema, storeTimeoutMs, logger = silentLogger, inspect, clock, random } = options;
-  if (typeof logger?.child !== 'function') throw invalidOption('logger must be a pino logger.', 'start');
+  const { dataDir, schema, storeTimeoutMs, inspect, clock, random } = options;
+  const logger = checkLogger(options.logger, 'start');
   const settings = resolveSettings(options);
   const serverSettings = resolveServerSettings(options);
   const timeoutMs =

@@ -1,6 +1,7 @@
 import type { Exports } from '../engines/engine.js';
 import type { DrainingStatus } from '../model/api.js';
 import type { Listener } from '../model/emitter.js';
+import { invalidOption } from '../model/options.js';
 import type { Gate } from './gate.js';
 import { isAsyncIterator, pinIterator } from './iterator.js';
 import { type LiveRoot, Operation, type Pin, type Root } from './pin.js';
@@ -27,6 +28,8 @@ export interface AgentStatus {
   artifacts: number;
   draining: DrainingStatus[];
 }
+
+const runUsage = "run takes a function: agent.run((root) => root.module('pricing').quote(order)).";
 
 /** What `connect()` gives: the way from a process's own code into its swapped code. */
 export class Agent implements AsyncDisposable {
@@ -60,6 +63,7 @@ export class Agent implements AsyncDisposable {
    * const total = await agent.run((root) => root.module('pricing').quote(order));
    */
   run<T>(work: (root: Root) => T, options?: OperationOptions): Promise<Awaited<T>> {
+    if (typeof work !== 'function') return Promise.reject(invalidOption(runUsage, 'call'));
     const gate = this.#gate;
     const live = options?.within ? this.#rootWithin(options.within) : gate.admit();
     if (live) return perform(gate.begin(live, options?.label), work);

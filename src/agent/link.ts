@@ -8,6 +8,8 @@ import type { AgentSettings } from './options.js';
 export interface LinkListener {
   message(message: HostMessage, payload: Buffer): void;
   lost(failure: Failure): void;
+  /** A dial was refused, for another reason than the last. */
+  refused(failure: Failure): void;
 }
 
 /** Answers that dialling again would not change. */
@@ -26,6 +28,8 @@ export class Link {
   readonly #settings: AgentSettings;
   readonly #listener: LinkListener;
   #channel: Channel | undefined;
+  /** The last refusal since a welcome. Standbys may answer otherwise between two of them. */
+  #refusal: string | undefined;
   #dials = 0;
   #seq = 0;
   readonly #sentAt = new Map<number, number>();
@@ -49,12 +53,19 @@ export class Link {
       const welcome = await introduce(channel, { token, purpose: 'target', registry, random });
       if (signal.aborted) return { outcome: 'unanswered' };
       this.welcome = welcome;
+      this.#refusal = undefined;
       this.highestEpoch = Math.max(this.highestEpoch, welcome.epoch);
       return { outcome: 'welcomed', heartbeatMs: welcome.heartbeatMs, leaseMs: welcome.leaseMs };
     } catch (error) {
       const failure = toFailure(error, 'unreachable', 'connect');
-      if (!signal.aborted) this.#fail(failure);
-      return { outcome: refusals.includes(failure.code) ? 'refused' : 'unanswered' };
+      const refused = refusals.includes(failure.code);
+      if (signal.aborted) return { outcome: 'unanswered' };
+      this.#fail(failure);
+      if (refused && failure.message !== this.#refusal) {
+        this.#refusal = failure.message;
+        this.#listener.refused(failure);
+      }
+      return { outcome: refused ? 'refused' : 'unanswered' };
     }
   }
 

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Engine } from '../engines/engine.js';
 import { type Clock, type Random, systemClock, systemRandom } from '../model/clock.js';
-import { type Logger, silentLogger } from '../model/logger.js';
+import { checkLogger, type Logger } from '../model/logger.js';
 import { checkName } from '../model/names.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
 import type { Dial } from '../protocol/socket.js';
@@ -123,7 +123,7 @@ export function resolveOptions(options: ConnectOptions): AgentSettings {
     maxQueued: number('maxQueued', options.maxQueued ?? 10_000),
     queueTimeoutMs: number('queueTimeoutMs', options.queueTimeoutMs ?? 60_000),
     closeTimeoutMs: number('closeTimeoutMs', options.closeTimeoutMs ?? 5000),
-    logger: (options.logger ?? silentLogger).child({ registry, target: name }),
+    logger: checkLogger(options.logger, 'connect').child({ registry, target: name }),
     dial: options.dial ?? websocketDial({ tls: options.tls }),
     clock: options.clock ?? systemClock,
     random: options.random ?? systemRandom,

@@ -59,6 +59,7 @@ export class Runtime {
     this.link = new Link(settings, {
       message: (message, payload) => this.#receive(message, payload),
       lost: () => this.actor.send({ type: 'disconnected' }),
+      refused: (failure) => this.events.emit('warning', failure),
     });
     this.roots = new Roots(clock, (root, reported) => {
       this.slot.dispose(root, 'retired');

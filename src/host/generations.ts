@@ -8,6 +8,7 @@ import { invariant, RootswapError } from '../model/errors.js';
 import type { Manifest } from '../model/manifest.js';
 import type { GenerationRecord, Retention, StoredRegistry, Write } from '../store/store.js';
 import { admitStored } from './admission.js';
+import { checkNumber } from '../model/options.js';
 import type { LiveRegistry } from './live.js';
 
 export type Generation = GenerationRecord & { manifest: Manifest };
@@ -65,6 +66,7 @@ export class Generations {
   require(generation: number): Generation {
     const found = this.find(generation);
     if (found) return found;
+    checkNumber('generation', generation, 1, 'begin');
     const kept = [...this.#stored.keys()].join(', ') || 'none';
     const message = `Generation ${generation} is not retained. Those that are: ${kept}.`;
     throw new RootswapError('unknown-generation', 'begin', message);

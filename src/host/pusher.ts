@@ -12,6 +12,13 @@ import type { LiveRegistry } from './live.js';
 export type Source = string | URL | Bundle;
 export type SourceOptions = InternalPushOptions & Omit<BuildOptions, 'limits'>;
 
+/** What is no object is passed on as it is, to be refused. */
+export function withoutBuildOptions(options: SourceOptions): InternalPushOptions {
+  if (typeof options !== 'object' || !options) return options;
+  const { include: _include, exclude: _exclude, entries: _entries, ...rest } = options;
+  return rest;
+}
+
 /** Takes pushes from their call to their outcome, across terms. */
 export class Pusher {
   readonly #host: Host;
@@ -43,8 +50,7 @@ export class Pusher {
   }
 
   async push(source: Source, options: SourceOptions, extra?: Partial<Job>): Promise<PushResult> {
-    const { include: _include, exclude: _exclude, entries: _entries, ...rest } = options ?? {};
-    const job = this.job('push', typeof options === 'object' && options ? rest : options, extra);
+    const job = this.job('push', withoutBuildOptions(options), extra);
     return this.submit(job, async () => void (job.manifest = await this.manifestOf(source, options, job)));
   }
 

@@ -28,11 +28,11 @@ import { toPlain } from '../model/plain.js';
 import type { PushRecord, PushResult } from '../model/push.js';
 import { artifactOf } from './admission.js';
 import type { Host } from './host.js';
-import { changesOf, type InternalPushOptions } from './job.js';
+import { changesOf, checkPushOptions, type InternalPushOptions } from './job.js';
 import type { LiveRegistry } from './live.js';
 import { Desk } from './orders/desk.js';
 import { namesOf } from './participants.js';
-import { Pusher, type Source, type SourceOptions } from './pusher.js';
+import { Pusher, type Source, type SourceOptions, withoutBuildOptions } from './pusher.js';
 import { type GenerationPin, type PreparedCandidate, Steps } from './steps.js';
 import { Traffic } from './traffic.js';
 
@@ -113,6 +113,7 @@ export class Registry {
 
   /** What a push would change, and who would take part. No code runs and no number is taken. */
   async preview(source: Source, options: SourceOptions = {}): Promise<PushPreview> {
+    checkPushOptions('push', withoutBuildOptions(options), this.#host.settings);
     const manifest = await this.#pusher.manifestOf(source, options);
     const { generations, fleet } = await this.#leading();
     const { committed, entries, ledger } = generations;

@@ -2,6 +2,7 @@
 import { deferred } from '../model/clock.js';
 import type { Digest } from '../model/digest.js';
 import { RootswapError } from '../model/errors.js';
+import { checkNumber } from '../model/options.js';
 import type { Changes, PushResult } from '../model/push.js';
 import type { Attempt } from './attempt.js';
 import type { LiveRegistry } from './live.js';
@@ -72,6 +73,7 @@ export class Steps {
 
   pin(live: LiveRegistry, generation: number | undefined): GenerationPin {
     const { generations } = live;
+    if (generation !== undefined) checkNumber('generation', generation, 1, 'begin');
     const outcome = generations.ask({ type: 'pin', generation });
     if (outcome.result === 'broken') throw live.brokenError();
     if (outcome.result === 'no-active-generation') {

@@ -1,3 +1,5 @@
+import { invalidOption } from './options.js';
+
 export type Listener<Event> = (event: Event) => void;
 
 /**
@@ -5,21 +7,16 @@ export type Listener<Event> = (event: Event) => void;
  * is an uncaught exception that leaves the others and the emitter unharmed.
  */
 export class Emitter<Events> {
-  readonly #listeners = new Map<keyof Events, Set<Listener<never>>>();
+  /** Each with whether it is for one event only. */
+  readonly #listeners = new Map<keyof Events, Map<Listener<never>, boolean>>();
 
   /** Returns a function that removes the listener. */
   on<Name extends keyof Events>(name: Name, listener: Listener<Events[Name]>): () => void {
-    if (!this.#listeners.has(name)) this.#listeners.set(name, new Set());
-    this.#listeners.get(name)!.add(listener);
-    return () => this.off(name, listener);
+    return this.#add(name, listener, false);
   }
 
   once<Name extends keyof Events>(name: Name, listener: Listener<Events[Name]>): () => void {
-    const off = this.on(name, (event) => {
-      off();
-      listener(event);
-    });
-    return off;
+    return this.#add(name, listener, true);
   }
 
   off<Name extends keyof Events>(name: Name, listener: Listener<Events[Name]>): void {
@@ -33,8 +30,20 @@ export class Emitter<Events> {
 
   emit<Name extends keyof Events>(name: Name, event: Events[Name]): void {
     const listeners = this.#listeners.get(name);
-    for (const listener of listeners ?? []) {
-      queueMicrotask(() => listeners!.has(listener) && listener(event as never));
+    if (!listeners) return;
+    for (const listener of listeners.keys()) {
+      queueMicrotask(() => {
+        if (!listeners.has(listener)) return;
+        if (listeners.get(listener)) listeners.delete(listener);
+        listener(event as never);
+      });
     }
+  }
+
+  #add(name: keyof Events, listener: Listener<never>, once: boolean): () => void {
+    if (typeof listener !== 'function') throw invalidOption('A listener must be a function.', 'start');
+    if (!this.#listeners.has(name)) this.#listeners.set(name, new Map());
+    this.#listeners.get(name)!.set(listener, once);
+    return () => void this.#listeners.get(name)!.delete(listener);
   }
 }

@@ -1,0 +1,49 @@
+import { expect, test } from 'vitest';
+import { failureOf, fleet, versioned } from '../support/fleet.js';
+
+test('a likely mistake is refused by name', async () => {
+  const { registry, join } = await fleet();
+  const agent = await join('a');
+  const bundle = await versioned(1);
+  await registry.push(bundle);
+  const notANumber = 'not a value of type string';
+  const mistakes = [
+    [() => agent.run('app'), 'run takes a function'],
+    [() => agent.on('swap'), 'listener must be a function'],
+    [() => join('b', { logger: console }), 'pino logger'],
+    [() => registry.preview(bundle, { catalogue: {} }), 'no option "catalogue"'],
+    [() => registry.preview(bundle, { catalog: { app: 'version' } }), 'catalog must map'],
+    ...['retain', 'pin', 'manifest', 'previewRelease', 'releaseGeneration'].map((method) => [
+      () => registry[method]('1'),
+      notANumber,
+    ]),
+  ];
+  for (const [mistake, words] of mistakes) {
+    expect(await failureOf((async () => mistake())())).toMatchObject({
+      code: 'invalid-option',
+      message: expect.stringContaining(words),
+    });
+  }
+});
+
+test('a listener added with once hears one event, or none after off', async () => {
+  const { registry } = await fleet();
+  const heard = [];
+  const removed = () => heard.push('removed');
+  registry.once('swap', removed);
+  registry.once('swap', ({ generation }) => heard.push(generation));
+  registry.off('swap', removed);
+  for (const v of [1, 2]) await registry.push(await versioned(v), { minTargets: 0 });
+  expect(heard).toEqual([1]);
+});
+
+test('a running agent says once that its token is refused', async () => {
+  const { orchestrator, token, join } = await fleet();
+  const [warnings, refusals] = [[], []];
+  const note = ({ code }) => code === 'unauthorized' && refusals.push(code);
+  const logger = { debug: note, info: note, warn: note, error: note, child: () => logger };
+  (await join('a', { logger })).on('warning', ({ code }) => warnings.push(code));
+  await orchestrator.revokeToken(token);
+  await expect.poll(() => refusals.length).toBeGreaterThan(1);
+  expect(warnings).toEqual(['unauthorized']);
+});
