@@ -169,12 +169,50 @@ describe('a hold', () => {
       for (let item = 0; ; item++) try { await world.turn(); world.log.push(item); await order.checkpoint(item + 1); } catch {}
     }`;
     const { registry, world, begin, heard } = await workshop({ more });
+    const warnings = [];
+    registry.on('warning', ({ message }) => warnings.push(message));
     await begin('stubborn', []);
     const holding = registry.hold('job');
     await heard('order.hold');
     world.allow();
     expect(await holding).toMatchObject({ state: 'held', checkpoint: 1 });
     expect(world.log).toEqual([0, 1]);
+    expect(warnings).toEqual([expect.stringContaining('In jobs.stubborn, rethrow when')]);
+  });
+
+  test.each(['order.checkpoint(item + 1)', 'order.checkpoint(item + 1).catch(() => {})'])(
+    'does not take code that leaves %s unawaited, which then does each item once',
+    async (checkpoint) => {
+      const more = `export async function hasty(order) {
+        for (let item = order.state ?? 0; item < 4; item++) { await world.turn(); world.log.push(item); ${checkpoint}; }
+      }`;
+      const { registry, world, begin, heard, ended } = await workshop({ more });
+      await begin('hasty', []);
+      const holding = failureOf(registry.hold('job', { timeoutMs: 300 }));
+      await heard('order.hold');
+      for (let item = 0; item < 3; item++) {
+        world.allow(1);
+        await expect.poll(() => world.log).toContain(item);
+      }
+      expect((await holding).message).toContain('awaited no checkpoint');
+      world.allow();
+      expect(await ended()).toMatchObject({ state: 'done', checkpoint: 4 });
+      expect(world.log).toEqual([0, 1, 2, 3]);
+    },
+  );
+
+  test.each([
+    'await order.checkpoint(1).catch((error) => { throw error; })',
+    'await order.checkpoint(1).finally(() => {})',
+    'await order.checkpoint(1).then(() => {})',
+    'await Promise.all([order.checkpoint(1)])',
+    'await (async () => order.checkpoint(1))()',
+  ])('takes code that says %s', async (checkpoint) => {
+    const more = `export async function patient(order) { await world.turn(); ${checkpoint}; world.log.push('on'); }`;
+    const { world, begin, hold } = await workshop({ more });
+    await begin('patient', []);
+    expect(await hold()).toMatchObject({ state: 'held', checkpoint: 1 });
+    expect(world.log).toEqual([]);
   });
 
   test('stands when the new generation lacks the export', async () => {

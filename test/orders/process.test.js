@@ -21,6 +21,7 @@ const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0,
 export const whoami = (order) => ({ pid: process.pid, id: order.id });
 export const fail = () => { throw new Error('out of ink'); };
 export const exit = () => process.exit(7);
+export const crash = () => new Promise(() => setTimeout(fail));
 /** Deaf to everything, with a child that ignores SIGTERM. */
 export function stubborn(file) {
   spawn('sh', ['-c', 'trap "" TERM; echo $$ > "$0"; exec sleep 100', file]);
@@ -29,6 +30,8 @@ export function stubborn(file) {
 export async function polite(order) {
   await order.checkpoint('listening');
   await new Promise((resolve) => order.signal.addEventListener('abort', resolve));
+  order.checkpoint('unawaited');
+  await new Promise(setImmediate);
   return 'tidied up';
 }
 export async function escape(order) {
@@ -89,11 +92,12 @@ function driver(registry) {
 posix('an order in its own process', () => {
   test('returns its result, or fails with its error or its exit code', async () => {
     const { start, ended, agent } = await isolated();
-    for (const name of ['whoami', 'fail', 'exit']) await start(name);
+    for (const name of ['whoami', 'fail', 'exit', 'crash']) await start(name);
     const { result, receipt } = await ended('whoami');
     expect([result.id, receipt.stopped, await entryOf(result.pid)]).toEqual(['whoami', true, undefined]);
     expect(result.pid).not.toBe(process.pid);
     expect((await ended('fail')).failure.message).toBe('work.js:6:35: out of ink');
+    expect((await ended('crash')).failure.message).toBe('work.js:6:35: out of ink');
     expect((await ended('exit')).failure.message).toContain('exited with code 7');
     expect(agent.status().pins).toBe(0);
   });

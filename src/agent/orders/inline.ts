@@ -1,6 +1,6 @@
 import type { Engine } from '../../engines/engine.js';
 import { type Deferred, deferred, within } from '../../model/clock.js';
-import { RootswapError } from '../../model/errors.js';
+import { type Failure, RootswapError } from '../../model/errors.js';
 import { type OrderContext, storedCheckpoint, storedProgress } from '../../model/order.js';
 import { callExport, type Job, revoked, type Runner } from './runner.js';
 
@@ -17,13 +17,36 @@ interface Call {
   told: boolean;
 }
 
-/** Never settles. Code that awaits it has stopped for good, which `then` makes known. */
-class DeadEnd extends Promise<void> {
-  reached = (): void => {};
+const wentOn = ({ id, task }: Job): Failure => ({
+  code: 'held',
+  phase: 'order',
+  message:
+    `The order ${id} went on after its checkpoint rejected, and was stopped at the next. What it did in between ` +
+    `will be repeated, and its finally blocks have not run. In ${task.module}.${task.export}, rethrow when ` +
+    'order.signal.aborted.',
+});
 
-  override then(): Promise<never> {
-    this.reached();
-    return new Promise(() => {});
+/** Begins only once it is awaited. Code that does not wait for a checkpoint cannot be stopped at it. */
+class Awaitable<T> extends Promise<T> {
+  static override readonly [Symbol.species] = Promise;
+  readonly #begin: () => Promise<T>;
+  #begun: Promise<T> | undefined;
+
+  constructor(begin: () => Promise<T>) {
+    super(() => {});
+    this.#begin = begin;
+  }
+
+  override then<A = T, B = never>(
+    resolved?: ((value: T) => A | PromiseLike<A>) | null,
+    rejected?: ((reason: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    return (this.#begun ??= this.#begin()).then(resolved, rejected);
+  }
+
+  /** `checkpoint(state).catch(log)` does not wait either. */
+  override catch<B = never>(rejected?: ((reason: unknown) => B | PromiseLike<B>) | null): Promise<T | B> {
+    return new Awaitable(() => this.then(undefined, rejected));
   }
 }
 
@@ -101,20 +124,21 @@ export class InlineRunner implements Runner {
 
   #checkpoint(call: Call, state: unknown, abandon: () => void): Promise<void> {
     const job = this.#job;
-    // Code that caught the first rejection and went on would repeat all the rest of its work.
-    if (call.told || this.#call !== call) return Object.assign(new DeadEnd(() => {}), { reached: abandon });
     const { signal } = call.controller;
     // After an abort its work may have been cut short, so what it calls done is not believed.
-    if (!signal.aborted) {
+    if (!signal.aborted && this.#call === call) {
       job.advance({
         checkpoint: storedCheckpoint(state, job.limits),
         checkpoints: job.position.checkpoints + 1,
       });
     }
-    const passed = this.#pass(call);
-    // A caller that does not await it must not take the process down.
-    passed.catch(() => {});
-    return passed;
+    return new Awaitable(() => {
+      if (!call.told && this.#call === call) return this.#pass(call);
+      // Code that caught the first rejection and went on would repeat all the rest of its work.
+      if (this.#call === call && call.interrupted) job.warn(wentOn(job));
+      abandon();
+      return new Promise(() => {});
+    });
   }
 
   async #pass(call: Call): Promise<void> {

@@ -131,6 +131,10 @@ export class Lease implements Job {
     this.tell({ type: 'settled' });
   }
 
+  warn(failure: Failure): void {
+    this.#runtime.warn(failure);
+  }
+
   // What the statechart decides
 
   keepRoot(): void {
@@ -180,7 +184,7 @@ export class Lease implements Job {
   refuseHold(): void {
     const why =
       this.task.isolation === 'none'
-        ? 'It did not stop at a checkpoint in time'
+        ? 'It awaited no checkpoint in time'
         : messageOf(this.stopFailure ?? 'Its processes did not stop in time');
     this.refuse(new RootswapError('drain-timeout', 'order', `${why}, and goes on running.`));
     this.stopFailure = undefined;

@@ -22,6 +22,7 @@ export interface Job {
   pin(): Operation;
   advance(change: Partial<Position>): void;
   settle(settlement: Settlement): void;
+  warn(failure: Failure): void;
 }
 
 /** Runs one lease's export, in this process or in another. */
@@ -54,10 +55,15 @@ export async function callExport(
     const value: unknown = await exportOf(root, task)(...structuredClone(task.args), context);
     return { result: toStored(value, `The result of ${task.module}.${task.export}`, limits, 'call-failed') };
   } catch (error) {
-    const failure = toFailure(error, 'call-failed', 'order');
-    const location = engine.locate?.(error);
-    if (!location) return { failure: { module: task.module, ...failure } };
-    const message = clip(`${location.file}:${location.line}:${location.column}: ${failure.message}`);
-    return { failure: { ...failure, message, module: location.file, location } };
+    return { failure: failureOf(error, task, engine) };
   }
+}
+
+/** What an order's code threw, with its place in the source. */
+export function failureOf(error: unknown, task: OrderTask, engine: Pick<Engine, 'locate'>): Failure {
+  const failure = toFailure(error, 'call-failed', 'order');
+  const location = engine.locate?.(error);
+  if (!location) return { module: task.module, ...failure };
+  const message = clip(`${location.file}:${location.line}:${location.column}: ${failure.message}`);
+  return { ...failure, message, module: location.file, location };
 }

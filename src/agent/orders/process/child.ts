@@ -7,7 +7,7 @@ import { toFailure } from '../../../model/errors.js';
 import { type Bundle, diffManifests, type Manifest, sealManifest } from '../../../model/manifest.js';
 import { type OrderContext, storedCheckpoint, storedProgress } from '../../../model/order.js';
 import type { Shape } from '../../../model/shape.js';
-import { callExport, revoked, type Settlement } from '../runner.js';
+import { callExport, failureOf, revoked, type Settlement } from '../runner.js';
 import type { FromChild, Start, ToChild } from './messages.js';
 
 const controller = new AbortController();
@@ -32,6 +32,11 @@ async function perform(start: Start): Promise<Settlement> {
   const { signal } = controller;
   process.on('SIGTERM', () => controller.abort(revoked(id)));
   const engine = nodeEngine({ base, blockTimeoutMs: maxDelayMs });
+  process.on('uncaughtExceptionMonitor', (error) => {
+    // Node is about to end the process, whose exit code alone would not say why.
+    if (process.listenerCount('uncaughtException') > 0) return;
+    void send({ rootswap: 'settled', settlement: { failure: failureOf(error, task, engine) } });
+  });
   const manifest = reachable(bundle, task.module);
   const root = await engine.prepare({
     generation,
@@ -54,6 +59,8 @@ async function perform(start: Start): Promise<Settlement> {
         unnoted.push(noted);
         void send({ rootswap: 'checkpoint', state });
       }
+      // A caller that does not await it must not lose its grace.
+      noted.promise.catch(() => {});
       return noted.promise;
     },
     progress: (value) => void send({ rootswap: 'progress', value: storedProgress(value, limits) }),
