@@ -12,7 +12,7 @@ async function loadSources() {
     export * from './src/host/feed/definition.ts';
     export * from './inspector/chart/layout.ts';`;
   const stdin = { contents, resolveDir: projectDir };
-  const { outputFiles } = await build({ stdin, bundle: true, format: 'esm', write: false });
+  const { outputFiles } = await build({ stdin, bundle: true, keepNames: true, format: 'esm', write: false });
   return import(`data:text/javascript;base64,${Buffer.from(outputFiles[0].contents).toString('base64')}`);
 }
 

@@ -39,6 +39,8 @@ export async function buildPage() {
       // The page's content security policy allows no inline font or script.
       assetsInlineLimit: 0,
       modulePreload: false,
+      // XState's `and` and `not` are known by the names of their functions.
+      rolldownOptions: { output: { keepNames: true } },
       license: { fileName: 'licenses.txt' },
     },
   });

@@ -1,6 +1,7 @@
 import { useState } from 'preact/hooks';
 import { isOpen, slotOf } from '../../src/host/feed/world.js';
-import type { OrderState, OrderSummary } from '../../src/model/order.js';
+import type { ListedOrder } from '../../src/model/feed.js';
+import type { OrderState } from '../../src/model/order.js';
 import { restingActor, Statechart } from '../chart/statechart.js';
 import { Empty, Facts, Icon, Mark, Panel, type Tone } from '../parts/basics.js';
 import { Confirm } from '../parts/confirm.js';
@@ -33,7 +34,7 @@ const commands = {
 };
 type Command = keyof typeof commands;
 
-const Standing = ({ order: { state, heldBy } }: { order: OrderSummary }) => (
+const Standing = ({ order: { state, heldBy } }: { order: ListedOrder }) => (
   <Mark tone={tones[state]}>{heldBy ? `held by ${heldBy}` : state}</Mark>
 );
 
@@ -54,7 +55,7 @@ function Progress({ progress }: { progress: unknown }) {
   );
 }
 
-function Order({ order }: { order: OrderSummary }) {
+function Order({ order }: { order: ListedOrder }) {
   const session = useSession();
   const { world, live, operates } = session;
   const [asking, setAsking] = useState<{ command: Command; id: string }>();
@@ -88,7 +89,7 @@ function Order({ order }: { order: OrderSummary }) {
               <a href={session.href({ view: 'generations', generation: String(generation) })}>{generation}</a>
             ),
             Lease: `${lease.number}, of epoch ${lease.epoch}`,
-            Process: order.process?.pid,
+            Process: order.pid,
             Checkpoints: order.checkpoints,
             Dispatched: `${timeOf(order.at, world.at)} by ${order.by}`,
             Progress: progress !== undefined && <Progress progress={progress} />,
@@ -127,7 +128,7 @@ export function Orders() {
       </Empty>
     );
   }
-  const row = (order: OrderSummary) => {
+  const row = (order: ListedOrder) => {
     const amount = amountOf(order.progress);
     const href = session.href({ view: 'orders', order: order.id });
     return (

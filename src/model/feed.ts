@@ -2,7 +2,7 @@
 // `host/feed`, so none of them may need Node.
 import type { RegistryEvents, RegistryStatus, TargetStatus } from './api.js';
 import type { Failure } from './errors.js';
-import type { OrderSummary } from './order.js';
+import type { OrderLease, OrderSummary } from './order.js';
 import type { PushRecord } from './push.js';
 
 export type ActorKind = 'registry' | 'candidate' | 'target' | 'order';
@@ -15,6 +15,11 @@ export interface ListedSnapshot {
   value: StateValue;
   context: Fields;
 }
+
+export type ListedOrder = Omit<OrderSummary, 'lease' | 'process'> & {
+  lease: Pick<OrderLease, 'number' | 'epoch'>;
+  pid?: number | undefined;
+};
 
 interface Timed {
   /** Milliseconds since 1970, with a fraction. */
@@ -59,7 +64,7 @@ export interface SyncEntry extends Timed {
   type: 'rootswap.sync';
   status: RegistryStatus;
   /** Those that are open, and the last few that ended. Newest first. */
-  orders: OrderSummary[];
+  orders: ListedOrder[];
   /** Entries that were left out before it, because the reader was behind. */
   dropped: number;
 }
@@ -83,7 +88,7 @@ export type Entry =
   | (Timed & { type: 'rootswap.history'; pushes: PushRecord[] })
   | (Timed & { type: 'rootswap.phase'; phase: RegistryEvents['phase'] })
   | (Timed & { type: 'rootswap.push'; push: PushRecord })
-  | (Timed & { type: 'rootswap.order'; order: OrderSummary })
+  | (Timed & { type: 'rootswap.order'; order: ListedOrder })
   | (Timed & { type: 'rootswap.warning'; failure: Failure })
   /** From whoever records, such as the simulator's word on a fault. */
   | (Timed & { type: 'rootswap.note'; text: string });
@@ -145,7 +150,7 @@ export function weightOf(entry: Entry): number {
 const weightOfFailure = (failure: Failure | undefined): number =>
   failure ? (failure.message.length + (failure.frame?.length ?? 0)) >> 8 : 0;
 
-const weightOfOrder = ({ failure }: OrderSummary): number => 3 + weightOfFailure(failure);
+const weightOfOrder = ({ failure }: ListedOrder): number => 3 + weightOfFailure(failure);
 
 function weightOfTargets(targets: readonly TargetStatus[]): number {
   let weight = targets.length;

@@ -67,7 +67,8 @@ describe('the feed', () => {
 
     const text = JSON.stringify(entries);
     const secrets = [shop.token, token, shop.orchestrator.inspectorUrl].map((each) => each.slice(-43));
-    for (const secret of ['SECRET', 'rs1.', ...secrets]) expect(text).not.toContain(secret);
+    const { key } = (await shop.ended()).lease;
+    for (const secret of ['SECRET', 'rs1.', key, ...secrets]) expect(text).not.toContain(secret);
     // Keys, commit proofs and signatures are written in base64url, and digests in hex.
     expect(text.match(/"([\w-]{43}|[\w-]{86})"/g)).toBeNull();
     const fields = entries.flatMap(({ event, snapshot }) =>

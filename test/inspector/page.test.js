@@ -295,8 +295,9 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await once(server.listen(0, '127.0.0.1'), 'listening');
     onTestFinished(() => server.close().closeAllConnections());
     const { orchestrator } = await fleet({ server, port: undefined, path: '/ops/code' });
-    const { page, lit } = await visit(orchestrator.inspectorUrl);
+    const { page, drawn, lit } = await visit(orchestrator.inspectorUrl);
     await lit('registry').toEqual(['empty']);
+    await drawn('.label text').toContain('[not hasDoubts]');
     expect(new URL(page.url()).pathname).toBe('/ops/code/');
   });
 

@@ -1,12 +1,14 @@
 import type { AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from 'xstate';
-import type { DefinedTransition, Definition } from '../../model/feed.js';
+import type { DefinedTransition, Definition, StateValue } from '../../model/feed.js';
+import { leavesOf } from './trace.js';
 
-type Named = string | { type: string } | { name: string; guards?: Named[] };
+type Named = string | { type: string } | { name: string; guards?: Named[]; stateValue?: StateValue };
 
 /** XState's `and`, `or` and `not` are functions of those names that keep their operands. */
 function nameOf(named: Named): string {
   if (typeof named === 'string') return named;
   if ('type' in named) return named.type;
+  if (named.stateValue) return `in ${leavesOf(named.stateValue).join(' and ')}`;
   const operands = named.guards?.map(nameOf);
   if (!operands) return named.name;
   return named.name === 'not' ? `not ${operands[0]}` : operands.join(` ${named.name} `);

@@ -1,6 +1,7 @@
 // The fields of events and contexts that leave the process. What is not named here stays inside.
 import type { AnyEventObject, AnyMachineSnapshot } from 'xstate';
-import type { ActorKind, Fields, ListedEvent, ListedSnapshot } from '../../model/feed.js';
+import type { ActorKind, Fields, ListedEvent, ListedOrder, ListedSnapshot } from '../../model/feed.js';
+import type { OrderSummary } from '../../model/order.js';
 
 /** Each name on the wire, with its dotted path. */
 type Listing = [name: string, path: string[]][];
@@ -53,4 +54,10 @@ export const listedSnapshot = (kind: ActorKind, snapshot: AnyMachineSnapshot): L
   status: snapshot.status,
   value: snapshot.value,
   context: pick(snapshot.context, contextFields[kind]),
+});
+
+export const listedOrder = ({ lease: { number, epoch }, process, ...rest }: OrderSummary): ListedOrder => ({
+  ...rest,
+  lease: { number, epoch },
+  pid: process?.pid,
 });

@@ -6,6 +6,7 @@ import type { Registry } from '../registry.js';
 import { Adapter, type Sighting } from './adapter.js';
 import { Changes, emptyStatus } from './changes.js';
 import { liveOf } from './code.js';
+import { listedOrder } from './fields.js';
 import { keptOrders } from './world.js';
 import type { ActorKind, Entry, SnapshotEntry } from '../../model/feed.js';
 
@@ -85,7 +86,7 @@ export class Tap {
     this.#defined.clear();
     const at = this.now();
     const status = this.live?.status() ?? emptyStatus(this.#name, this.#host.term?.epoch ?? null);
-    const orders = keptOrders(this.live?.orders.list() ?? []);
+    const orders = keptOrders(this.live?.orders.list().map(listedOrder) ?? []);
     const entries: Entry[] = [{ type: 'rootswap.sync', at, status, orders, dropped }];
     const defined = new Set<ActorKind>();
     for (const { info, actor } of this.#host.actors.live()) {
@@ -128,7 +129,9 @@ export class Tap {
     this.#undo.push(
       registry.on('phase', (phase) => note({ type: 'rootswap.phase', at: this.now(), phase })),
       registry.on('push', (push) => note({ type: 'rootswap.push', at: this.now(), push })),
-      registry.on('order', (order) => note({ type: 'rootswap.order', at: this.now(), order })),
+      registry.on('order', (order) =>
+        note({ type: 'rootswap.order', at: this.now(), order: listedOrder(order) }),
+      ),
       registry.on('warning', (failure) => note({ type: 'rootswap.warning', at: this.now(), failure })),
     );
   }

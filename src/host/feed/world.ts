@@ -1,11 +1,11 @@
 import type { TargetStatus } from '../../model/api.js';
 import type { Failure } from '../../model/errors.js';
-import type { OrderSummary } from '../../model/order.js';
 import type { PushRecord } from '../../model/push.js';
 import type {
   ActorKind,
   Entry,
   ListedEvent,
+  ListedOrder,
   ListedSnapshot,
   SnapshotEntry,
   Summary,
@@ -30,7 +30,7 @@ export interface World {
   actors: Map<string, ActorState>;
   targets: Map<string, TargetStatus>;
   /** These four are newest first. */
-  orders: OrderSummary[];
+  orders: ListedOrder[];
   pushes: PushRecord[];
   traces: Trace[];
   warnings: { at: number; failure: Failure }[];
@@ -54,17 +54,17 @@ export const copyWorld = (world: World): World => ({
   targets: new Map(world.targets),
 });
 
-export const isOpen = ({ state }: OrderSummary): boolean => ['running', 'held', 'unknown'].includes(state);
+export const isOpen = ({ state }: ListedOrder): boolean => ['running', 'held', 'unknown'].includes(state);
 
 /** All that are open, and those that ended last. */
-export function keptOrders(orders: OrderSummary[]): OrderSummary[] {
+export function keptOrders(orders: ListedOrder[]): ListedOrder[] {
   const ended = orders.filter((order) => !isOpen(order));
   if (ended.length <= keptEndedOrders) return orders;
   const old = new Set(ended.sort((a, b) => b.updatedAt - a.updatedAt).slice(keptEndedOrders));
   return orders.filter((order) => !old.has(order));
 }
 
-function addOrder(world: World, order: OrderSummary): void {
+function addOrder(world: World, order: ListedOrder): void {
   const index = world.orders.findIndex(({ id }) => id === order.id);
   const orders = index < 0 ? [order, ...world.orders] : world.orders.with(index, order);
   world.orders = isOpen(order) ? orders : keptOrders(orders);
