@@ -4,6 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { Command, Option } from 'commander';
 import type { Agent } from '../agent/index.js';
 import type { Engine } from '../engines/engine.js';
+import { maxDelayMs } from '../model/clock.js';
 import { messageOf, RootswapError } from '../model/errors.js';
 import { addConnectionOptions, type ConnectionFlags, connectionOf, setting } from './shared/connect.js';
 import { stopRequested } from './shared/exit.js';
@@ -109,6 +110,8 @@ async function run(module: string, flags: Flags): Promise<void> {
   const options = { url, token, tls, registry, name, base, cacheDir, onLeaseLost, connectTimeoutMs, engine };
   const agent = await connect(options);
   const stopped = stopRequested();
+  // With no HTTP, an agent that was dismissed has no socket or timer left to keep the process.
+  const alive = setInterval(() => {}, maxDelayMs);
   let server: Server | undefined;
   try {
     const tell = (): void => print(`${agent.name} runs generation ${agent.generation}`);
@@ -122,6 +125,7 @@ async function run(module: string, flags: Flags): Promise<void> {
     if (flags.http && !engine) server = await serve(agent, module, flags);
     await stopped;
   } finally {
+    clearInterval(alive);
     server?.close();
     await agent.close();
     server?.closeAllConnections();

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { GenerationStatus, RegistryStatus, TargetStatus } from '../model/api.js';
+import { maxReported } from '../protocol/messages.js';
 import { clientCommand, type ConnectionFlags, withClient } from './shared/connect.js';
 import { print, printJson, printTable, style, type Text } from './shared/output.js';
 import { count, duration, instant, some } from './shared/words.js';
@@ -29,8 +30,9 @@ function drainingRows(targets: TargetStatus[]): Text[][] {
     .sort((a, b) => a.generation - b.generation)
     .flatMap(({ name, generation, count: total, ageMs, pins }) => {
       const rows: Text[][] = pins.map((pin) => [generation, name, pin.id, duration(pin.ageMs), pin.label]);
-      if (total === pins.length) return rows;
-      // An operation with no label has no age of its own, but began before its generation was replaced.
+      // One row may stand for many calls of one export, so only an empty or a full list leaves any out.
+      if (total === pins.length || (pins.length > 0 && pins.length < maxReported)) return rows;
+      // These have no age of their own, but began before their generation was replaced.
       const rest = count(total - pins.length, pins.length > 0 ? 'other operation' : 'unlabelled operation');
       return [...rows, [generation, name, '-', `over ${duration(ageMs)}`, style('dim', rest)]];
     });

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { Platform } from '../bsl/platform/index.js';
 import { returning, serve } from '../bsl/support.js';
@@ -103,6 +104,29 @@ test('status names what keeps old code alive, abort ends it, and evict dismisses
   const dismissed = new Promise((resolve) => agent.on('dismissed', resolve));
   expect((await rootswap('target', 'evict', 'web')).code).toBe(0);
   expect((await dismissed).code).toBe('evicted');
+});
+
+test('status counts each call of one export once', async () => {
+  const { rootswap, registry, join } = await remote();
+  const agent = await join('web');
+  const slow = { 'slow.js': 'export const wait = () => new Promise(() => {});' };
+  await registry.push(await versioned(1, slow));
+  for (let call = 0; call < 3; call++) void agent.module('slow').wait();
+  await registry.push(await versioned(2));
+  expect((await rootswap('status')).text).toMatch(/slow\.wait ×3\n\nGENERATION/);
+});
+
+test('run with no HTTP outlasts its eviction, until it is stopped', async () => {
+  const { url, token, registry } = await fleet({ leaseMs: 1000 });
+  const env = { ROOTSWAP_URL: url, ROOTSWAP_TOKEN: token, ROOTSWAP_REGISTRY: 'shop' };
+  const target = launch([cli, 'run', '--no-http', '--name', 'web'], { cwd: folder(), env });
+  await target.printed(/web joined/);
+  await registry.evict('web');
+  await target.printed(/evicted/);
+  // Twice the lease, whose timer is the last that an agent has.
+  expect(await Promise.race([target.exited, sleep(2000, 'running')])).toBe('running');
+  target.child.kill('SIGTERM');
+  expect(await target.exited).toBe(0);
 });
 
 test('tokens are made with no orchestrator running, and a store is exported and imported', async () => {

@@ -26,6 +26,13 @@ test('a likely mistake is refused by name', async () => {
   }
 });
 
+test('a module that is missing is named beside those that exist', async () => {
+  const { registry, join } = await fleet();
+  const agent = await join('a');
+  await registry.push(await versioned(1, { 'lib/tax.js': '' }));
+  expect(() => agent.module('logic/app').version()).toThrow('"logic/app". It has: app.js, lib/tax.js.');
+});
+
 test('a listener added with once hears one event, or none after off', async () => {
   const { registry } = await fleet();
   const heard = [];

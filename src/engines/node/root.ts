@@ -52,7 +52,9 @@ export class NodeRoot implements EngineRoot {
   #find(name: string): Exports {
     const instance = typeof name === 'string' ? lookUp(this.#modules, name) : undefined;
     if (!instance) {
-      const message = `Generation ${this.generation} has no module ${clip(JSON.stringify(String(name)), 200)}.`;
+      const wanted = clip(JSON.stringify(String(name)), 200);
+      const known = clip([...this.#modules.keys()].sort().join(', '), 300);
+      const message = `Generation ${this.generation} has no module ${wanted}. It has: ${known}.`;
       throw new RootswapError('unknown-module', 'call', message, { module: String(name) });
     }
     const members = membersOf(instance);
