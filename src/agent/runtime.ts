@@ -21,7 +21,7 @@ export interface AgentEvents {
   connect: { address: string };
   /** It keeps serving, and dials again. */
   disconnect: { address: string };
-  /** It was evicted, or displaced by another of its name. It keeps serving, and dials no more. */
+  /** It was evicted, or displaced by another of its name. It dials no more, and serves on unless it is held. */
   dismissed: Failure;
   warning: Failure;
 }
@@ -224,6 +224,19 @@ export class Runtime {
     this.actor.send({ type: 'pong', leaseLeftMs: this.#leaseEndsAt - clock.now() });
   }
 
+  #dismissed(why: Failure): void {
+    const { holdsWithoutLease, logger } = this.settings;
+    const fate =
+      this.gate.held || holdsWithoutLease
+        ? 'No orchestrator will end its hold or renew its lease, so it must be restarted to serve.'
+        : 'It keeps serving.';
+    const failure = { ...why, message: `${why.message} ${fate}` };
+    this.link.failure = why;
+    logger.warn({ code: failure.code }, failure.message);
+    this.events.emit('dismissed', failure);
+    this.actor.send({ type: 'dismissed' });
+  }
+
   #receive(message: HostMessage, payload: Buffer): void {
     const { actor, link, slot } = this;
     switch (message.type) {
@@ -244,10 +257,7 @@ export class Runtime {
         this.settings.logger.warn({ code: message.failure.code }, message.failure.message);
         return this.events.emit('warning', message.failure);
       case 'dismissed':
-        link.failure = message.failure;
-        this.settings.logger.warn({ code: message.failure.code }, message.failure.message);
-        this.events.emit('dismissed', message.failure);
-        return actor.send({ type: 'dismissed' });
+        return this.#dismissed(message.failure);
       case 'call':
       case 'abort': {
         if (message.id <= this.#lastRequest) return;

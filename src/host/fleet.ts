@@ -148,7 +148,7 @@ export class Fleet {
     target.dismissal ??= {
       code,
       phase: 'connect',
-      message: `${why}. It keeps serving, and takes no more code.`,
+      message: `${why}. It takes no more code.`,
     };
     this.#dismissed.set(target.incarnation, target.dismissal);
     if (this.#dismissed.size > rememberedDismissals)

@@ -37,6 +37,21 @@ describe('a barrier', () => {
     stuck.release();
   });
 
+  test('tells a target that is evicted while held that it must be restarted', async () => {
+    const { a, b, barrier, registry } = await pair();
+    const old = a.pin();
+    const refused = failureOf(barrier(2));
+    await expect.poll(() => b.status().held).toBe(true);
+    const told = [a, b].map((agent) => new Promise((resolve) => agent.once('dismissed', resolve)));
+    await registry.evict('b');
+    expect((await refused).code).toBe('target-lost');
+    expect(await versionOn(a)).toBe(1);
+    expect([(await told[1]).message, b.status().held]).toEqual([expect.stringContaining('restarted'), true]);
+    await registry.evict('a');
+    expect((await told[0]).message).toContain('It keeps serving.');
+    old.release();
+  });
+
   test('needs every member, also one from before a restart', async () => {
     const { link, orchestrator, dataDir, url } = await pair();
     link.cut();
