@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { bundleOf, failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
+import { failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
 import { tap } from '../support/tap.js';
 
 async function pair(options, second) {
