@@ -279,6 +279,7 @@ export class Attempt {
       generation: this.number,
       phase: this.#phase,
       target: this.#lastHeard,
+      first: this.participants.first?.name,
       failure: this.#failure ?? term.failure,
       silent: namesOf(this.participants.awaited),
       decisionTimeoutMs: host.settings.decisionTimeoutMs,
@@ -318,7 +319,12 @@ export class Attempt {
       targets: namesOf(swapped),
       inDoubt: namesOf(inDoubt),
     });
-    const behind = namesOf(fleet.targets().filter((target) => !swapped.has(target) && !inDoubt.has(target)));
+    const absent = fleet.targets().filter((target) => !swapped.has(target) && !inDoubt.has(target));
+    const behind = namesOf(absent.filter(({ barred }) => !barred));
+    for (const target of absent) {
+      const why = !target.dismissal && target.barred;
+      if (why) this.#warn(target, { ...why, message: `${target.name} took no part. ${why.message}` });
+    }
     const result = { ...resultOf(name, record), behind, warnings: this.#warnings };
     fleet.committed(swapped);
     queue.wake();

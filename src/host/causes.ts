@@ -9,7 +9,9 @@ export interface Circumstances {
   phase: Phase;
   /** The target whose answer or loss was heard last. */
   target: string | undefined;
-  /** What that target, the store or the term said. */
+  /** The target that tried the code before any other. */
+  first: string | undefined;
+  /** What the last target, the store or the term said. */
   failure: Failure | undefined;
   silent: string[];
   decisionTimeoutMs: number;
@@ -17,7 +19,7 @@ export interface Circumstances {
 
 /** Why a candidate was discarded, in words. */
 export function explain(cause: Cause, circumstances: Circumstances): Failure {
-  const { job, generation, phase, target, failure, silent, decisionTimeoutMs } = circumstances;
+  const { job, generation, phase, target, first, failure, silent, decisionTimeoutMs } = circumstances;
   const { prepareTimeoutMs, drainTimeoutMs, minTargets } = job.options;
   const subject = `Generation ${generation} was discarded`;
   switch (cause) {
@@ -27,13 +29,12 @@ export function explain(cause: Cause, circumstances: Circumstances): Failure {
         target,
         message: `${target} refused generation ${generation}: ${failure!.message}`,
       };
-    case 'lost':
-      return {
-        code: 'target-lost',
-        phase,
-        target,
-        message: `${subject}: ${target} was lost before the commit.`,
-      };
+    case 'lost': {
+      const suspect = target === first && phase === 'prepare';
+      const hint = suspect ? ' It was the first to load the code, which may have killed it.' : '';
+      const message = `${subject}: ${target} was lost before the commit.${hint}`;
+      return { code: 'target-lost', phase, target, message };
+    }
     case 'too-few': {
       const message = `${subject}: without ${target}, fewer than ${minTargets} (minTargets) were left.`;
       return { code: 'not-enough-targets', phase, target, message };

@@ -101,6 +101,11 @@ export class Target {
     return this.actor.getSnapshot().matches({ code: { broken: 'ahead' } });
   }
 
+  /** Why it will not catch up by itself: it was dismissed, or waits to be adopted. */
+  get barred(): Failure | undefined {
+    return this.dismissal ?? (this.ahead ? this.failure : undefined);
+  }
+
   get broken(): boolean {
     return stateOf(this.actor.getSnapshot().value.code) === 'broken';
   }

@@ -23,8 +23,17 @@ describe('a participant that is lost', () => {
     expect(await failureOf(registry.push(await versioned(2)))).toMatchObject({
       code: 'target-lost',
       target: 'b',
+      message: expect.stringMatching(/b was lost before the commit.$/),
     });
     expect([await versionOn(a), await versionOn(b)]).toEqual([1, 1]);
+  });
+
+  test('as the first to load the code puts that code under suspicion', async () => {
+    const { registry, a, link } = await pair();
+    await a.close();
+    await expect.poll(() => targetOf(registry, 'a')).toBeUndefined();
+    link.cutAt.add('prepared');
+    expect((await failureOf(registry.push(await versioned(2)))).message).toContain('may have killed it');
   });
 
   test('can be tolerated, and catches up', async () => {
@@ -116,7 +125,9 @@ test.each([
   const told = new Promise((resolve) => parts.a.once('dismissed', resolve));
   await dismiss(parts);
   expect((await told).code).toBe(code);
-  await parts.registry.push(await versioned(2));
+  const { targets, behind } = await parts.registry.push(await versioned(2));
+  // Only the newcomer of that name may still catch up.
+  expect(behind).toEqual(code === 'displaced' && !targets.includes('a') ? ['a'] : []);
   expect([await versionOn(parts.a), parts.a.status().connected]).toEqual([1, false]);
 });
 
@@ -137,6 +148,8 @@ test('a target ahead of a restored backup takes no code until it is adopted', as
   expect(await registry.push(await versioned('restored'), { minTargets: 0 })).toMatchObject({
     generation: 2,
     targets: [],
+    behind: expect.not.arrayContaining(['a']),
+    warnings: [{ target: 'a', message: expect.stringContaining('rootswap target adopt') }],
   });
   expect(await versionOn(first.a)).toBe(3);
   expect(await registry.adopt('a')).toBe(4);
