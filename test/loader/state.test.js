@@ -162,6 +162,47 @@ describe('a migration', () => {
     expect(log).toEqual([]);
   });
 
+  test.each([
+    ['returns it', 'up(old) { spoil(old); return old; }', /changed its argument/],
+    ['throws', `up(old) { spoil(old); throw new Error('no'); }`, /failed: no/],
+    ['rejects', `async up(old) { spoil(old); throw new Error('no'); }`, /changed its argument/],
+  ])('that changes its argument and %s is refused, and the change is undone', async (_, up, message) => {
+    const data = (options) => ({
+      'main.js': hot(`const spoil = (old) => {
+        old.users.get('ann').cents *= 100;
+        old.users.set('bob', {});
+        old.queue.unshift(0);
+        old.seen.clear();
+        delete old.name;
+        old.added = true;
+      };
+      export const data = state('data', () => {
+        const value = { name: 'a', users: new Map([['ann', { cents: 2 }]]), queue: [1], seen: new Set([NaN]) };
+        return Object.assign(value, { self: value });
+      }, ${options});`),
+    });
+    const { push, refusal } = target();
+    const live = (await push(data('{}'))).module('main').data;
+    const [copy, ann] = [structuredClone(live), live.users.get('ann')];
+    const error = await refusal(data(`{ version: 2, migrations: { 2: { ${up} } } }`));
+    expect(error).toMatchObject({ code: 'migration-failed', message: expect.stringMatching(message) });
+    expect(live).toEqual(copy);
+    expect(Object.keys(live)).toEqual(Object.keys(copy));
+    expect(live.users.get('ann')).toBe(ann);
+  });
+
+  test('may use the resources and getters in its argument, and pass them on', async () => {
+    const pool = (options) => ({
+      'main.js': hot(`class Pool { uses = 0 }
+      export const kept = state('kept', () => ({ pool: new Pool(), get now() { return {}; } }), ${options});`),
+    });
+    const { push } = target();
+    const first = (await push(pool('{}'))).module('main').kept;
+    const up = 'up: (old) => (old.pool.uses++, { ...old })';
+    const second = await push(pool(`{ version: 2, migrations: { 2: { ${up} } } }`));
+    expect(second.module('main').kept.pool).toBe(first.pool);
+  });
+
   test('down needs the running code to know the way, or resetState', async () => {
     const { push, refusal } = target();
     await push(tally(2));

@@ -5,6 +5,7 @@ import { callerIn, describePlace, failureAt, type Place } from './failures.js';
 import { isObject } from './foreign.js';
 import { type Instance, runAs } from './instance.js';
 import type { Load } from './load.js';
+import { remember } from './untouched.js';
 
 export interface Declaration extends StateOptions<unknown> {
   key: string;
@@ -266,7 +267,20 @@ function migrate(source: Cell, declaration: Declaration, place: Place, load: Loa
     );
     const take = (value: unknown, step: (value: unknown) => unknown): unknown => {
       if (isThenable(value)) return value.then((settled) => take(settled, step));
-      const next = step(value);
+      const undo = remember(value);
+      let next: unknown;
+      try {
+        next = step(value);
+      } catch (error) {
+        undo();
+        throw error;
+      }
+      if (undo()) {
+        if (isThenable(next)) next.then(undefined, () => {});
+        throw refuse(
+          'A migration changed its argument. It must return a new value, and leave the old one alone.',
+        );
+      }
       if (next === undefined)
         throw refuse(
           'A migration returned nothing. It must return a new value, and leave the old one alone.',
