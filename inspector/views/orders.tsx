@@ -20,16 +20,26 @@ const tones: Record<OrderState, Tone> = {
 };
 
 const commands = {
-  hold: { verb: 'Hold', from: ['running'], effect: 'It stops at its next checkpoint, until it is rebound.' },
+  hold: {
+    verb: 'Hold',
+    from: ['running'],
+    effect: ({ isolation }: ListedOrder) =>
+      isolation === 'process'
+        ? 'Its processes stop where they are. A rebind ends them, and starts again from the last checkpoint, if any.'
+        : 'It stops at its next checkpoint, until it is rebound.',
+  },
   rebind: {
     verb: 'Rebind',
     from: ['held', 'unknown'],
-    effect: 'It continues on the active generation. Work done after its last checkpoint is repeated.',
+    effect: ({ checkpoints }: ListedOrder) =>
+      checkpoints === 0
+        ? 'It has made no checkpoint, so it starts again on the active generation. All its work is repeated.'
+        : 'It continues on the active generation. Work done after its last checkpoint is repeated.',
   },
   revoke: {
     verb: 'Revoke',
     from: ['running', 'held', 'unknown'],
-    effect: 'Its lease ends and it is aborted. It cannot be continued.',
+    effect: () => 'Its lease ends and it is aborted. It cannot be continued.',
   },
 };
 type Command = keyof typeof commands;
@@ -58,7 +68,7 @@ function Progress({ progress }: { progress: unknown }) {
 function Order({ order }: { order: ListedOrder }) {
   const session = useSession();
   const { world, live, operates } = session;
-  const [asking, setAsking] = useState<{ command: Command; id: string }>();
+  const [asking, setAsking] = useState<{ command: Command; id: string; effect: string }>();
   const { id, state, target, generation, lease, progress, failure } = order;
   // An order that has ended has no actor, and its state names its final one.
   const actor = world.actors.get(slotOf({ kind: 'order', name: id })) ?? restingActor('order', id, state);
@@ -71,8 +81,11 @@ function Order({ order }: { order: ListedOrder }) {
     <>
       <Standing order={order} />
       <span class="grow" />
-      {offered.map(([command, { verb }]) => (
-        <button key={command} onClick={() => setAsking({ command: command as Command, id })}>
+      {offered.map(([command, { verb, effect }]) => (
+        <button
+          key={command}
+          onClick={() => setAsking({ command: command as Command, id, effect: effect(order) })}
+        >
           {verb}…
         </button>
       ))}
@@ -107,7 +120,7 @@ function Order({ order }: { order: ListedOrder }) {
           act={act}
           onClose={() => setAsking(undefined)}
         >
-          <p>{commands[asking.command].effect}</p>
+          <p>{asking.effect}</p>
         </Confirm>
       )}
     </>

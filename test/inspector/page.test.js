@@ -320,4 +320,18 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await text('Orders').toContain('0 open job done');
     await lit('order').toEqual(['done']);
   });
+
+  test.skipIf(process.platform === 'win32')('warns that a held process will start again', async () => {
+    const { orchestrator, registry, join } = await fleet();
+    await join('a');
+    await registry.push(await bundleOf({ 'jobs.js': 'export const wait = () => new Promise(() => {});' }));
+    await registry.dispatch({ id: 'job', module: 'jobs', export: 'wait', isolation: 'process' });
+    const { view, button, confirm, texts } = await visit(orchestrator.inspectorUrl);
+    await view('Orders');
+    await button('Hold…').click();
+    await texts('dialog p').toEqual([expect.stringContaining('stop where they are')]);
+    await confirm('Hold');
+    await button('Rebind…').click();
+    await texts('dialog p').toEqual([expect.stringContaining('All its work is repeated')]);
+  });
 });
