@@ -111,7 +111,8 @@ export class Slot {
     }
     this.#awaited = undefined;
     this.#stageMs = settings.clock.now() - startedAt;
-    const root = await this.#load(candidate, Math.max(1, message.timeoutMs - this.#stageMs), signal);
+    const leftMs = Math.max(1, Math.round(message.timeoutMs - this.#stageMs));
+    const root = await this.#load(candidate, leftMs, signal);
     return { migrates: root.migrates ?? false };
   }
 

@@ -88,6 +88,15 @@ test('a silent participant is named when the push times out, and the next push w
   expect(await versionOn(b)).toBe(2);
 });
 
+test('code that never finishes loading is refused in round figures, and the next push works', async () => {
+  const { registry, b } = await pair();
+  const hanging = await versioned(2, { 'hang.js': 'await new Promise(() => {});' });
+  const error = await failureOf(registry.push(hanging, { prepareTimeoutMs: 1001 }));
+  expect(error).toMatchObject({ code: 'timeout', message: expect.stringMatching(/within \d+ ms/) });
+  await registry.push(await versioned(3));
+  expect(await versionOn(b)).toBe(3);
+});
+
 test('a target is sent only what it lacks: nothing for a rollback, or for a second try', async () => {
   const { registry, link } = await pair();
   const big = await versioned(2, { 'big.js': `export default '${'x'.repeat(50_000)}'` });
