@@ -53,6 +53,13 @@ export const Mark = ({ tone, children }: Parent & { tone: Tone }) => (
   </span>
 );
 
+/** Loses its start where it does not fit, since targets and paths differ at their ends. */
+export const Name = ({ name }: { name: string }) => (
+  <span class="clip name" title={name}>
+    <bdi dir="ltr">{name}</bdi>
+  </span>
+);
+
 export const Empty = ({ title, children }: Parent & { title: string }) => (
   <div class="empty">
     <strong>{title}</strong>

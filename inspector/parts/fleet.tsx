@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { LifecycleState, TargetStatus } from '../../src/model/api.js';
 import { useSession } from '../session.js';
-import { Empty, Mark, Panel, Search, type Tone } from './basics.js';
+import { Empty, Mark, Name, Panel, Search, type Tone } from './basics.js';
 import { drainsOf, pinCount } from './pins.js';
 import { Rows } from './rows.js';
 
@@ -52,9 +52,7 @@ export function Fleet() {
     const behind = generation !== null && generation < (world.summary!.generation ?? 0);
     return (
       <a class="row" key={name} href={session.href({ target: name })} aria-current={name === route.target}>
-        <span class="clip" title={name}>
-          {name}
-        </span>
+        <Name name={name} />
         <Mark tone={tone}>{word}</Mark>
         <span class="number">
           {behind && <small class="warn">behind </small>}

@@ -2,6 +2,7 @@ import { useState } from 'preact/hooks';
 import type { AbortOptions, DrainingStatus, TargetStatus } from '../../src/model/api.js';
 import { useSession } from '../session.js';
 import { count, duration } from '../words.js';
+import { Name } from './basics.js';
 import { Confirm } from './confirm.js';
 import { Rows } from './rows.js';
 
@@ -56,7 +57,7 @@ export function Pins({ drains }: { drains: readonly Drain[] }) {
                 {label}
               </span>
               <a class="clip" href={session.href({ target })}>
-                {target}
+                <Name name={target} />
               </a>
               <span class="number">{generation}</span>
               <span class="number">

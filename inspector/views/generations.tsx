@@ -2,7 +2,7 @@ import { useState } from 'preact/hooks';
 import type { GenerationStatus } from '../../src/model/api.js';
 import { maxDrawnModules, ModuleGraph, signs } from '../chart/module-graph.js';
 import { type MarkedModule, markModules, marks } from '../modules.js';
-import { Empty, Mark, Panel } from '../parts/basics.js';
+import { Empty, Mark, Name, Panel } from '../parts/basics.js';
 import { Diff } from '../parts/diff.js';
 import { useLoaded } from '../parts/hooks.js';
 import { type Drain, drainsOf, pinCount, Pins } from '../parts/pins.js';
@@ -60,8 +60,8 @@ function Code({ generation, base }: { generation: number; base: number | undefin
   );
   const row = (module: MarkedModule) => (
     <button key={module.id} class="row" aria-current={module === selected} onClick={() => select(module)}>
-      <span class="clip mono" title={module.name}>
-        {module.name}
+      <span class="clip mono">
+        <Name name={module.name} />
       </span>
       <span class={`key ${module.mark}`}>{module.mark}</span>
     </button>

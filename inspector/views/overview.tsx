@@ -1,6 +1,7 @@
 import { useState } from 'preact/hooks';
 import { isOpen, slotOf, type World } from '../../src/host/feed/world.js';
 import type { TargetStatus } from '../../src/model/api.js';
+import type { Failure } from '../../src/model/errors.js';
 import { restingActor, Statechart } from '../chart/statechart.js';
 import { stateText } from '../entries.js';
 import { Empty, Facts, Icon, IconButton, Mark, Panel, type Tone } from '../parts/basics.js';
@@ -140,9 +141,11 @@ function TargetChart({ target }: { target: TargetStatus }) {
 /** The newest refusal, or a newer warning. */
 function LastFailure() {
   const session = useSession();
-  const { pushes, warnings, at } = session.world;
+  const { pushes, warnings, targets, at } = session.world;
   const push = pushes.find(({ failure }) => failure);
-  const [warning] = warnings;
+  // A broken target warns again at each try, which must not hide why the last push was refused.
+  const repeats = ({ target = '' }: Failure): boolean => targets.get(target)?.state === 'broken';
+  const warning = warnings.find(({ failure }) => !(pushes[0]?.failure && repeats(failure)));
   const warned = warning && warning.at > (push ? push.at + push.timings.total : 0);
   const failure = warned ? warning.failure : push?.failure;
   if (!failure) return null;

@@ -134,6 +134,23 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     expect(await images()).toBe(0);
   });
 
+  test("shows the end of a long name, and a refusal despite a broken target's warnings", async () => {
+    const { orchestrator, registry, join } = await fleet();
+    const name = 'checkout-service-7d9f8b6c5d-x2k4q-4711';
+    await join('a', { originals: { 'test:host': {} } });
+    await registry.push(await bundleOf({ 'main.js': "import 'test:host';" }));
+    const { page, text } = await visit(orchestrator.inspectorUrl);
+    await text('Summary').toContain('All is well');
+    await failureOf(registry.push(await bundleOf({ 'main.js': "throw new Error('out of ink');" })));
+    await join(name);
+    await text('Fleet').toContain(`${name} broken: failed`);
+    await text('Last failure').toContain('out of ink');
+    const cell = await page.locator('.fleet').getByTitle(name).boundingBox();
+    const whole = await page.locator('.fleet').getByText(name).boundingBox();
+    expect(whole.width).toBeGreaterThan(cell.width);
+    expect(whole.x + whole.width).toBeCloseTo(cell.x + cell.width, 0);
+  });
+
   test('shows broken and the way back, and travels through it in time', async () => {
     const { registry, link, page, button, view, text, texts, lit, fired } = await watched();
     link.cutAt.add('swap');
