@@ -165,7 +165,9 @@ export class Queue {
         ? `The push needs ${options.minTargets} target${options.minTargets === 1 ? '' : 's'} (minTargets), and ` +
           `${name} had ${fleet.available.size} after ${options.waitTimeoutMs} ms.${names && ` Not ready: ${names}.`}`
         : `A barrier needs every member, and these were not ready after ${options.waitTimeoutMs} ms: ${names}.`;
-    return { code: 'not-enough-targets', phase: 'begin', message };
+    const ahead = absent.find((target) => target.ahead && !target.dismissal);
+    const hint = ahead ? ` ${ahead.name} is ahead of the store, and needs \`rootswap target adopt\`.` : '';
+    return { code: 'not-enough-targets', phase: 'begin', message: message + hint };
   }
 
   #unchanged(waiting: Waiting): void {

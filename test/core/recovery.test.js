@@ -154,6 +154,8 @@ test('a target ahead of a restored backup takes no code until it is adopted', as
   await expect
     .poll(() => targetOf(registry, 'a'))
     .toMatchObject({ state: 'broken', reason: 'ahead', generation: 3 });
+  const tooFew = await failureOf(registry.push(await versioned('restored'), { waitTimeoutMs: 10 }));
+  expect(tooFew.message).toContain('a is ahead of the store, and needs `rootswap target adopt`');
   expect(await registry.push(await versioned('restored'), { minTargets: 0 })).toMatchObject({
     generation: 2,
     targets: [],
