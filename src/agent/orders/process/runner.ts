@@ -17,10 +17,17 @@ import { checkWorkspace, makeWorkspace, planWorkspace, withChanges, worktreeEnv 
 
 /** Beside this file, unless it runs as source or from inside an application's bundle. */
 function program(name: 'child' | 'reaper'): string {
-  const beside = path.join(path.dirname(fileURLToPath(import.meta.url)), `${name}.js`);
+  // A CommonJS bundle has no import.meta.
+  const here = import.meta.url ? fileURLToPath(import.meta.url) : __filename;
+  const beside = path.join(path.dirname(here), `${name}.js`);
   if (beside.includes('/agent/orders/process/') && fs.existsSync(beside)) return beside;
-  const manifest = createRequire(import.meta.url).resolve('rootswap/package.json');
-  return path.join(manifest, `../dist/src/agent/orders/process/${name}.js`);
+  try {
+    const manifest = createRequire(here).resolve('rootswap/package.json');
+    return path.join(manifest, `../dist/src/agent/orders/process/${name}.js`);
+  } catch {
+    const message = `isolation: 'process' needs the package rootswap installed where ${here} can find it.`;
+    throw new RootswapError('order-refused', 'order', message);
+  }
 }
 
 /** A shell that costs next to nothing while it waits. Its input ends unwritten only if the agent dies. */
@@ -38,6 +45,7 @@ function guard({ pid, start }: OrderProcess): ChildProcess {
 /** Checks what an order's process will need. Nothing is made or started before `run`. */
 export async function isolate(job: Job, bundle: Bundle, base: string): Promise<Runner> {
   const { task, position, key } = job;
+  program('child');
   if (position.workspace) await checkWorkspace(position.workspace);
   const name = `order-${key.replace(/\W/g, '')}`;
   const planned =
