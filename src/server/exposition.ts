@@ -26,15 +26,35 @@ export class Family {
     this.#series.set(key, (this.#series.get(key) ?? 0) + amount);
   }
 
-  /** For a histogram. `bounds` rise. */
-  observe(labels: Labels, value: number, bounds: readonly number[]): void {
-    for (const le of bounds) this.add({ ...labels, le }, Number(value <= le), '_bucket');
-    this.add({ ...labels, le: '+Inf' }, 1, '_bucket');
-    this.add(labels, value, '_sum');
-    this.add(labels, 1, '_count');
-  }
-
   toString(): string {
     return this.#head + [...this.#series].map(([key, value]) => `${key} ${value}\n`).join('');
+  }
+}
+
+/** One series of a histogram. It only counts, since pushes pay for `observe` and scrapes for `addTo`. */
+export class Histogram {
+  readonly #bounds: readonly number[];
+  readonly #counts: number[];
+  #sum = 0;
+
+  /** `bounds` rise. */
+  constructor(bounds: readonly number[]) {
+    this.#bounds = [...bounds, Infinity];
+    this.#counts = this.#bounds.map(() => 0);
+  }
+
+  observe(value: number): void {
+    this.#counts[this.#bounds.findIndex((bound) => value <= bound)]!++;
+    this.#sum += value;
+  }
+
+  addTo(family: Family, labels: Labels): void {
+    let count = 0;
+    for (const [at, bound] of this.#bounds.entries()) {
+      count += this.#counts[at]!;
+      family.add({ ...labels, le: bound === Infinity ? '+Inf' : bound }, count, '_bucket');
+    }
+    family.add(labels, this.#sum, '_sum');
+    family.add(labels, count, '_count');
   }
 }

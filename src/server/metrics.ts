@@ -1,6 +1,6 @@
 import type { Host } from '../host/host.js';
 import type { Registry } from '../host/registry.js';
-import { Family } from './exposition.js';
+import { Family, Histogram } from './exposition.js';
 import type { Route } from './routes.js';
 
 const seconds = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
@@ -42,8 +42,10 @@ function present(host: Host): Family[] {
 /** `/metrics`. It holds registries' names and counts, and nothing of targets' names, code or callers. */
 export function metricsRoute(host: Host): Route {
   const pushes = new Family('rootswap_pushes_total', 'counter', 'Pushes and rollbacks by outcome.');
-  const phases = new Family('rootswap_push_phase_seconds', 'histogram', 'Time in each phase of a commit.');
+  const timed = new Map<string, Map<string, Histogram>>();
   const follow = ({ name: registry, events }: Registry): void => {
+    const phases = new Map<string, Histogram>();
+    timed.set(registry, phases);
     // A series that starts at 1 shows no increase.
     for (const outcome of ['committed', 'unchanged', 'refused', 'unknown'])
       pushes.add({ registry, outcome }, 0);
@@ -51,8 +53,10 @@ export function metricsRoute(host: Host): Route {
     events.on('push', ({ outcome, timings }) => {
       pushes.add({ registry, outcome });
       if (outcome !== 'committed') return;
-      for (const [phase, ms] of Object.entries(timings))
-        phases.observe({ registry, phase }, ms / 1000, seconds);
+      for (const [phase, ms] of Object.entries(timings)) {
+        if (!phases.has(phase)) phases.set(phase, new Histogram(seconds));
+        phases.get(phase)!.observe(ms / 1000);
+      }
     });
   };
   host.registries().forEach(follow);
@@ -60,6 +64,14 @@ export function metricsRoute(host: Host): Route {
     matches: (path) => path === '/metrics',
     close: host.events.on('registry', follow),
     answer({ response }) {
+      const phases = new Family(
+        'rootswap_push_phase_seconds',
+        'histogram',
+        'Time in each phase of a commit.',
+      );
+      for (const [registry, histograms] of timed) {
+        for (const [phase, histogram] of histograms) histogram.addTo(phases, { registry, phase });
+      }
       response.writeHead(200, { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' });
       response.end([pushes, phases, ...present(host)].join(''));
     },
