@@ -50,7 +50,7 @@ async function tryService(dir, running) {
   await running.printed(/a rollback to 1/);
   expect((await ask()).message).toBe('Hello, world!');
   running.child.stdin.write('lose\n');
-  await running.printed(/web-3 was lost[^]*web-3 is back/);
+  await running.printed(/web-3 was lost[^]*web-3 joined/);
 
   running.signal('SIGINT');
   await running.exited;
