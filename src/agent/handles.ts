@@ -11,6 +11,8 @@ type Callable = (...args: unknown[]) => unknown;
 interface Binding {
   live: LiveRoot;
   exports: Exports;
+  /** The export, if it can never change. */
+  fixed: Callable | undefined;
   /** Gives the export as it is now. Every stand-in shares one body, where a look-up by name would be slow. */
   read(): Callable;
   tally: Tally;
@@ -100,7 +102,7 @@ export class Handles {
       live.calls++;
       let result: unknown;
       try {
-        const exported = binding.read();
+        const exported = binding.fixed ?? binding.read();
         result = new.target
           ? Reflect.construct(exported, args)
           : Reflect.apply(exported, binding.exports, args);
@@ -132,8 +134,10 @@ export class Handles {
     if (typeof exports[name] !== 'function') throw unknownExport(module, name, exports);
     const tally = live.tallies.find((one) => one.label === label) ?? { id: 0, label, running: 0 };
     if (!live.tallies.includes(tally)) live.tallies.push(tally);
-    const read = Object.getOwnPropertyDescriptor(exports, name)?.get?.bind(exports) ?? (() => exports[name]);
-    return { live, exports, read, tally, ...settlers(this.#gate, live, tally) };
+    const property = Object.getOwnPropertyDescriptor(exports, name);
+    const fixed = property?.writable === false && !property.configurable ? exports[name] : undefined;
+    const read = property?.get?.bind(exports) ?? (() => exports[name]);
+    return { live, exports, fixed, read, tally, ...settlers(this.#gate, live, tally) };
   }
 }
 

@@ -31,7 +31,7 @@ export interface Imported extends Position {
   request: number;
   /** Null for the namespace. */
   name: string | null;
-  /** The namespace is wanted only to read its members, so plain getters will do. */
+  /** The namespace is wanted only to read its members, so plain properties will do. */
   members?: true;
   /** It may be a type, and then it is undefined. */
   maybeType?: true;
@@ -51,6 +51,8 @@ export interface Shape {
   imports: Imported[];
   /** Each exported name, with the index of its reader. */
   locals: [name: string, reader: number][];
+  /** The readers whose value cannot change once it is set. */
+  fixed: number[];
   reexports: [name: string, from: Imported][];
   /** The requests of `export *`. */
   stars: number[];

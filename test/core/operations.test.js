@@ -43,6 +43,23 @@ describe('an operation', () => {
     await expect.poll(() => targetOf(registry, 'a').draining).toEqual([]);
   });
 
+  test.each([
+    ['a variable', 'export let f = () => 1;', 'f = next'],
+    ['a function', 'export function f() { return 1 }', 'f = next'],
+    ['a function, in a pattern', 'export function f() { return 1 }', '({ f } = { f: next })'],
+    ['a function, in a loop', 'export function f() { return 1 }', 'for (f of [next]);'],
+    ['a function, by eval', 'export function f() { return 1 }', `eval('F = next'.toLowerCase())`],
+    ['a function, by an escape', 'export function f() { return 1 }', '\\u0066 = next'],
+  ])('calls the present value of an export that was assigned to: %s', async (_, declared, assigned) => {
+    const { agent, registry } = await running();
+    const code = `${declared} export const change = (next) => { ${assigned} };`;
+    await registry.push(await bundleOf({ 'm.js': code }));
+    const handle = agent.module('m');
+    expect(handle.f()).toBe(1);
+    handle.change(() => 2);
+    expect([handle.f(), await agent.run((root) => root.module('m').f())]).toEqual([2, 2]);
+  });
+
   test('waits for the first generation, where a synchronous call throws', async () => {
     const { agent, push } = await running();
     const { version } = agent.module('app');

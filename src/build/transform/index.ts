@@ -12,7 +12,7 @@ import type { Resolution, Transformed, TransformInput } from './types.js';
 export * from './types.js';
 
 /** Part of every cache key. Raise it whenever the same input would give another artifact. */
-export const transformVersion = 'node-5';
+export const transformVersion = 'node-6';
 
 /**
  * Compiles one file. The result depends on `input` alone, so it can be cached and made in a worker.
@@ -40,7 +40,7 @@ export async function transformModule(input: TransformInput): Promise<Transforme
 }
 
 function dataModule(name: string, source: Uint8Array, format: Shape['format']): Transformed {
-  const bindings = { imports: [], locals: [], reexports: [], stars: [] };
+  const bindings = { imports: [], locals: [], fixed: [], reexports: [], stars: [] };
   const shape = {
     version: shapeVersion,
     format,

@@ -2,6 +2,7 @@ import { type Positions, shapeVersion } from '../../model/shape.js';
 import { rewriteBody } from './body.js';
 import { findBindings, rewriteDeclarations } from './declarations.js';
 import { Draft } from './draft.js';
+import { fixedNames } from './fixed.js';
 import type { Parsed } from './language.js';
 import { requireVariables } from './require.js';
 import type { Transformed } from './types.js';
@@ -13,6 +14,8 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   findBindings(draft);
   rewriteBody(draft);
   const { importVariables, exportVariables, setup, ...bindings } = rewriteDeclarations(draft);
+  const names = fixedNames(parsed);
+  const fixed = exportVariables.flatMap((variable, reader) => (names.has(variable) ? reader : []));
   const { runtime, requests, computed, resolves, async, quiet } = draft;
 
   // Captured, the runtime lives as long as any function of the module, and with it the source map.
@@ -37,6 +40,7 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   }
   const { code, shifts } = draft.edits.apply(prologue, `\n${async ? `;${runtime}.end()` : ''}})})`);
   const positions: Positions = mappings === undefined ? { shifts } : { shifts, mappings };
-  const shape = { version: shapeVersion, format, ...bindings, typescript, interop, resolves, async, quiet };
+  const traits = { typescript, interop, resolves, async, quiet };
+  const shape = { version: shapeVersion, format, ...bindings, fixed, ...traits };
   return { requests, computed, shape, code, sourceMap: JSON.stringify(positions) };
 }

@@ -138,7 +138,7 @@ function readersOf(instance: Instance): { readers: Map<string, Reader>; complete
   return { readers, complete };
 }
 
-/** A module's exports as plain getters, which is all that `namespace.member` needs. */
+/** A module's exports as plain properties, which is all that `namespace.member` needs. */
 export function membersOf(instance: Instance): Bag {
   if (instance.members) return instance.members;
   const { readers, complete } = readersOf(instance);

@@ -1,5 +1,9 @@
 /** Gives the present value of a binding. Two names are the same binding if they have the same reader. */
-export type Reader = () => unknown;
+export interface Reader {
+  (): unknown;
+  /** The value cannot change once it is set. */
+  fixed?: true;
+}
 export type Bag = Record<string, unknown>;
 
 export function isObject(value: unknown): value is Bag {

@@ -1,10 +1,19 @@
 import type { Bag, Reader } from './foreign.js';
 
-/** Getters, on an object that can still be given other properties. */
+function propertyFor(get: Reader): PropertyDescriptor {
+  try {
+    if (get.fixed) return { enumerable: true, value: get() };
+  } catch {
+    // The binding is not initialised yet.
+  }
+  return { enumerable: true, get };
+}
+
+/** Constants and getters, on an object that can still be given other properties. */
 export function openNamespace(readers: ReadonlyMap<string, Reader>): Bag {
   // A class of its own keeps the object in V8's fast mode, where a getter costs a twentieth.
   const namespace = Object.setPrototypeOf(new (class {})(), null) as Bag;
-  for (const [name, get] of readers) Object.defineProperty(namespace, name, { enumerable: true, get });
+  for (const [name, get] of readers) Object.defineProperty(namespace, name, propertyFor(get));
   return Object.defineProperty(namespace, Symbol.toStringTag, { value: 'Module' });
 }
 

@@ -23,7 +23,9 @@ export class Runtime {
 
   export(readers: Reader[]): void {
     const instance = this.#instance;
-    for (const [name, index] of instance.script.shape.locals) instance.readers.set(name, readers[index]!);
+    const { locals, fixed } = instance.script.shape;
+    for (const index of fixed) readers[index]!.fixed = true;
+    for (const [name, index] of locals) instance.readers.set(name, readers[index]!);
   }
 
   nameDefault(value: object): void {
