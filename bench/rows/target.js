@@ -39,10 +39,12 @@ export async function http() {
   const { orchestrator, file } = await pushed('http.js', handler);
   const rounds = [];
   // Two processes of the same code differ by several per cent, so several pairs are measured.
-  for (let pair = 0; pair < 5; pair++) {
-    const servers = [await start('http', { file }), await start('http', orchestrator.hello)];
+  for (let pair = 0; pair < 16; pair++) {
+    const options = [{ file }, orchestrator.hello];
+    const servers = [];
+    for (const at of pair % 2 ? [0, 1] : [1, 0]) servers[at] = await start('http', options[at]);
     for (const { hello } of servers) await requestsPerSecond(hello, 1500);
-    for (let round = 0; round < 10; round++) {
+    for (let round = 0; round < 6; round++) {
       const rates = [];
       for (const at of round % 2 ? [0, 1] : [1, 0])
         rates[at] = await requestsPerSecond(servers[at].hello, 300);
