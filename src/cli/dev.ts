@@ -94,7 +94,7 @@ async function dev(folder: string, command: string[], flags: Flags): Promise<voi
 
     const registry = orchestrator.registry(name);
     (json ? reportAsJson : report)(registry);
-    await registry.watch(dir, { ...watchOptions(flags), minTargets, barrier, resetState });
+    await registry.watch(dir, { ...watchOptions(flags), minTargets, barrier, resetState, by: 'dev' });
     if (command.length === 0) return void (await stopped);
     const env = {
       ROOTSWAP_URL: url,

@@ -47,7 +47,7 @@ export interface PushRecord {
   previous: number | null;
   /** Null for a folder that did not build. */
   digest: Digest | null;
-  /** Who pushed: a token's name, or `embedder`. */
+  /** Who pushed: a token's name, `dev` for that command's watcher, or `embedder`. */
   by: string;
   /** Milliseconds since 1970. */
   at: number;

@@ -34,6 +34,7 @@ test("the README's service keeps its count through a save and a rollback", async
   expect(await textAt(url)).toBe('Howdy, visitor 2\n');
   expect((await finish([cli, 'rollback'], where)).code).toBe(0);
   expect(await textAt(url)).toBe('Hello, visitor 3\n');
+  expect((await finish([cli, 'history'], where)).text).toMatch(/ dev /);
 });
 
 test('the Express guide swaps at a save, and serves on after a mistake', async () => {
