@@ -28,7 +28,7 @@ export interface AgentEvents {
 
 /** The parts of one agent, and the statechart that leads them. */
 export class Runtime {
-  readonly events = new Emitter<AgentEvents>();
+  readonly events = new Emitter<AgentEvents>(['swap', 'connect', 'disconnect', 'dismissed', 'warning']);
   readonly connected = deferred();
   readonly ready = deferred();
   readonly orders = new Orders(this);

@@ -41,7 +41,7 @@ export class Host {
   readonly signer: Signer;
   readonly actors: Actors;
   readonly leadership: Leadership;
-  readonly events = new Emitter<HostEvents>();
+  readonly events = new Emitter<HostEvents>(['lead', 'follow', 'registry']);
   readonly #registries = new Map<string, Registry>();
 
   private constructor(options: HostOptions) {

@@ -1,11 +1,11 @@
 import { type Watcher, watchFolder, type WatchOptions } from '../build/index.js';
-import type {
-  AbortOptions,
-  CallOptions,
-  PushOptions,
-  PushPreview,
-  RegistryEvents,
-  RegistryStatus,
+import {
+  type AbortOptions,
+  type CallOptions,
+  type PushPreview,
+  type RegistryEvents,
+  registryEvents,
+  type RegistryStatus,
 } from '../model/api.js';
 import type { Artifact } from '../model/artifact.js';
 import { deferred, maxDelayMs } from '../model/clock.js';
@@ -36,13 +36,14 @@ import { Pusher, type Source, type SourceOptions, withoutBuildOptions } from './
 import { type GenerationPin, type PreparedCandidate, Steps } from './steps.js';
 import { Traffic } from './traffic.js';
 
-export type RegistryWatchOptions = Omit<WatchOptions, 'limits'> & Omit<PushOptions, 'key'>;
+export type RegistryWatchOptions = Omit<WatchOptions, 'limits'> &
+  Omit<InternalPushOptions, 'key' | 'buildMs'>;
 
 /** One line of generations, and the targets that follow it. */
 export class Registry {
   readonly name: string;
   /** @internal */
-  readonly events = new Emitter<RegistryEvents>();
+  readonly events = new Emitter<RegistryEvents>(registryEvents);
   /** @internal */
   readonly traffic = new Traffic();
   /** @internal */
@@ -101,7 +102,7 @@ export class Registry {
       {
         push: (bundle, buildMs) =>
           this.#pusher.push(bundle, { ...pushOptions, buildMs }, job).finally(first.resolve),
-        failed: (error) => void this.recordFailure(error.toJSON()).finally(first.resolve),
+        failed: (error) => void this.recordFailure(error.toJSON(), pushOptions).finally(first.resolve),
       },
     );
     const watcher = { close: () => (this.#watchers.delete(watcher), inner.close()) };

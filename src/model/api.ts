@@ -166,3 +166,16 @@ export interface RegistryEvents {
   /** Artifacts that nothing needs any more were let go. */
   released: { artifacts: Digest[] };
 }
+
+export const registryEvents = [
+  'state',
+  'phase',
+  'progress',
+  'swap',
+  'push',
+  'unknown',
+  'target',
+  'order',
+  'warning',
+  'released',
+] as const satisfies (keyof RegistryEvents)[];

@@ -9,6 +9,11 @@ export type Listener<Event> = (event: Event) => void;
 export class Emitter<Events> {
   /** Each with whether it is for one event only. */
   readonly #listeners = new Map<keyof Events, Map<Listener<never>, boolean>>();
+  readonly #names: readonly (keyof Events)[];
+
+  constructor(names: readonly (keyof Events)[]) {
+    this.#names = names;
+  }
 
   /** Returns a function that removes the listener. */
   on<Name extends keyof Events>(name: Name, listener: Listener<Events[Name]>): () => void {
@@ -41,6 +46,10 @@ export class Emitter<Events> {
   }
 
   #add(name: keyof Events, listener: Listener<never>, once: boolean): () => void {
+    if (!this.#names.includes(name)) {
+      const message = `There is no event ${JSON.stringify(String(name))}. There are: ${this.#names.join(', ')}.`;
+      throw invalidOption(message, 'start');
+    }
     if (typeof listener !== 'function') throw invalidOption('A listener must be a function.', 'start');
     if (!this.#listeners.has(name)) this.#listeners.set(name, new Map());
     this.#listeners.get(name)!.set(listener, once);

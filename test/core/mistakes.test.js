@@ -10,6 +10,8 @@ test('a likely mistake is refused by name', async () => {
   const mistakes = [
     [() => agent.run('app'), 'run takes a function'],
     [() => agent.on('swap'), 'listener must be a function'],
+    [() => agent.on('swapped', () => {}), 'no event "swapped". There are: swap, connect'],
+    [() => registry.once('error', () => {}), 'no event "error". There are: state, phase'],
     [() => join('b', { logger: console }), 'pino logger'],
     [() => registry.preview(bundle, { catalogue: {} }), 'no option "catalogue"'],
     [() => registry.preview(bundle, { catalog: { app: 'version' } }), 'catalog must map'],
