@@ -184,6 +184,21 @@ describe('a refusal', () => {
     });
   });
 
+  test.each([
+    ['a file that it does not list', { sources: [] }, 'Расчет'],
+    ['a file with no name', { sources: [null] }, 'Расчет'],
+    ['a line before the first', { mappings: 'AAFA' }, 'Расчет'],
+    ['a column before the first', { mappings: 'AAAF' }, 'Расчет'],
+    ['contents that are not text', { sourcesContent: [5] }, 'a.bsl'],
+  ])('has a place though its source map points at %s', async (_, fault, file) => {
+    const { push } = await target();
+    const sourceMap = { version: 3, sources: ['a.bsl'], names: [], mappings: 'AAAA', ...fault };
+    const text = 'Функция Сумма() Экспорт Возврат Нечто; КонецФункции';
+    const error = await refusal(push(bslBundle([module('Расчет', text, { sourceMap })])));
+    expect(error).toMatchObject({ code: 'evaluation-failed', location: { file, line: 1 } });
+    expect(error.location.column).toBeGreaterThan(0);
+  });
+
   test('is not misled by a module that raises a marker', async () => {
     const driver = await target();
     const raise = 'ВызватьИсключение "rootswap-session=new" + Символы.ПС + "x";';

@@ -88,19 +88,28 @@ export function parseDiagnostic(given: string): Diagnostic {
   return { causes, compilation: text.includes(compilationTag) };
 }
 
+interface Place {
+  location: SourceLocation;
+  source: string;
+}
+
+/** Undefined where the map has no usable answer. A map that decodes can still point at no file or no line. */
+function follow(sourceMap: string, { line, column }: SourceLocation): Place | undefined {
+  const map = new TraceMap(sourceMap);
+  const needle = { line, column: column - 1 };
+  let original = originalPositionFor(map, needle);
+  if (original.source === null) original = originalPositionFor(map, { ...needle, bias: LEAST_UPPER_BOUND });
+  if (!original.source || original.line < 1 || original.column < 0) return undefined;
+  const source: unknown = sourceContentFor(map, original.source);
+  return {
+    location: { file: original.source, line: original.line, column: original.column + 1 },
+    source: typeof source === 'string' ? source : '',
+  };
+}
+
 function place(module: Module, { line, column }: Frame): FailureDetails & { location: SourceLocation } {
-  let location = { file: module.name, line, column: column ?? 1 };
-  let { source } = module;
-  if (module.sourceMap) {
-    const map = new TraceMap(module.sourceMap);
-    const needle = { line, column: location.column - 1 };
-    let original = originalPositionFor(map, needle);
-    if (original.source === null) original = originalPositionFor(map, { ...needle, bias: LEAST_UPPER_BOUND });
-    if (original.source !== null) {
-      location = { file: original.source, line: original.line, column: original.column + 1 };
-      source = sourceContentFor(map, original.source) ?? '';
-    }
-  }
+  const own = { location: { file: module.name, line, column: column ?? 1 }, source: module.source };
+  const { location, source } = (module.sourceMap && follow(module.sourceMap, own.location)) || own;
   return { module: module.name, location, frame: (source && codeFrame(source, location)) || undefined };
 }
 
