@@ -1,19 +1,30 @@
+import { isUtf8 } from 'node:buffer';
 import { spawn } from 'node:child_process';
+import http from 'node:http';
+import https from 'node:https';
 import { clip, messageOf } from '../../model/errors.js';
 import { checkOptions, invalidOption } from '../../model/options.js';
 import type { Execute } from './session.js';
 
 const maxReplyBytes = 64 * 1024 * 1024;
 
-/** UTF-8 text, less the byte order mark that 1C likes to write and the line end that printing adds. */
-async function readText(stream: AsyncIterable<Uint8Array> | null): Promise<string> {
+async function readBytes(stream: AsyncIterable<Uint8Array>): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
-  for await (const chunk of stream ?? []) {
+  for await (const chunk of stream) {
     if ((bytes += chunk.length) > maxReplyBytes) throw new Error(`it sent more than ${maxReplyBytes} bytes`);
     chunks.push(chunk);
   }
-  return new TextDecoder().decode(Buffer.concat(chunks)).replace(/\r?\n$/, '');
+  return Buffer.concat(chunks);
+}
+
+/** UTF-8 text, less the byte order mark that 1C likes to write and the line end that printing adds. */
+const textOf = (bytes: Buffer): string => new TextDecoder().decode(bytes).replace(/\r?\n$/, '');
+
+/** Receipts are ASCII but for a call's value, so one in a Windows code page would pass with that garbled. */
+function resultOf(bytes: Buffer): string {
+  if (!isUtf8(bytes)) throw new Error("the executor's answer is not UTF-8");
+  return textOf(bytes);
 }
 
 /**
@@ -51,14 +62,18 @@ export function commandExecutor(command: string | readonly string[]): Execute {
     });
     // A command that exits without reading its input tells why in its status.
     child.stdin.on('error', () => {}).end(text);
-    const [status, output, errors] = await Promise.all([exit, readText(child.stdout), readText(child.stderr)])
+    const [status, output, errors] = await Promise.all([
+      exit,
+      readBytes(child.stdout),
+      readBytes(child.stderr),
+    ])
       .catch((error: unknown) => {
         end();
         throw new Error(`the executor command failed: ${messageOf(error)}`);
       })
       .finally(() => signal.removeEventListener('abort', end));
-    if (status === 0) return output;
-    throw new Error(errors || output || `the executor command ended with ${status}`);
+    if (status === 0) return resultOf(output);
+    throw new Error(textOf(errors) || textOf(output) || `the executor command ended with ${status}`);
   };
 }
 
@@ -90,24 +105,37 @@ export function urlExecutor(url: string | URL, options: UrlExecutorOptions = {})
   const address = new URL(url);
   const headers = new Headers({ 'content-type': 'text/plain; charset=utf-8' });
   if (address.username || address.password) headers.set('authorization', basicAuthorization(address));
-  for (const [name, value] of Object.entries(options.headers ?? {})) headers.set(name, value);
+  for (const [name, value] of Object.entries(options.headers ?? {})) {
+    try {
+      headers.set(name, value);
+    } catch {
+      // The value may be a secret.
+      throw invalidOption(`The header ${JSON.stringify(clip(name, 80))} cannot be sent over HTTP.`, 'start');
+    }
+  }
   address.username = address.password = '';
+  // Not `fetch`, which gives up after five minutes of silence whatever `callTimeoutMs` allows. Nor do these follow
+  // a redirect, which would take code and credentials somewhere that nobody chose.
+  const { request } = address.protocol === 'https:' ? https : http;
 
   return async (text, { signal } = { signal: new AbortController().signal }) => {
-    let response: Response;
-    let body: string;
+    let response: http.IncomingMessage;
+    let body: Buffer;
     try {
-      // A redirect would take code and credentials somewhere that nobody chose.
-      response = await fetch(address, { method: 'POST', body: text, headers, signal, redirect: 'manual' });
-      body = await readText(response.body);
+      response = await new Promise((resolve, reject) => {
+        request(address, { method: 'POST', headers: Object.fromEntries(headers), signal }, resolve)
+          .on('error', reject)
+          .end(text);
+      });
+      body = await readBytes(response);
     } catch (error) {
-      const cause = (error as Error).cause ?? error;
-      const why = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
+      const why = messageOf(error instanceof AggregateError ? error.errors[0] : error);
       throw new Error(`no answer from the executor at ${address.origin}: ${clip(why, 300)}`, {
         cause: error,
       });
     }
-    if (response.ok) return body;
-    throw new Error(`the executor at ${address.origin} answered HTTP ${response.status}\n${body}`);
+    const status = response.statusCode!;
+    if (status >= 200 && status < 300) return resultOf(body);
+    throw new Error(`the executor at ${address.origin} answered HTTP ${status}\n${textOf(body)}`);
   };
 }
