@@ -58,6 +58,7 @@ describe('bslBundle', () => {
     [[one({ dependencies: ['Контекст'] })], 'the instructions use that name'],
     [[one({ dependencies: ['ExternalDataProcessors'] })], 'the instructions use that name'],
     [[one({ dependencies: [{ name: 'Нет', wiring: 'overloaded' }] })], 'not in the bundle'],
+    [[one({ dependencies: [{ name: 'Нет', wirin: 'overloaded' }] })], 'Did you mean wiring?'],
     [[one({ procedures: ['Записать'] })], 'Записать is not among its exports'],
     [[one({ revision: 1.5 })], 'revision must be'],
     [[one({ sourceMap: {} })], 'not a version 3 source map'],

@@ -60,7 +60,9 @@ function sourceMapOf({ name, sourceMap }: BslModule): string | undefined {
 }
 
 function dependencyOf(module: string, given: string | Dependency, declared: Map<string, string>): Dependency {
-  const { name, wiring } = typeof given === 'object' && given ? given : { name: given, wiring: undefined };
+  const described = typeof given === 'object' && given ? given : { name: given, wiring: undefined };
+  checkOptions(`A dependency of ${module}`, described, ['name', 'wiring'], 'build');
+  const { name, wiring } = described;
   const inBundle = declared.get(fold(checkIdentifier(`A dependency of ${module}`, name, 'build', module)));
   if (wiring === 'original' || (wiring === undefined && !inBundle)) return { name, wiring: 'original' };
   if (wiring === 'overloaded' || wiring === undefined)
