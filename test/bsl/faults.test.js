@@ -121,6 +121,22 @@ describe('prepare', () => {
     await expectUnharmed(driver);
   });
 
+  test('names the call that it timed out behind', async () => {
+    const driver = await serving();
+    let finish;
+    driver.platform.inject('call', (run) => new Promise((resolve) => (finish = () => resolve(run()))));
+    const called = sum(driver.active);
+    await expect.poll(() => finish).toBeDefined();
+    const error = await refusal(driver.prepare(await version(2), { timeoutMs: 50 }));
+    expect(error).toMatchObject({
+      code: 'timeout',
+      message: '1C was still running Расчет.Сумма after 50 ms.',
+    });
+    finish();
+    expect(await called).toBe(1);
+    await expectUnharmed(driver);
+  });
+
   test('does not blame an original for an executor that fails', async () => {
     const driver = await serving();
     driver.platform.inject('originals', lostRequest, 2);

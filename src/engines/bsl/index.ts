@@ -142,7 +142,11 @@ class BslEngine implements Engine<BslRoot> {
     try {
       return await within(systemClock, timeoutMs, steps(), () => {
         const { phase, what } = candidate.doing;
-        throw new RootswapError('timeout', phase, `1C was still ${what} after ${timeoutMs} ms.`);
+        throw new RootswapError(
+          'timeout',
+          phase,
+          `1C was still ${session.busyWith ?? what} after ${timeoutMs} ms.`,
+        );
       });
     } catch (error) {
       over = true;

@@ -87,6 +87,7 @@ export class BslRoot implements EngineRoot {
     const called = await session
       .run({
         timeoutMs: callTimeoutMs,
+        what: `running ${path}`,
         write: (stamp) => {
           if (!session.kept.has(transaction.id))
             throw gone(`1C no longer holds generation ${this.generation}.`);

@@ -39,6 +39,8 @@ export interface Exchange<Receipt> {
   write(stamp: Stamp): string;
   read(reply: string, stamp: Stamp): Receipt;
   timeoutMs?: number;
+  /** Names it to those who time out in the queue behind it. */
+  what?: string;
 }
 
 export interface SessionOptions {
@@ -65,6 +67,8 @@ export class Session {
   swapping: Settled['active'];
   /** Instructions queued or running. */
   waiting = 0;
+  /** The `what` of the instruction that is running. */
+  busyWith: string | undefined;
 
   readonly #options: SessionOptions;
   readonly #owner = randomUUID();
@@ -93,7 +97,7 @@ export class Session {
     return result;
   }
 
-  async #exchange<Receipt>({ write, read, timeoutMs }: Exchange<Receipt>): Promise<Receipt> {
+  async #exchange<Receipt>({ write, read, timeoutMs, what }: Exchange<Receipt>): Promise<Receipt> {
     if (this.#closed) throw new NoReceipt('the engine is closed');
     const { execute, context } = this.#options;
     const limitMs = timeoutMs ?? this.#options.timeoutMs;
@@ -101,6 +105,7 @@ export class Session {
     const text = write(stamp);
     const running = (this.#running = new AbortController());
     const { signal } = running;
+    this.busyWith = what;
     try {
       const answer = new Promise<unknown>((resolve, reject) => {
         signal.addEventListener('abort', () => reject(signal.reason));
@@ -120,7 +125,7 @@ export class Session {
       }
       throw failure;
     } finally {
-      this.#running = undefined;
+      this.#running = this.busyWith = undefined;
     }
   }
 
