@@ -6,6 +6,7 @@ import type { Agent } from '../agent/index.js';
 import type { Engine } from '../engines/engine.js';
 import { maxDelayMs } from '../model/clock.js';
 import { messageOf, RootswapError } from '../model/errors.js';
+import { invalidOption } from '../model/options.js';
 import { addConnectionOptions, type ConnectionFlags, connectionOf, setting } from './shared/connect.js';
 import { stopRequested } from './shared/exit.js';
 import { print, warn } from './shared/output.js';
@@ -53,7 +54,10 @@ export function runCommand(): Command {
 }
 
 async function engineOf({ executor, context }: Flags): Promise<Engine | undefined> {
-  if (executor === undefined) return undefined;
+  if (executor === undefined) {
+    if (context !== undefined) throw invalidOption('--context needs --executor.', 'start');
+    return undefined;
+  }
   const { bslEngine, commandExecutor, urlExecutor } = await import('../bsl.js');
   const execute = /^https?:\/\//i.test(executor) ? urlExecutor(executor) : commandExecutor(executor);
   return bslEngine({ execute, context });
@@ -120,7 +124,9 @@ async function run(module: string, flags: Flags): Promise<void> {
     agent.on('swap', tell);
     agent.on('warning', ({ message }) => warn(message));
     agent.on('dismissed', ({ message }) => warn(message));
-    agent.on('disconnect', () => warn('The connection was lost. The active generation serves on.'));
+    agent.on('disconnect', () => {
+      warn(`The connection was lost.${agent.generation === null ? '' : ' The active generation serves on.'}`);
+    });
     agent.on('connect', () => print(`${agent.name} is connected`));
     if (flags.http && !engine) server = await serve(agent, module, flags);
     await stopped;

@@ -333,11 +333,14 @@ describe('a new agent on a running session', () => {
   });
 });
 
-test('an executor that is down at the start is reported once, and serves when it returns', async () => {
+test('an executor that is down at the start is reported less and less often, and serves when it returns', async () => {
   const platform = Object.assign(new Platform(), { down: true });
-  const driver = await target({ platform, checkMs: 5 });
+  let asked = 0;
+  const driver = await target({ execute: (text) => (asked++, platform.execute(text)), checkMs: 1 });
+  await expect.poll(() => asked).toBeGreaterThan(32);
   await expect(driver.push(version(1))).rejects.toThrow('connection refused');
   platform.down = false;
   expect(await sum(await driver.push(version(1)))).toBe(1);
-  expect(driver.warnings).toMatchObject([{ message: 'The 1C session cannot be used: connection refused' }]);
+  expect(driver.warnings[1]).toMatchObject({ message: 'The 1C session cannot be used: connection refused' });
+  expect(driver.warnings.length).toBeLessThanOrEqual(Math.log2(asked) + 1);
 });

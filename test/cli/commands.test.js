@@ -154,6 +154,33 @@ test('a BSL folder is pushed to `rootswap run --executor`, and cannot be watched
   expect((await rootswap('push', 'logic')).text).toContain('is for the engine "node"');
 });
 
+test('run says that its executor fails, and that --context needs one', async () => {
+  const { cwd, env, token } = await remote();
+  const where = { cwd, env: { ...env, ROOTSWAP_TOKEN: token } };
+  const executor = await serve(() => Promise.reject(new Error('Нет прав')));
+  await launch([cli, 'run', '--executor', executor], where).printed(/cannot be used: .*500\s+Нет прав/);
+  expect(await finish([cli, 'run', '--context', 'Ктх', '--port', '0'], where)).toMatchObject({
+    code: 2,
+    text: expect.stringContaining('--context needs --executor'),
+  });
+});
+
+test('run does not claim to serve on when 1C has restarted', async () => {
+  const { cwd, env, token, rootswap } = await remote();
+  const { bytes, exports } = returning('Расчет', 1);
+  const description = JSON.stringify({ modules: [{ name: 'Расчет', exports }] });
+  writeFiles(cwd, { 'bsl/Расчет.epf': bytes, 'bsl/rootswap.bsl.json': description });
+  const platform = new Platform();
+  const executor = await serve(platform.execute);
+  const target = launch([cli, 'run', '--executor', executor], {
+    cwd,
+    env: { ...env, ROOTSWAP_TOKEN: token },
+  });
+  expect((await rootswap('push', 'bsl')).code).toBe(0);
+  platform.restart();
+  expect(await target.printed(/The connection was lost\.(.*)/)).toBe('');
+});
+
 test('run takes its base from dev, names a wrong answer, and exits though a timer is left', async () => {
   const cwd = folder({
     'name.mjs': "export default 'outside';",

@@ -76,16 +76,18 @@ class BslEngine implements Engine<BslRoot> {
 
   /** 1C tells nobody that it has restarted, and its own users do not call through the agent. */
   async #watch(): Promise<void> {
-    let answering = true;
+    let failures = 0;
     do {
       try {
         await this.#session.settle();
-        answering = true;
+        failures = 0;
       } catch (error) {
         const restarted = error instanceof NoReceipt && error.refusal === 'new';
         if (restarted || this.#closing.signal.aborted) continue;
-        if (answering) this.#warn('connect', `The 1C session cannot be used: ${reasonOf(error)}`);
-        answering = false;
+        // The first check can fail before `connect` has given anybody an agent to listen to.
+        if (Number.isInteger(Math.log2(++failures))) {
+          this.#warn('connect', `The 1C session cannot be used: ${reasonOf(error)}`);
+        }
       }
     } while (await this.#pause(this.#settings.checkMs));
   }
