@@ -47,6 +47,8 @@ export class Runtime {
   #leaseEndsAt = -Infinity;
   /** Ids rise on one connection, so a repeated request is not run twice. */
   #lastRequest = 0;
+  /** Warnings that wait for `connect()` to resolve, since nobody can listen before that. */
+  #unheard: Failure[] | undefined = [];
 
   constructor(
     readonly settings: AgentSettings,
@@ -59,7 +61,7 @@ export class Runtime {
     this.link = new Link(settings, {
       message: (message, payload) => this.#receive(message, payload),
       lost: () => this.actor.send({ type: 'disconnected' }),
-      refused: (failure) => this.events.emit('warning', failure),
+      refused: (failure) => this.#announce(failure),
     });
     this.roots = new Roots(clock, (root, reported) => {
       this.slot.dispose(root, 'retired');
@@ -109,6 +111,12 @@ export class Runtime {
     });
     this.actor.start();
     await this.connected.promise;
+    const tell = (): void => {
+      for (const failure of this.#unheard!) this.events.emit('warning', failure);
+      this.#unheard = undefined;
+    };
+    if (this.#unheard!.length === 0) tell();
+    else this.settings.clock.setTimeout(tell, 0);
   }
 
   async close(): Promise<void> {
@@ -175,7 +183,7 @@ export class Runtime {
   warn(given: Failure): void {
     const failure = bounded(given);
     this.settings.logger.warn({ code: failure.code, module: failure.module }, failure.message);
-    this.events.emit('warning', failure);
+    this.#announce(failure);
     const { hookWarnings } = this.slot;
     if (hookWarnings && hookWarnings.length < maxReported) hookWarnings.push(failure);
     else if (this.online) this.link.send({ type: 'warning', failure });
@@ -192,9 +200,15 @@ export class Runtime {
   failToConnect(): void {
     const { addresses, connectTimeoutMs } = this.settings;
     const message = `No orchestrator answered at ${addresses.join(', ')} within ${connectTimeoutMs} ms.`;
-    this.connected.reject(
-      RootswapError.from(this.link.failure ?? { code: 'unreachable', phase: 'connect', message }),
-    );
+    const failure = this.link.failure ?? { code: 'unreachable', phase: 'connect', message };
+    const also = (this.#unheard ?? []).findLast((warning) => warning.message !== failure.message);
+    const whole = also ? `${failure.message} Also: ${also.message}` : failure.message;
+    this.connected.reject(RootswapError.from({ ...failure, message: whole }));
+  }
+
+  #announce(failure: Failure): void {
+    if (!this.#unheard) this.events.emit('warning', failure);
+    else if (this.#unheard.length < maxReported) this.#unheard.push(failure);
   }
 
   #newIncarnation(): string {
@@ -255,7 +269,7 @@ export class Runtime {
         return actor.send(message);
       case 'ahead':
         this.settings.logger.warn({ code: message.failure.code }, message.failure.message);
-        return this.events.emit('warning', message.failure);
+        return this.#announce(message.failure);
       case 'dismissed':
         return this.#dismissed(message.failure);
       case 'call':

@@ -198,6 +198,9 @@ describe('with cacheDir', () => {
     const { cacheDir } = await cached();
     const other = await fleet();
     await other.orchestrator.close();
-    expect((await failureOf(other.join('a', { cacheDir, connectTimeoutMs: 500 }))).code).toBe('unreachable');
+    expect(await failureOf(other.join('a', { cacheDir, connectTimeoutMs: 2000 }))).toMatchObject({
+      code: 'unreachable',
+      message: expect.stringContaining("Also: The cached generation is not signed by the token's store"),
+    });
   });
 });
