@@ -162,18 +162,26 @@ export function messageOf(thrown: unknown): string {
   }
 }
 
+function isLocation(given: SourceLocation | undefined): given is SourceLocation {
+  return (
+    typeof given?.file === 'string' &&
+    [given.line, given.column].every((n) => Number.isSafeInteger(n) && n >= 0)
+  );
+}
+
 /** Bounded plain data for anything thrown. `code` and `phase` apply unless it is a RootswapError. */
 export function toFailure(thrown: unknown, code: ErrorCode, phase: Phase): Failure {
   if (!(thrown instanceof RootswapError)) return { code, phase, message: clip(messageOf(thrown)) };
+  // An engine in plain JavaScript can put anything in these.
   const { target, module, location, frame } = thrown;
   return {
     code: thrown.code,
     phase: thrown.phase,
-    message: clip(thrown.message),
-    ...(target !== undefined && { target }),
-    ...(module !== undefined && { module: clip(module) }),
-    ...(location !== undefined && { location: { ...location, file: clip(location.file) } }),
-    ...(frame !== undefined && { frame: clip(frame) }),
+    message: clip(messageOf(thrown)),
+    ...(typeof target === 'string' && { target }),
+    ...(typeof module === 'string' && { module: clip(module) }),
+    ...(isLocation(location) && { location: { ...location, file: clip(location.file) } }),
+    ...(typeof frame === 'string' && { frame: clip(frame) }),
   };
 }
 
