@@ -4,7 +4,7 @@ import { sha256 } from '../model/digest.js';
 import { type Failure, RootswapError, toFailure } from '../model/errors.js';
 import { codeFrame } from '../model/frame.js';
 import { type Bundle, sealManifest } from '../model/manifest.js';
-import { compareNames } from '../model/names.js';
+import { bslDescription, compareNames } from '../model/names.js';
 import type { Settings } from './options.js';
 import { compileAll } from './pool.js';
 import { Project } from './project.js';
@@ -118,6 +118,11 @@ function rootsOf(settings: Settings, listing: Listing): Wanted[] {
       `Cannot find the entry ${entry} in ${settings.dir}. ${why}`,
     );
   });
+  // It would be a valid folder of one JSON module, and would replace all of a Node target's code.
+  if (listing.taken.some(({ name }) => name === bslDescription)) {
+    const message = `The folder ${settings.dir} has a ${bslDescription}, so it is not built for Node. Push what bslFolder() from rootswap/bsl makes of it.`;
+    throw new RootswapError('engine-mismatch', 'build', message);
+  }
   if (entries.length + listing.taken.length === 0) {
     const message = `The folder ${settings.dir} has no modules. Modules are its JavaScript, TypeScript and JSON files, except tests, declarations, dotfiles and what is excluded.`;
     throw new RootswapError('folder-empty', 'build', message);

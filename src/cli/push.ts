@@ -50,7 +50,7 @@ async function watch(dir: string, flags: Flags, { registry }: Session): Promise<
 
 async function push(dir: string, flags: Flags, { client, registry }: Session): Promise<void> {
   const options = { ...pushOptions(flags), ...buildOptions(flags) };
-  const source = await sourceOf(dir);
+  const source = await sourceOf(dir, flags);
   if (!flags.dryRun)
     return showResult(await untilInterrupted(client, registry.push(source, options)), flags.json);
   (flags.json ? printJson : showPreview)(await registry.preview(source, options));

@@ -34,3 +34,6 @@ export function checkName(subject: string, name: unknown, phase: Phase): string 
 export function compareNames(a: string, b: string): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }
+
+/** The file that makes a folder one of BSL modules. */
+export const bslDescription = 'rootswap.bsl.json';

@@ -151,6 +151,7 @@ test('a BSL folder is pushed to `rootswap run --executor`, and cannot be watched
   expect((await rootswap('push', 'bsl')).code).toBe(0);
   expect((await rootswap('call', 'расчет', 'сумма')).json()).toBe(5);
   expect((await rootswap('push', 'bsl', '--watch')).text).toContain('cannot be watched');
+  expect((await rootswap('push', 'bsl', '--exclude', '*.epf')).text).toContain('do not apply');
   expect((await rootswap('push', 'logic')).text).toContain('is for the engine "node"');
 });
 

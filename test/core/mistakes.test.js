@@ -1,5 +1,8 @@
 import { expect, test } from 'vitest';
+import { RootswapError } from '../../src/index.ts';
+import { nodeEngine } from '../../src/engines/node/index.ts';
 import { failureOf, fleet, versioned } from '../support/fleet.js';
+import { folder } from '../support/folder.js';
 
 test('a likely mistake is refused by name', async () => {
   const { registry, join } = await fleet();
@@ -26,6 +29,35 @@ test('a likely mistake is refused by name', async () => {
       message: expect.stringContaining(words),
     });
   }
+});
+
+test('the path of a BSL folder is not pushed as Node code', async () => {
+  const { registry } = await fleet();
+  const dir = folder({ 'rootswap.bsl.json': '{ "version": 1, "modules": [] }' });
+  expect(await failureOf(registry.push(dir, { minTargets: 0 }))).toMatchObject({
+    code: 'engine-mismatch',
+    message: expect.stringContaining('bslFolder()'),
+  });
+});
+
+test.each([
+  { location: { line: 1, column: 1 } },
+  { location: { file: 'a', line: NaN, column: -1 } },
+  { location: null, module: null, frame: 7 },
+])("an engine's refusal arrives without its unusable details: %j", async (details) => {
+  const { registry, join } = await fleet();
+  const prepare = () => Promise.reject(new RootswapError('link-failed', 'prepare', 'no good', details));
+  await join('a', { engine: Object.assign(nodeEngine({}), { prepare }) });
+  const error = await failureOf(registry.push(await versioned(1)));
+  expect(error).toMatchObject({ code: 'link-failed', message: expect.stringContaining('no good') });
+  expect(error.location).toBeUndefined();
+});
+
+test('a warning from before connect() resolved is still heard', async () => {
+  const { join } = await fleet();
+  const open = ({ warn }) => warn({ code: 'engine-failed', phase: 'start', message: 'early' });
+  const agent = await join('a', { engine: Object.assign(nodeEngine({}), { open }) });
+  expect(await new Promise((resolve) => agent.on('warning', resolve))).toMatchObject({ message: 'early' });
 });
 
 test('a module that is missing is named beside those that exist', async () => {

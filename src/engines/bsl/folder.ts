@@ -4,11 +4,10 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { messageOf, RootswapError } from '../../model/errors.js';
 import type { Bundle } from '../../model/manifest.js';
+import { bslDescription } from '../../model/names.js';
 import { checkOptions } from '../../model/options.js';
 import { type BslModule, bslBundle, moduleFields } from './bundle.js';
 import { checkIdentifier } from './names.js';
-
-const descriptionFile = 'rootswap.bsl.json';
 
 /** A module in the description. `file`, `source` and `sourceMap` are paths inside the folder. */
 type Described = Omit<BslModule, 'bytes' | 'sourceMap'> & { file?: string; sourceMap?: string };
@@ -16,11 +15,11 @@ type Described = Omit<BslModule, 'bytes' | 'sourceMap'> & { file?: string; sourc
 const pathOf = (dir: string | URL): string => path.resolve(dir instanceof URL ? fileURLToPath(dir) : dir);
 
 const refuse = (why: string, module?: string): RootswapError =>
-  new RootswapError('build-failed', 'build', `${descriptionFile}: ${why}.`, { module });
+  new RootswapError('build-failed', 'build', `${bslDescription}: ${why}.`, { module });
 
 /** Whether the folder holds a `rootswap.bsl.json`. */
 export function isBslFolder(dir: string | URL): boolean {
-  return existsSync(path.join(pathOf(dir), descriptionFile));
+  return existsSync(path.join(pathOf(dir), bslDescription));
 }
 
 async function read(dir: string, file: unknown, module?: string): Promise<Buffer> {
@@ -47,7 +46,7 @@ async function readText(dir: string, file: unknown, module?: string): Promise<st
 }
 
 async function readDescription(dir: string): Promise<Described[]> {
-  const text = await readText(dir, descriptionFile);
+  const text = await readText(dir, bslDescription);
   let description: { version?: unknown; modules?: unknown };
   try {
     description = JSON.parse(text) as typeof description;
@@ -58,7 +57,7 @@ async function readDescription(dir: string): Promise<Described[]> {
   if ((description.version ?? 1) !== 1) {
     throw refuse(`this rootswap reads version 1, not ${JSON.stringify(description.version)}`);
   }
-  checkOptions(descriptionFile, description, ['version', 'modules'], 'build');
+  checkOptions(bslDescription, description, ['version', 'modules'], 'build');
   return description.modules as Described[];
 }
 
@@ -71,13 +70,13 @@ async function readDescription(dir: string): Promise<Described[]> {
 export async function bslFolder(folder: string | URL): Promise<Bundle> {
   const dir = pathOf(folder);
   if (!isBslFolder(dir)) {
-    throw new RootswapError('folder-missing', 'build', `There is no ${descriptionFile} in ${dir}.`);
+    throw new RootswapError('folder-missing', 'build', `There is no ${bslDescription} in ${dir}.`);
   }
   const modules: BslModule[] = [];
   for (const [index, described] of (await readDescription(dir)).entries()) {
-    checkOptions(`Module ${index + 1} in ${descriptionFile}`, described, ['file', ...moduleFields], 'build');
+    checkOptions(`Module ${index + 1} in ${bslDescription}`, described, ['file', ...moduleFields], 'build');
     const name = checkIdentifier(
-      `The name of module ${index + 1} in ${descriptionFile}`,
+      `The name of module ${index + 1} in ${bslDescription}`,
       described.name,
       'build',
     );
