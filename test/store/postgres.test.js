@@ -142,6 +142,17 @@ describe.skipIf(skipPostgres)('PostgreSQL', () => {
     expect((await numbers(store)).at(-1) - shop.generation).toBeOneOf([0, 1]);
   });
 
+  test('a connection that cannot write is not kept', async () => {
+    const url = await postgres.createDatabase();
+    const name = new URL(url).pathname.slice(1);
+    await (await open({ store: url })).close();
+    await postgres.query(`alter database ${name} set default_transaction_read_only = on`);
+    const store = await open({ store: url });
+    expect((await failure(store.acquire(claim('leader')))).message).toContain('read-only');
+    await postgres.query(`alter database ${name} reset default_transaction_read_only`);
+    expect(await store.acquire(claim('leader'))).toMatchObject({ taken: true });
+  });
+
   test("a standby's poll is one statement, and writes nothing", async () => {
     const relay = await relayTo(postgres);
     const options = place();

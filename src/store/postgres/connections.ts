@@ -21,6 +21,7 @@ export class PostgresFailure extends Error {
 }
 
 const goodbyeMs = 250;
+const readOnlyState = '25006';
 
 /** Pools in which every wait is bounded, and whose sockets all end with `close`. */
 export class Connections {
@@ -67,7 +68,9 @@ export class Connections {
       try {
         return [await this.#bounded(client.query<Row>(sql, params))].flat().map(({ rows }) => rows);
       } catch (error) {
-        lost = (error as PostgresFailure).state === undefined;
+        const { state } = error as PostgresFailure;
+        // After a failover the old primary may answer as a replica. Only a new connection finds the new one.
+        lost = state === undefined || state === readOnlyState;
         throw error;
       }
     };
