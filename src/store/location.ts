@@ -18,6 +18,7 @@ export type Location =
   { kind: 'memory' } | { kind: 'sqlite'; dir: string } | { kind: 'postgres'; url: string };
 
 export function locate({ store = 'sqlite', dataDir = '.rootswap' }: StoreOptions): Location {
+  checkNotUrl('dataDir', dataDir);
   if (store === 'memory') return { kind: 'memory' };
   if (/^postgres(ql)?:\/\//i.test(store)) return { kind: 'postgres', url: store };
   // The value is not repeated: a mistyped URL still holds its password.
@@ -26,6 +27,12 @@ export function locate({ store = 'sqlite', dataDir = '.rootswap' }: StoreOptions
     throw invalidOption('dataDir must be the path of a directory.');
   }
   return { kind: 'sqlite', dir: dataDir };
+}
+
+/** A path is repeated in errors and may be made on disk, and a database's URL holds its password. */
+export function checkNotUrl(subject: string, path: unknown): void {
+  if (typeof path !== 'string' || !/^[a-z][a-z\d+]+:\/\//i.test(path)) return;
+  throw invalidOption(`${subject} must be a path, not a URL. Name a database with store (--store).`);
 }
 
 export function invalidOption(message: string): RootswapError {

@@ -5,7 +5,7 @@ import { diffManifests, type Manifest, type ManifestChange } from '../model/mani
 import type { PushRecord } from '../model/push.js';
 import { damagedArchive, readArchive, writeArchive } from './archive.js';
 import { Damage } from './generations.js';
-import { invalidOption, locate, type StoreOptions } from './location.js';
+import { checkNotUrl, invalidOption, locate, type StoreOptions } from './location.js';
 import { openDatabase, orClose } from './open.js';
 import { type Database, query, type Run, type Steps } from './sql/database.js';
 import { migrations, readFormat, readIdentity } from './sql/format.js';
@@ -48,6 +48,7 @@ const recordKinds = Object.keys({ token: 0, member: 0, order: 0 } satisfies Reco
  * await exportStore('backup.rootswap', { dataDir: '.rootswap' });
  */
 export async function exportStore(file: string, options: StoreOptions = {}): Promise<TransferSummary> {
+  checkNotUrl('The backup', file);
   const summary = emptySummary();
   await withDatabase('read', options, (database) =>
     writeArchive<Item, void>(file, (emit) =>
@@ -67,6 +68,7 @@ export async function exportStore(file: string, options: StoreOptions = {}): Pro
  * await importStore('backup.rootswap', { store: 'postgres://rootswap@db/shop' });
  */
 export async function importStore(file: string, options: StoreOptions = {}): Promise<TransferSummary> {
+  checkNotUrl('The backup', file);
   // Read through once first, so that damage is named as such and leaves no new store behind.
   for await (const line of readArchive(file)) void line;
   const summary = emptySummary();

@@ -228,6 +228,7 @@ describe.skipIf(skipPostgres)('PostgreSQL', () => {
     const cases = [
       [`postgres://rootswap:secret-wrong@${at}/postgres`, /password authentication failed/],
       [`postgresql://rootswap@${at}/postgres?password=secret-wrong`, /password authentication failed/],
+      [`postgres://rootswap@${at}/postgres`, /asks for a password/],
       [`${postgres.url}_missing`, /"postgres_missing" does not exist/],
       [`${postgres.url}?sslrootcert=/missing.pem`, /missing\.pem/],
       [`postgres://127.0.0.1:${postgres.port}/secret-half@${at}/postgres`, /ambiguous/],
@@ -245,6 +246,20 @@ describe.skipIf(skipPostgres)('PostgreSQL', () => {
     await expect.poll(() => logged.length).toBe(cases.length + 1);
     expect(inspect([store, logged], { depth: null, showHidden: true })).not.toContain('secret-');
     expect((await failure(open({ ...place(), schema: 'a"; drop' }))).code).toBe('invalid-option');
+  });
+
+  test('a URL in the place of a path is refused, and not repeated', async () => {
+    const dataDir = folder();
+    await open({ dataDir });
+    for (const mistake of [
+      () => exportStore(postgres.url, { dataDir }),
+      () => importStore(postgres.url, { dataDir: folder() }),
+      () => exportStore(path.join(folder(), 'export'), { dataDir: postgres.url }),
+    ]) {
+      const { code, message } = await failure(mistake());
+      expect([code, message]).toEqual(['invalid-option', expect.stringContaining('not a URL')]);
+      expect(message).not.toContain('secret-');
+    }
   });
 
   test('a store moves from SQLite to PostgreSQL and back unchanged', async () => {

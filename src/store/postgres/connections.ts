@@ -110,6 +110,10 @@ export class Connections {
 
   #failure(error: unknown): PostgresFailure {
     const message = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+    // The driver's words for this are about its own types.
+    if (message.includes('client password must be a')) {
+      return new PostgresFailure('it asks for a password, and neither the URL nor PGPASSWORD has one');
+    }
     return new PostgresFailure(
       this.#password ? message.replaceAll(this.#password, '***') : message,
       error instanceof pg.DatabaseError ? error.code : undefined,
