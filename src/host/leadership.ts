@@ -138,6 +138,8 @@ export class Leadership {
       if (term.failure) throw RootswapError.from(term.failure);
     } catch (error) {
       term.end(toFailure(error, 'store-unavailable', 'store'));
+      // A holder can always take its own lease again, and would keep out a standby that is able to load.
+      if (store.shared) await store.release(term.epoch).catch(() => {});
       throw error;
     }
     term.signal.addEventListener('abort', () => {

@@ -1,6 +1,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/agent/index.ts';
 import { connectClient, createOrchestrator } from '../../src/index.ts';
+import { silentLogger } from '../../src/model/logger.ts';
 import { bundleOf, failureOf, fleet, versioned } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 import { cli, finish, launch } from '../support/launch.js';
@@ -78,6 +79,17 @@ describe.skipIf(skipPostgres)('on PostgreSQL', () => {
     return postgres;
   }
 
+  async function standby(options) {
+    const orchestrator = await createOrchestrator({ port: 0, ...options });
+    onTestFinished(() => orchestrator.close());
+    return orchestrator;
+  }
+
+  function errorLog() {
+    const errors = [];
+    return { errors, logger: { ...silentLogger, error: (_, message) => errors.push(message) } };
+  }
+
   test('SIGTERM hands over long before the lease ends, and agents and the CLI follow', async () => {
     const { url: store } = await database();
     // The lease outlasts the test, so only a hand-over can pass it.
@@ -122,6 +134,21 @@ describe.skipIf(skipPostgres)('on PostgreSQL', () => {
     await expect.poll(() => get(url, '/readyz')).toBe('200 leading');
     await registry.push(await versioned(2));
     expect(agent.module('app').version()).toBe(2);
+  });
+
+  test('one that cannot load the store leaves the lease to one that can', async () => {
+    const postgres = await database();
+    const options = { store: postgres.url, leaseMs: 600_000 };
+    const { orchestrator: first, registry } = await fleet(options);
+    await registry.push(await versioned(1), { minTargets: 0 });
+    await postgres.query(`create role half login password 'half'; grant usage on schema rootswap to half;
+      grant select, update on rootswap.store to half`);
+    const { errors, logger } = errorLog();
+    await standby({ ...options, store: postgres.url.replace(/\/\/.*@/, '//half:half@'), logger });
+    await first.close();
+    await expect.poll(() => errors.join()).toContain('permission denied');
+    const able = await standby(options);
+    await expect.poll(() => able.leads).toBe(true);
   });
 
   test('a store moves from SQLite to PostgreSQL with its agents none the wiser', async () => {
