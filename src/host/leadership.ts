@@ -39,6 +39,16 @@ export class Leadership {
     return this.#term?.valid ? this.#term : undefined;
   }
 
+  /** Whether the last try at the lease failed. */
+  get failing(): boolean {
+    return this.#failure !== undefined;
+  }
+
+  /** Whether another orchestrator held the lease when the store last answered. */
+  get standsBy(): boolean {
+    return this.#standby;
+  }
+
   async start(): Promise<void> {
     try {
       await this.#claim();
@@ -121,6 +131,7 @@ export class Leadership {
         events.emit('follow', undefined);
       }
       this.#standby = true;
+      this.#failure = undefined;
       this.#changed();
       return this.#claimAfter(Math.min(pollMs, lease.remainingMs + 1));
     }

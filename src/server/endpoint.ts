@@ -6,6 +6,7 @@ import type { Host } from '../host/host.js';
 import { messageOf } from '../model/errors.js';
 import { handshakeLimits } from '../protocol/channel.js';
 import { adaptWebSocket } from '../protocol/websocket.js';
+import { livenessRoute } from './health.js';
 import type { ServerSettings } from './options.js';
 import { BrowserGuard } from './origin.js';
 import { refuseUpgrade, replyText, securityHeaders } from './replies.js';
@@ -64,9 +65,9 @@ export class Endpoint {
     for (const [name, value] of Object.entries(securityHeaders)) response.setHeader(name, value);
     const path = this.#pathOf(request);
     if (path === undefined) return replyText(response, 404, 'Not found.');
-    if (!this.#serving) return replyText(response, 503, `Unavailable: ${notServing}.`);
-    const { host, routes } = this.#serving;
-    const route = routes.find((route) => route.matches(path));
+    const { host, routes = [] } = this.#serving ?? {};
+    const route = [livenessRoute, ...routes].find((route) => route.matches(path));
+    if (!host && !route) return replyText(response, 503, `Unavailable: ${notServing}.`);
     const refusal = route?.anyHost ? undefined : this.#guard.checkHost(request);
     if (refusal) return replyText(response, 403, `Refused: ${refusal}.`);
     if (request.method !== 'GET' && request.method !== 'HEAD') {
@@ -77,7 +78,7 @@ export class Endpoint {
       return void response.writeHead(308, { location: `./${this.#path.split('/').at(-1)}/` }).end();
     if (!route) return replyText(response, 404, 'Not found.');
     new Promise((resolve) => resolve(route.answer({ request, response, path }))).catch((error: unknown) => {
-      host.logger.error({ reason: messageOf(error) }, 'an HTTP request failed');
+      host?.logger.error({ reason: messageOf(error) }, 'an HTTP request failed');
       if (response.headersSent) response.destroy();
       else replyText(response, 500, 'The request failed; the log says why.');
     });

@@ -2,15 +2,21 @@ import type { Host } from '../host/host.js';
 import { replyText } from './replies.js';
 import type { Route } from './routes.js';
 
-/** `/healthz`: the process answers. `/readyz`: it leads, and so takes agents and pushes. */
-export const healthRoute = (host: Host): Route => ({
+/** `/healthz`: the process answers. It needs no host, so that a probe does not kill one that is loading. */
+export const livenessRoute: Route = {
   anyHost: true,
-  matches: (path) => path === '/healthz' || path === '/readyz',
-  answer({ path, response }) {
-    if (path === '/healthz') return replyText(response, 200, 'ok');
+  matches: (path) => path === '/healthz',
+  answer: ({ response }) => replyText(response, 200, 'ok'),
+};
+
+/** `/readyz`: it leads, and so takes agents and pushes. */
+export const readinessRoute = (host: Host): Route => ({
+  anyHost: true,
+  matches: (path) => path === '/readyz',
+  answer({ response }) {
     if (host.term) return replyText(response, 200, 'leading');
-    // Only the code: the message may name addresses, and any site can read this answer.
-    const standsBy = host.leadership.refusal().code === 'not-leader';
-    replyText(response, 503, standsBy ? 'standing by' : 'store unavailable');
+    // No reason is given: it may name addresses, and any site can read this answer.
+    const { standsBy, failing } = host.leadership;
+    replyText(response, 503, standsBy && !failing ? 'standing by' : 'store unavailable');
   },
 });

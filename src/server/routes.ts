@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Host } from '../host/host.js';
-import { healthRoute } from './health.js';
+import { readinessRoute } from './health.js';
 import { inspectorRoute } from './inspector.js';
 import { metricsRoute } from './metrics.js';
 import type { ServerSettings } from './options.js';
@@ -25,5 +25,5 @@ export interface Route {
 
 /** The first route that matches answers. */
 export function routesOf(host: Host, { metrics }: Pick<ServerSettings, 'metrics'>): Route[] {
-  return [healthRoute(host), ...(metrics ? [metricsRoute(host)] : []), inspectorRoute];
+  return [readinessRoute(host), ...(metrics ? [metricsRoute(host)] : []), inspectorRoute];
 }

@@ -1,3 +1,4 @@
+import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/agent/index.ts';
 import { connectClient, createOrchestrator } from '../../src/index.ts';
@@ -134,6 +135,36 @@ describe.skipIf(skipPostgres)('on PostgreSQL', () => {
     await expect.poll(() => get(url, '/readyz')).toBe('200 leading');
     await registry.push(await versioned(2));
     expect(agent.module('app').version()).toBe(2);
+  });
+
+  test('one that is still loading the store is healthy but not ready', async () => {
+    const postgres = await database();
+    const { orchestrator, url } = await fleet({ store: postgres.url });
+    await orchestrator.close();
+    const blocker = new pg.Client(postgres.url);
+    await blocker.connect();
+    await blocker.query('begin; lock table rootswap.registries');
+    const starting = standby({ store: postgres.url, port: Number(new URL(url).port) });
+    await expect.poll(() => get(url, '/readyz')).toMatch(/^503 .*starting/);
+    const health = await get(url, '/healthz');
+    await blocker.end();
+    await starting;
+    expect(health).toBe('200 ok');
+  });
+
+  test('a standby reports each loss of the database', async () => {
+    const postgres = await database();
+    await fleet({ store: postgres.url, leaseMs: 600_000 });
+    const { errors, logger } = errorLog();
+    await postgres.query("create role second login password 'second' in role pg_read_all_data");
+    const { url } = await standby({ store: postgres.url.replace(/\/\/.*@/, '//second:second@'), logger });
+    for (const losses of [1, 2]) {
+      await postgres.query('revoke pg_read_all_data from second');
+      await expect.poll(() => get(url, '/readyz')).toBe('503 store unavailable');
+      expect(errors).toHaveLength(losses);
+      await postgres.query('grant pg_read_all_data to second');
+      await expect.poll(() => get(url, '/readyz')).toBe('503 standing by');
+    }
   });
 
   test('one that cannot load the store leaves the lease to one that can', async () => {
