@@ -56,8 +56,8 @@ export class Link {
   readonly #closer = new AbortController();
   #connection: Connection | undefined;
   #dialling: Promise<Connection> | undefined;
-  /** Whether the last round met an orchestrator that may soon lead. */
-  #metStandby = false;
+  /** Whether the last round met a sign that an orchestrator may soon lead. */
+  #leaderExpected = false;
 
   constructor(settings: LinkSettings) {
     this.#settings = settings;
@@ -72,6 +72,11 @@ export class Link {
 
   get address(): string {
     return this.#connection!.address;
+  }
+
+  /** Whether it was given more than one address, so that another may take over from one that closes. */
+  get hasOthers(): boolean {
+    return this.#settings.addresses.length > 1;
   }
 
   get signal(): AbortSignal {
@@ -92,7 +97,7 @@ export class Link {
       try {
         return void (await this.connection());
       } catch (error) {
-        if (!this.#metStandby || !isPassing(error) || !(await patience.again())) throw error;
+        if (!this.#leaderExpected || !isPassing(error) || !(await patience.again())) throw error;
       }
     }
   }
@@ -149,7 +154,6 @@ export class Link {
     ];
     const tried = new Set<string>();
     const failures: RootswapError[] = [];
-    this.#metStandby = false;
     for (let address; (address = queue.shift()) !== undefined;) {
       if (tried.has(address)) continue;
       tried.add(address);
@@ -159,16 +163,17 @@ export class Link {
         if (this.signal.aborted) throw clientClosed();
         if (!(error instanceof RootswapError)) throw error;
         failures.push(error);
-        this.#metStandby ||= error.code === 'not-leader';
       }
     }
+    const metStandby = failures.some(({ code }) => code === 'not-leader');
+    this.#leaderExpected = failures.some(awaitsLeader);
     // A standby knows the key, so a stranger at another address is no reason to give up.
-    const telling = this.#metStandby
+    const telling = metStandby
       ? failures.find(({ code }) => code === 'unauthorized' || code === 'forbidden')
       : failures.find((failure) => !isPassing(failure));
     if (telling || failures.length === 1) throw telling ?? failures[0];
     const message = failures.map((failure) => failure.message).join(' ');
-    throw new RootswapError(this.#metStandby ? 'not-leader' : 'unreachable', 'connect', message);
+    throw new RootswapError(metStandby ? 'not-leader' : 'unreachable', 'connect', message);
   }
 
   async #dial(address: string, onLeader: (address: string) => void): Promise<Connection> {
@@ -191,6 +196,10 @@ export class Link {
     }
   }
 }
+
+/** An orchestrator answered but cannot lead yet, or a load balancer has none that is ready. */
+const awaitsLeader = (error: RootswapError): boolean =>
+  error.code === 'unreachable' ? /: it answered HTTP 50[234];/.test(error.message) : isPassing(error);
 
 /** For a failure to connect. */
 export const isPassing = (error: unknown): boolean =>

@@ -27,14 +27,17 @@ export async function pushToOutcome(link: Link, { key, send, onRetry }: Attempt)
     } catch (error) {
       const unknown =
         error instanceof Unanswered || (error instanceof RootswapError && error.code === 'outcome-unknown');
-      const retry = unknown || (connection ? neverBegan(error) : isPassing(error));
+      const turnedAway =
+        neverBegan(error) || lostStore(error) || (isClosing(error) && (inDoubt || link.hasOthers));
+      const retry = unknown || (connection ? turnedAway : isPassing(error));
       if (!retry && acceptedAt !== undefined && !(inDoubt && isNoVerdict(error))) throw error;
       inDoubt ||= unknown;
       if (retry && !link.signal.aborted && (!reported || acceptedAt !== undefined))
         onRetry(reasonOf(error as Error));
       reported = true;
       // A push that ran for a good while after a reconnection has earned the full time again.
-      if (acceptedAt !== undefined && performance.now() - acceptedAt > link.welcome.leaseMs) patience.reset();
+      const ranLong = acceptedAt !== undefined && performance.now() - acceptedAt > link.welcome.leaseMs;
+      if (ranLong && !lostStore(error)) patience.reset();
       if (retry && (await patience.again())) continue;
       if (!inDoubt) throw link.explain(error);
       throw new RootswapError(
@@ -46,6 +49,14 @@ export async function pushToOutcome(link: Link, { key, send, onRetry }: Attempt)
     }
   }
 }
+
+// A push that had begun would fail in a phase of its own.
+
+const lostStore = (error: unknown): boolean =>
+  error instanceof RootswapError && error.code === 'store-unavailable' && error.phase === 'store';
+
+const isClosing = (error: unknown): boolean =>
+  error instanceof RootswapError && error.code === 'closed' && error.phase === 'close';
 
 /** The registry could not look the key up, which says nothing of an earlier try. */
 function isNoVerdict(error: unknown): boolean {

@@ -89,6 +89,9 @@ export class Endpoint {
     if (path !== '' && path !== '/') return refuseUpgrade(socket, 404, 'no orchestrator is at this path');
     if (!this.#serving) return refuseUpgrade(socket, 503, notServing);
     const { host, door, sockets } = this.#serving;
+    // The handshake would wait for a term until it timed out, and say only that. A standby names the leader.
+    const { failing, standsBy } = host.leadership;
+    if (failing && !standsBy) return refuseUpgrade(socket, 503, "the orchestrator's store is unavailable");
     const peer = request.socket.remoteAddress ?? 'unix';
     const refusal = this.#guard.checkOrigin(request);
     if (refusal) {

@@ -1,5 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { once } from 'node:events';
+import http from 'node:http';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { build, connectClient, createOrchestrator, RootswapError } from '../../src/index.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { skipPostgres, startPostgres } from '../support/postgres.js';
@@ -252,6 +254,22 @@ describe('several addresses', () => {
     for (const address of dead) expect(failure.message).toContain(address);
   });
 
+  test.each([502, 503, 504])('a load balancer that answers %i is waited for', async (status) => {
+    let dials = 0;
+    const balancer = closing(http.createServer((_, response) => (dials++, response.writeHead(status).end())));
+    await once(balancer.listen(0, '127.0.0.1'), 'listening');
+    const { port } = balancer.address();
+    const dataDir = folder();
+    const first = await start({ dataDir });
+    const token = await first.token('operator');
+    await first.orchestrator.close();
+    const connecting = connectClient({ url: `ws://127.0.0.1:${port}`, token });
+    connecting.catch(() => {});
+    await expect.poll(() => dials).toBeGreaterThan(1);
+    await start({ dataDir, server: balancer, path: '/' });
+    expect(closing(await connecting).role).toBe('operator');
+  });
+
   describe.skipIf(skipPostgres)('on PostgreSQL', () => {
     let postgres;
     beforeAll(async () => void (postgres = await startPostgres()));
@@ -269,6 +287,43 @@ describe('several addresses', () => {
       await leader.orchestrator.close();
       expect((await remote.registry('shop').push(logic(2), { minTargets: 0 })).generation).toBe(2);
       expect(remote.url).toBe(standby.url);
+    });
+
+    test('a push that is waiting its turn follows a handover', async () => {
+      const store = await postgres.createDatabase();
+      const leader = await start({ store });
+      const standby = closing(await createOrchestrator({ store, port: 0 }));
+      const [url, token] = [[leader.url, standby.url], await leader.token('agent')];
+      const pushing = (await leader.client({ url })).registry('shop').push(logic(1), { minTargets: 1 });
+      pushing.catch(() => {});
+      await expect.poll(() => leader.shop.status().queued).toBe(1);
+      await leader.orchestrator.close();
+      await leader.target({ url, token });
+      expect(await pushing).toMatchObject({ outcome: 'committed', generation: 1 });
+    });
+
+    test('clients, old and new, wait out a database that is down for longer than the lease', async () => {
+      const { orchestrator, client, token } = await start({
+        store: await postgres.createDatabase(),
+        leaseMs: 2000,
+      });
+      const [old, operator] = [await client(), await token('operator')];
+      await postgres.stop();
+      onTestFinished(() => postgres.start());
+      await expect.poll(() => orchestrator.leads).toBe(false);
+      await expect
+        .poll(async () => (await failureOf(client({ token: operator, reconnectMs: 0 }))).message)
+        .toContain('store is unavailable');
+      const progress = [];
+      const onProgress = ({ type }) => progress.push(type);
+      const waiting = Promise.all([
+        old.registry('shop').push(logic(1), { minTargets: 0, onProgress }),
+        client({ token: operator }),
+      ]);
+      waiting.catch(() => {});
+      await expect.poll(() => progress).toContain('retry');
+      await postgres.start();
+      expect(await waiting).toMatchObject([{ outcome: 'committed' }, { role: 'operator' }]);
     });
   });
 });
