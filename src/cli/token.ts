@@ -4,7 +4,9 @@ import { Command, Option } from 'commander';
 import type { Client } from '../client/index.js';
 import type { Role, TokenInfo } from '../model/api.js';
 import { RootswapError } from '../model/errors.js';
+import { invalidOption } from '../model/options.js';
 import { parseToken, roles } from '../protocol/token.js';
+import { locate } from '../store/location.js';
 import { addConnectionOptions, type ConnectionFlags, withClient } from './shared/connect.js';
 import { findDataDir } from './shared/local.js';
 import { note, print, printJson, printTable, style, type Text } from './shared/output.js';
@@ -20,12 +22,24 @@ type Tokens = Pick<Client, 'createToken' | 'listTokens' | 'revokeToken'>;
 async function withTokens<T>(flags: Flags, work: (tokens: Tokens) => Promise<T>, mayMakeStore = false) {
   const { store, schema, storeTimeoutMs, dataDir = findDataDir() } = flags;
   const inDirectory = store === undefined || store === 'sqlite';
+  const location = flags.url ? undefined : locate({ store, dataDir });
+  let namedId: string | undefined;
+  if (location?.kind === 'postgres') {
+    const { storeIdAt } = await import('../store/open.js');
+    namedId = await storeIdAt(location.url, { schema, timeoutMs: storeTimeoutMs });
+    if (namedId === undefined && !mayMakeStore) {
+      throw invalidOption('That database holds no store. Check --store and --schema.', 'store');
+    }
+  }
   let connected = false;
   try {
-    return await withClient(
-      { ...flags, registry: undefined },
-      ({ client }) => ((connected = true), work(client)),
-    );
+    const answer = await withClient({ ...flags, registry: undefined }, async ({ client }) => {
+      // The project's own orchestrator may run on another store than the one that was named.
+      if (location?.kind === 'postgres' && client.storeId !== namedId) return undefined;
+      connected = true;
+      return { value: await work(client) };
+    });
+    if (answer) return answer.value;
   } catch (error) {
     const noneRuns =
       !connected && !flags.url && error instanceof RootswapError && error.code === 'unreachable';
@@ -41,7 +55,7 @@ async function withTokens<T>(flags: Flags, work: (tokens: Tokens) => Promise<T>,
       throw new RootswapError('not-leader', 'connect', message);
     }
     const where = inDirectory ? path.resolve(dataDir) : 'PostgreSQL';
-    note(style('dim', `No orchestrator is running, so this uses the store in ${where}.`));
+    note(style('dim', `No orchestrator is running on the store in ${where}, so this opens it.`));
     return await work(orchestrator);
   } finally {
     await orchestrator.close();

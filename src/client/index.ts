@@ -50,6 +50,11 @@ export class Client {
     return this.#link.welcome.role;
   }
 
+  /** @internal */
+  get storeId(): string {
+    return this.#link.welcome.storeId;
+  }
+
   registry(name: string): RemoteRegistry {
     checkName("A registry's name", name, 'begin');
     let registry = this.#registries.get(name);

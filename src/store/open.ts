@@ -2,6 +2,7 @@ import { silentLogger } from '../model/logger.js';
 import { locate, type Location, type StoreOptions } from './location.js';
 import { MemoryDatabase } from './memory.js';
 import type { Access, Database } from './sql/database.js';
+import { readFormat, readIdentity } from './sql/format.js';
 import type { Store } from './store.js';
 
 // Each driver is imported only when it is asked for.
@@ -32,6 +33,18 @@ export function openDatabase(
   return location.kind === 'postgres'
     ? openPostgres(location.url, access, options)
     : openSqlite(location.dir, access, options);
+}
+
+/** The id of the PostgreSQL store at `url`, or undefined if there is none. Makes nothing. */
+export async function storeIdAt(url: string, options: StoreOptions): Promise<string | undefined> {
+  const database = await openPostgres(url, 'read', options);
+  try {
+    if ((await database.transact('read', readFormat(database.dialect, database.where))) === 0)
+      return undefined;
+    return (await database.transact('read', readIdentity())).storeId;
+  } finally {
+    await database.close();
+  }
 }
 
 /** Closes the database if `work` fails, and reports that first failure. */

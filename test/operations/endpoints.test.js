@@ -137,6 +137,20 @@ describe.skipIf(skipPostgres)('on PostgreSQL', () => {
     expect(agent.module('app').version()).toBe(2);
   });
 
+  test('tokens go to the store that is named, whichever orchestrator runs in the project', async () => {
+    const { url: store } = await database();
+    const [here, beside] = [folder(), folder()];
+    const token = (cwd, ...args) => finish([cli, 'token', ...args, '--json'], { cwd });
+    const names = async (...args) => (await token(...args)).json().map(({ name }) => name);
+    await launch([cli, 'serve', '--port', '0'], { cwd: here }).printed(/Orchestrator/);
+    expect((await token(here, 'list', '--store', store)).text).toContain('holds no store');
+    await token(here, 'create', '--role', 'agent', '--name', 'web', '--store', store);
+    expect(await names(here, 'list')).not.toContain('web');
+    await launch([cli, 'serve', '--port', '0', '--store', store], { cwd: beside }).printed(/Orchestrator/);
+    expect(await names(beside, 'list', '--store', store)).toContain('web');
+    expect((await token(here, 'revoke', 'local-agent', '--store', store)).code).toBe(4);
+  });
+
   test('one that is still loading the store is healthy but not ready', async () => {
     const postgres = await database();
     const { orchestrator, url } = await fleet({ store: postgres.url });
