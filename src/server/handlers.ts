@@ -5,7 +5,7 @@ import type { Host } from '../host/host.js';
 import { unknownOrder } from '../host/orders/orders.js';
 import type { Registry } from '../host/registry.js';
 import type { Tokens } from '../host/tokens.js';
-import type { RegistryEvents, TokenInfo } from '../model/api.js';
+import { type RegistryEvents, registryEvents, type TokenInfo } from '../model/api.js';
 import type { PushResult } from '../model/push.js';
 import type { Method, Params, Result } from '../protocol/requests.js';
 import { checkOutlives } from './permissions.js';
@@ -32,19 +32,6 @@ export interface Context extends Services {
 }
 
 type Handlers = { [M in Method]: (params: Params<M>, context: Context) => Result<M> | Promise<Result<M>> };
-
-const eventNames = [
-  'state',
-  'phase',
-  'progress',
-  'swap',
-  'push',
-  'unknown',
-  'target',
-  'order',
-  'warning',
-  'released',
-] as const satisfies (keyof RegistryEvents)[];
 
 /** Reading must not make a registry, or a viewer could fill the orchestrator with them. */
 export const existing = (host: Host, name: string): Registry | undefined =>
@@ -95,7 +82,7 @@ export const handlers: Handlers = {
   async subscribe({ registry: name }, context) {
     const { host, signal } = context;
     const start = (registry: Registry | undefined): void => {
-      if (registry?.name === name) relay(registry, eventNames, context);
+      if (registry?.name === name) relay(registry, registryEvents, context);
     };
     start(existing(host, name));
     host.events.on('registry', start);

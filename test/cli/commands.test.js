@@ -201,6 +201,16 @@ test('run takes its base from dev, names a wrong answer, and exits though a time
   expect(await target.exited).toBe(0);
 });
 
+test('a database URL in the wrong place is not repeated, and an empty one is refused', async () => {
+  const [cwd, url] = [folder(), 'postgres://shop:hunter2@127.0.0.1/shop'];
+  for (const args of [[`--stor=${url}`], ['--port', url], [url], [`--stor=${url}`, '--json']]) {
+    const { code, text } = await finish([cli, 'serve', ...args], { cwd });
+    expect([code, text.includes('hunter2')], text).toEqual([2, false]);
+  }
+  const empty = await finish([cli, 'serve', '--port', '0'], { cwd, env: { ROOTSWAP_STORE: '' } });
+  expect([empty.code, empty.text]).toEqual([2, expect.stringContaining('postgres://')]);
+});
+
 describe('dev', () => {
   test("ends with its command's exit code", async () => {
     const { code } = await finish([cli, 'dev', 'logic', '--', process.execPath, '-e', 'process.exit(7)'], {

@@ -4,18 +4,24 @@ import { holdsToken } from '../../protocol/token.js';
 import { exitCodeOf, exitCodes } from './exit.js';
 import { escapeControls, note, printJson, showFailure, style } from './output.js';
 
+/** Commander repeats what was typed, which may be a token or a database's URL in the wrong place. */
+const masked = (text: string): string =>
+  text
+    .replace(/\S+/g, (word) => (holdsToken(word) ? '<a token>' : word))
+    .replace(/(postgres(?:ql)?:\/\/).*/gi, '$1…');
+
 function configure(command: Command): void {
-  command.exitOverride().configureOutput({
-    // Commander repeats what was typed, which may be a token in the wrong place.
-    outputError: (text, write) =>
-      write(escapeControls(text.replace(/\S+/g, (word) => (holdsToken(word) ? '<a token>' : word)))),
-  });
+  command
+    .exitOverride()
+    .configureOutput({ outputError: (text, write) => write(escapeControls(masked(text))) });
   command.commands.forEach(configure);
 }
 
 /** Runs the command line. Whatever an action throws is shown, and sets the exit code. */
 export async function execute(program: Command): Promise<void> {
   for (const [name, value] of Object.entries(process.env)) {
+    // An empty one is refused: replicas whose secret is missing would each lead a SQLite store of their own.
+    if (name === 'ROOTSWAP_STORE' && value === '') continue;
     // Templates leave variables empty, and Kubernetes sets ROOTSWAP_PORT=tcp://… for a Service of that name.
     if (name.startsWith('ROOTSWAP_') && (value === '' || value?.startsWith('tcp://')))
       delete process.env[name];
@@ -34,7 +40,7 @@ export async function execute(program: Command): Promise<void> {
   } catch (error) {
     if (error instanceof CommanderError) {
       process.exitCode = error.exitCode === 0 ? exitCodes.done : exitCodes.usage;
-      const message = holdsToken(error.message) ? 'The command line is wrong.' : error.message;
+      const message = masked(error.message);
       if (json && error.exitCode !== 0)
         printJson({ error: { code: 'invalid-option', phase: 'start', message } });
       return;
