@@ -19,6 +19,8 @@ const sqliteDialect: Dialect = {
 
 const busyMs = 2000;
 const walBytes = 4 * 1024 * 1024;
+/** How long the WAL may grow, in pages, before a transaction ends by copying it into the database. */
+const checkpointPages = { usual: 1000, urgent: 4000 };
 const begin = { read: 'begin', write: 'begin immediate' };
 
 export class SqliteDatabase implements Database {
@@ -87,6 +89,15 @@ export class SqliteDatabase implements Database {
     } catch (error) {
       throw this.#abandon(file, error);
     }
+  }
+
+  /** A write that targets are waiting for. It is as durable as any, and leaves the checkpoint to the next. */
+  async writeUrgently(steps: Steps): Promise<void> {
+    const file = this.#opened();
+    file.exec(`pragma wal_autocheckpoint = ${checkpointPages.urgent}`);
+    const done = this.transact('write', steps);
+    file.exec(`pragma wal_autocheckpoint = ${checkpointPages.usual}`);
+    return done;
   }
 
   async session<T>(access: Access, work: (run: Run) => Promise<T>): Promise<T> {

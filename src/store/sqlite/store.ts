@@ -20,7 +20,10 @@ export async function sqliteStore(database: SqliteDatabase): Promise<Store> {
     },
     renew: (epoch) => database.transact('read', checkEpoch(epoch)),
     release: (epoch) => database.transact('write', free(epoch)),
-    write: (epoch, registry, write) => database.transact('write', fenced(epoch, registry, write)),
+    write(epoch, registry, write) {
+      const steps = fenced(epoch, registry, write);
+      return write.commit ? database.writeUrgently(steps) : database.transact('write', steps);
+    },
     close: () => database.close(),
   };
 }
