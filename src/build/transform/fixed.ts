@@ -1,6 +1,9 @@
 import type { Parsed } from './language.js';
 import { boundNames } from './scope.js';
 
+/** Each costs a search of the module's text. */
+const maxFunctions = 200;
+
 /**
  * The exported declarations that keep their first value, so that callers need not read them again. A function
  * counts if its name is only ever followed by a bracket: any other mention might assign to it.
@@ -17,9 +20,17 @@ export function fixedNames({ program, code }: Parsed): Set<string> {
     }
   }
   // `eval` and escapes can spell a name in ways that no search finds.
-  if (functions.size === 0 || /\beval\b|\\u/.test(code)) return fixed;
-  const names = [...functions].join('|').replaceAll('$', '\\$');
-  const mention = new RegExp(String.raw`(?<![\w$])(?:${names})(?![\p{ID_Continue}$(])`, 'gu');
-  for (const [name] of code.matchAll(mention)) functions.delete(name);
-  return new Set([...fixed, ...functions]);
+  if (functions.size > maxFunctions || /\beval\b|\\u/.test(code)) return fixed;
+  for (const name of functions) if (isOnlyCalled(name, code)) fixed.add(name);
+  return fixed;
+}
+
+const wordCharacter = /[\w$]/;
+
+function isOnlyCalled(name: string, code: string): boolean {
+  for (let at = code.indexOf(name); at !== -1; at = code.indexOf(name, at + 1)) {
+    const [before, after] = [code.charAt(at - 1), code.charAt(at + name.length)];
+    if (after !== '(' && !wordCharacter.test(before) && !wordCharacter.test(after)) return false;
+  }
+  return true;
 }
