@@ -5,7 +5,10 @@ import { titles } from './tools/index.js';
 
 const figure = (value) =>
   Number.isFinite(value)
-    ? value.toLocaleString('en', { maximumFractionDigits: Math.abs(value) < 20 ? 1 : 0 })
+    ? value.toLocaleString('en', {
+        maximumFractionDigits: Math.abs(value) < 50 ? 1 : 0,
+        signDisplay: 'negative',
+      })
     : 'never';
 const times = (value) => `${value.toFixed(2)}×`;
 const table = (head, ...rows) =>
