@@ -4,8 +4,8 @@ import { Worker } from 'node:worker_threads';
 import { compile, type Compiled } from './compile.js';
 import type { TransformInput } from './transform/types.js';
 
-/** Below this many files a thread costs more than it saves. */
-const worthSharing = 48;
+/** Below this many files a thread costs more than it saves: it has to load and warm up the compilers again. */
+const worthSharing = 300;
 const batchSize = 8;
 const maxThreads = 3;
 const idleMs = 5 * 60_000;

@@ -278,13 +278,13 @@ describe('the manifest and the cache', () => {
     const digest = await inProcess(`
       let bundle;
       for (const stamp of [1, 2, 3, 4]) {
-        workload.write(${JSON.stringify(dir)}, workload.ALL, stamp);
+        for (const copy of ['/a', '/b']) workload.write(${JSON.stringify(dir)} + copy, workload.ALL, stamp);
         bundle = await build(${JSON.stringify(dir)});
       }
       console.log(JSON.stringify(bundle.manifest.digest));
     `);
     const { manifest } = await build(dir);
-    expect([manifest.modules.length, manifest.digest]).toEqual([workload.ALL.length, digest]);
+    expect([manifest.modules.length, manifest.digest]).toEqual([workload.ALL.length * 2, digest]);
   });
 
   const builds = Number(process.env.ROOTSWAP_BUILDS ?? 600);
