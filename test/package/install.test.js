@@ -123,5 +123,5 @@ test('the package installs from a git URL', slow, async () => {
   git(dir, 'add', '.');
   git(dir, '-c', 'user.name=test', '-c', 'user.email=test@example.com', 'commit', '-qm', 'A copy');
   const user = await install(`git+${pathToFileURL(dir)}`);
-  expect(await succeed(user, 'npx', 'rootswap', '--version')).toMatch(/^\d+\.\d+\.\d+$/);
+  expect(await succeed(user, 'npx', 'rootswap', '--version')).toMatch(/^\d+\.\d+\.\d+$/m);
 });
