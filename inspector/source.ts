@@ -12,7 +12,7 @@ export interface Source {
 }
 
 export function openRecording(bytes: ArrayBuffer, name: string): Source {
-  const { title, log, modules, sources } = parseRecording(decodeRecording(new Uint8Array(bytes)), name);
+  const { title, log, modules, sources } = parseRecording(decodeRecording(new Uint8Array(bytes), name), name);
   return {
     title,
     log,

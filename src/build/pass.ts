@@ -5,12 +5,14 @@ import { type Failure, RootswapError, toFailure } from '../model/errors.js';
 import { codeFrame } from '../model/frame.js';
 import { type Bundle, sealManifest } from '../model/manifest.js';
 import { bslDescription, compareNames } from '../model/names.js';
+import { decodeLossy } from '../model/text.js';
 import type { Settings } from './options.js';
 import { compileAll } from './pool.js';
 import { Project } from './project.js';
 import { freshResolver, resolveEntry, resolveRequest } from './resolve.js';
 import { type FolderFile, type Listing, type Observer, scanFolder, tooManyModules } from './scan.js';
 import { readSource, transformInput, type Use } from './source.js';
+import { checkTextImports } from './text-imports.js';
 import { type ModuleRequest, type Resolution, sealModule, type TransformInput } from './transform/index.js';
 
 interface Wanted extends FolderFile {
@@ -81,7 +83,7 @@ function wire(listing: Listing, { wanted, input }: Job, requests: readonly Modul
     throw new RootswapError('build-failed', 'build', message, {
       module: wanted.name,
       location: { file: wanted.name, line, column },
-      frame: codeFrame(new TextDecoder().decode(input.source), request),
+      frame: codeFrame(decodeLossy(input.source), request),
     });
   });
   return { resolutions, reaches };
@@ -268,6 +270,7 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
     await walk.run();
     if (walk.failures.length > 0) throw RootswapError.from(firstFailure(walk.failures));
     const { modules } = walk;
+    checkTextImports(modules);
     return { listing, configs: configs(), modules, proven: modules, bundle: bundleOf(modules) };
   } catch (error) {
     const modules = walk?.modules ?? new Map();

@@ -3,6 +3,7 @@ import path from 'node:path';
 import type { ResolverFactory } from 'oxc-resolver';
 import { messageOf, RootswapError } from '../model/errors.js';
 import { codeFrame } from '../model/frame.js';
+import { decodeText } from '../model/text.js';
 import { type Observer, statOf } from './scan.js';
 import { compilerOptionNames, type CompilerOptions } from './transform/types.js';
 
@@ -91,11 +92,9 @@ export class Project {
     }
     // The resolver passes over such a file in silence, and its options would be lost.
     if (bytes.includes(0)) throw this.#refuse(file, 'is in UTF-16. Save it as UTF-8.');
-    try {
-      return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-    } catch {
-      throw this.#refuse(file, 'is not in UTF-8. Save it as UTF-8.');
-    }
+    const text = decodeText(bytes);
+    if (text === undefined) throw this.#refuse(file, 'is not in UTF-8. Save it as UTF-8.');
+    return text;
   }
 
   #shown(file: string): string {

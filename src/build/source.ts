@@ -33,7 +33,8 @@ export function readSource({ name, file }: FolderFile, moduleBytes: number): Buf
   throw new RootswapError('limit-exceeded', 'build', message, { module: name });
 }
 
-function dataKind(name: string, source: Buffer): LoadAs {
+/** What a file that is not code gives when it is imported without a `type`. */
+export function dataKind(name: string, source: Buffer): LoadAs {
   const utf16 = source.length >= 2 && [0xfeff, 0xfffe].includes(source.readUInt16BE());
   return binaryFile.test(name) || (source.includes(0) && !utf16) ? 'bytes' : 'text';
 }

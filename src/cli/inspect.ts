@@ -19,7 +19,7 @@ export function inspectCommand(): Command {
       const bytes = await fs.readFile(file).catch((error: unknown) => {
         throw invalidOption(`The recording cannot be read: ${messageOf(error)}`, 'start');
       });
-      const text = decodeRecording(bytes);
+      const text = decodeRecording(bytes, file);
       const { title, log } = parseRecording(text, file);
       const stopped = stopRequested();
       const server = await serveRecording(text, flags.port);

@@ -77,15 +77,6 @@ export interface Positions {
   mappings?: string;
 }
 
-/** A file's text without its byte order mark. UTF-16 is known by that mark. */
-export function decodeText(bytes: Uint8Array): string {
-  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-  const mark = buffer.length % 2 === 0 ? buffer.toString('hex', 0, 2) : '';
-  if (mark === 'fffe') return buffer.toString('utf16le', 2);
-  if (mark === 'feff') return Buffer.from(buffer).swap16().toString('utf16le', 2);
-  return buffer.toString('utf8', buffer.toString('hex', 0, 3) === 'efbbbf' ? 3 : 0);
-}
-
 /** Looks a position up in decoded source map mappings. */
 export function throughMappings(
   mappings: readonly (readonly (readonly number[])[])[],

@@ -1,7 +1,7 @@
-import { isUtf8 } from 'node:buffer';
 import { type Artifact, type ModuleEntry, sealArtifact } from '../../model/artifact.js';
 import { invariant } from '../../model/errors.js';
-import { decodeText, hotSpecifier, type Shape, shapeVersion } from '../../model/shape.js';
+import { hotSpecifier, type Shape, shapeVersion } from '../../model/shape.js';
+import { decodeLossy, decodeText } from '../../model/text.js';
 import { misreadFailure, misreadLiteral } from './encoding.js';
 import { checkJson } from './json.js';
 import { parseModule } from './language.js';
@@ -12,7 +12,7 @@ import type { Resolution, Transformed, TransformInput } from './types.js';
 export * from './types.js';
 
 /** Part of every cache key. Raise it whenever the same input would give another artifact. */
-export const transformVersion = 'node-6';
+export const transformVersion = 'node-7';
 
 /**
  * Compiles one file. The result depends on `input` alone, so it can be cached and made in a worker.
@@ -20,8 +20,11 @@ export const transformVersion = 'node-6';
  */
 export async function transformModule(input: TransformInput): Promise<Transformed> {
   const { name, source, loadAs } = input;
-  if (loadAs === 'text' || loadAs === 'bytes') return dataModule(name, source, loadAs);
-  const text = decodeText(source);
+  if (loadAs === 'bytes') return dataModule(name, source, loadAs);
+  const exact = decodeText(source);
+  // A file in a legacy encoding is good as bytes. Whoever asks for its text is refused.
+  if (loadAs === 'text') return dataModule(name, source, exact === undefined ? 'bytes' : 'text');
+  const text = exact ?? decodeLossy(source);
   if (text[0] === '\0' || text[1] === '\0') {
     const why = 'The file seems to be UTF-16 without a byte order mark. Save it as UTF-8.';
     throw syntaxFailure(name, '', { line: 1, column: 1 }, why);
@@ -29,12 +32,12 @@ export async function transformModule(input: TransformInput): Promise<Transforme
   // Whoever shows an artifact's source takes it for UTF-8.
   const utf8 = source[0] === 0xff || source[0] === 0xfe ? Buffer.from(text) : source;
   if (loadAs === 'json') {
-    if (!isUtf8(utf8)) throw misreadFailure(name, text, lineIndex(text)(text.indexOf('\uFFFD')));
+    if (exact === undefined) throw misreadFailure(name, text, lineIndex(text)(text.indexOf('\uFFFD')));
     checkJson(name, text);
     return dataModule(name, utf8, loadAs);
   }
   const parsed = await parseModule(input, text);
-  const misread = isUtf8(utf8) ? undefined : misreadLiteral(parsed.program, parsed.code);
+  const misread = exact !== undefined ? undefined : misreadLiteral(parsed.program, parsed.code);
   if (misread !== undefined) throw misreadFailure(name, text, parsed.locate(misread));
   return { name, source: utf8, ...rewrite(parsed) };
 }

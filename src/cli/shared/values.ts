@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { InvalidArgumentError } from 'commander';
 import { messageOf } from '../../model/errors.js';
 import { invalidOption } from '../../model/options.js';
+import { decodeLossy, decodeText, notText } from '../../model/text.js';
 
 export function whole(text: string): number {
   if (/^\d+$/.test(text.trim()) && Number.isSafeInteger(Number(text))) return Number(text);
@@ -57,9 +58,14 @@ export function readOptionFile(flag: string, file: string | undefined): string |
   if (file === undefined) return undefined;
   if (file.includes('-----BEGIN '))
     throw invalidOption(`${flag} takes a file's path, not its text.`, 'start');
+  let bytes: Buffer;
   try {
-    return new TextDecoder().decode(fs.readFileSync(file));
+    bytes = fs.readFileSync(file);
   } catch (error) {
     throw invalidOption(`${flag} cannot be read: ${messageOf(error)}`, 'start');
   }
+  // Only the blocks of a PEM file count, and they are ASCII. The comments between them may hold any bytes.
+  const text = bytes.includes('-----BEGIN ') ? decodeLossy(bytes) : decodeText(bytes);
+  if (text === undefined) throw invalidOption(`${flag}: ${notText(file)}.`, 'start');
+  return text;
 }

@@ -4,6 +4,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { clip, messageOf } from '../../model/errors.js';
 import { checkOptions, invalidOption } from '../../model/options.js';
+import { decodeLossy } from '../../model/text.js';
 import type { Execute } from './session.js';
 
 const maxReplyBytes = 64 * 1024 * 1024;
@@ -19,7 +20,7 @@ async function readBytes(stream: AsyncIterable<Uint8Array>): Promise<Buffer> {
 }
 
 /** UTF-8 text, less the byte order mark that 1C likes to write and the line end that printing adds. */
-const textOf = (bytes: Buffer): string => new TextDecoder().decode(bytes).replace(/\r?\n$/, '');
+const textOf = (bytes: Buffer): string => decodeLossy(bytes).replace(/\r?\n$/, '');
 
 /** Receipts are ASCII but for a call's value, so one in a Windows code page would pass with that garbled. */
 function resultOf(bytes: Buffer): string {

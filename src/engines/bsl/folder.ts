@@ -6,6 +6,7 @@ import { messageOf, RootswapError } from '../../model/errors.js';
 import type { Bundle } from '../../model/manifest.js';
 import { bslDescription } from '../../model/names.js';
 import { checkOptions } from '../../model/options.js';
+import { decodeText, notText } from '../../model/text.js';
 import { type BslModule, bslBundle, moduleFields } from './bundle.js';
 import { checkIdentifier } from './names.js';
 
@@ -37,12 +38,9 @@ async function read(dir: string, file: unknown, module?: string): Promise<Buffer
 }
 
 async function readText(dir: string, file: unknown, module?: string): Promise<string> {
-  const bytes = await read(dir, file, module);
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    throw refuse(`${file} is not UTF-8 text; save it as UTF-8`, module);
-  }
+  const text = decodeText(await read(dir, file, module));
+  if (text === undefined) throw refuse(notText(String(file)), module);
+  return text;
 }
 
 async function readDescription(dir: string): Promise<Described[]> {

@@ -1,4 +1,5 @@
 import { hotSpecifier, type Imported, type ModuleRequest } from '../../model/shape.js';
+import { dataImport } from './data.js';
 import { type Resolved, resolveImport } from './exports.js';
 import { describeThrown, failureAt } from './failures.js';
 import { Foreign, type Reader } from './foreign.js';
@@ -8,7 +9,7 @@ import type { Instance, Modules } from './instance.js';
 /** A module as a request sees it: any file can be asked for as text or bytes. */
 export function asType(module: Instance, type: string | undefined): Instance | Foreign {
   if ((type !== 'text' && type !== 'bytes') || type === module.script.shape.format) return module;
-  return new Foreign({ default: module.script[type]() });
+  return dataImport(module.script.name, module.script.bytes(), type);
 }
 
 function refuse(instance: Instance, at: ModuleRequest | Imported, why: string, cause?: unknown): Error {

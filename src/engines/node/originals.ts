@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
 import path from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { dataImport } from './data.js';
 import { Foreign, isObject, offers } from './foreign.js';
 import type { Settings } from './options.js';
 import type { Script } from './script.js';
@@ -67,10 +68,7 @@ export class Originals {
     if (!isBuiltin(specifier) && !pathSpecifier.test(specifier)) await loadResolver();
     const url = this.resolve(specifier, from);
     if (type === 'text' || type === 'bytes') {
-      const bytes = await fs.promises.readFile(new URL(url));
-      return new Foreign({
-        default: type === 'text' ? new TextDecoder().decode(bytes) : new Uint8Array(bytes),
-      });
+      return dataImport(specifier, new Uint8Array(await fs.promises.readFile(new URL(url))), type);
     }
     const namespace = (await (type === 'json' || /^file:[^?#]*\.json$/.test(url)
       ? import(url, { with: { type: 'json' } })

@@ -4,7 +4,8 @@ import vm from 'node:vm';
 import { type Artifact, type ArtifactContents, openArtifact } from '../../model/artifact.js';
 import { type Digest, sha256 } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
-import { decodeText, type Position, type Shape, shapeVersion } from '../../model/shape.js';
+import { type Position, type Shape, shapeVersion } from '../../model/shape.js';
+import { decodeLossy } from '../../model/text.js';
 import { inlineSourceMap, originalPosition } from './source-map.js';
 
 export function isDebugged(): boolean {
@@ -64,7 +65,7 @@ export class Script {
   }
 
   text(): string {
-    return decodeText(this.#contents.source);
+    return decodeLossy(this.#contents.source);
   }
 
   bytes(): Uint8Array {

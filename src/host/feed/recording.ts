@@ -2,6 +2,7 @@
 import * as z from 'zod/mini';
 import { RootswapError } from '../../model/errors.js';
 import type { Entry, ModuleList, SourceText } from '../../model/feed.js';
+import { decodeText, notText } from '../../model/text.js';
 import { Log } from './log.js';
 import { slotOf, type World } from './world.js';
 
@@ -51,9 +52,12 @@ export function formatRecording({ title, log, modules, sources }: Recording): st
   return `${JSON.stringify({ format, version: recordingVersion, ...stored })}\n`;
 }
 
-/** PowerShell's `>` writes UTF-16. */
-export function decodeRecording(bytes: Uint8Array): string {
-  return new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8').decode(bytes);
+/** `name` is the file's, for errors. */
+export function decodeRecording(bytes: Uint8Array, name: string): string {
+  const text = decodeText(bytes);
+  if (text !== undefined) return text;
+  const message = `${notText(name)}. If it was saved so, it is cut short or is not a rootswap recording.`;
+  throw new RootswapError('invalid-option', 'start', message);
 }
 
 /** `name` is the file's, for errors. */
