@@ -6,6 +6,7 @@ import type { Gate } from './gate.js';
 import { isAsyncIterator, pinIterator } from './iterator.js';
 import { type LiveRoot, Operation, type Pin, type Root } from './pin.js';
 import type { AgentEvents, Runtime } from './runtime.js';
+import type { Need } from './served.js';
 
 export interface OperationOptions {
   /** Names the operation in status, and when it is in the way of a barrier. Default: none. */
@@ -104,6 +105,11 @@ export class Agent implements AsyncDisposable {
   /** Like `pin`, but waits for the first generation and through a hold. */
   async acquire(options?: OperationOptions): Promise<Pin> {
     return this.tryPin(options) ?? this.#gate.wait(options?.label);
+  }
+
+  /** @internal Has every candidate checked for an export that an adapter serves. */
+  serves(need: Need): void {
+    this.#runtime.slot.served.add(need);
   }
 
   status(): AgentStatus {

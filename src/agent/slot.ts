@@ -9,6 +9,7 @@ import { Candidate, checkEngine, checkOffer, checkSeal } from './candidate.js';
 import type { Link } from './link.js';
 import type { AgentSettings } from './options.js';
 import type { Roots } from './roots.js';
+import { Served } from './served.js';
 import { Staging } from './staging.js';
 
 export interface SlotParts {
@@ -36,6 +37,7 @@ const nameOf = (root: RootId | undefined): RootId | null =>
 /** The work behind the statechart's one candidate slot. */
 export class Slot {
   readonly staging = new Staging();
+  readonly served: Served;
   /** What the last swap did, for its receipt. */
   receipt: { root: RootId; previous: RootId | null; warnings: Failure[] } | undefined;
   /** Collects warnings while hooks run. */
@@ -46,11 +48,13 @@ export class Slot {
   #candidate: Candidate | undefined;
   #awaited: { turn: number; arrival: Deferred<void> } | undefined;
   #stageMs = 0;
+  #loadTimeoutMs = 0;
   #cached: Promise<void> | undefined;
   readonly #disposing = new Set<Promise<void>>();
 
   constructor(parts: SlotParts) {
     this.#parts = parts;
+    this.served = new Served(parts.settings, parts.engine, parts.warn);
   }
 
   get active(): RootId | null {
@@ -83,6 +87,7 @@ export class Slot {
     if (this.#candidate) this.#candidate.root = undefined;
     this.empty();
     this.staging.clear();
+    void this.served.releaseAll();
     this.#manifest = this.receipt = undefined;
   }
 
@@ -131,7 +136,9 @@ export class Slot {
       root: nameOf(seal.offer)!,
       previous: this.active,
       migrates: root!.migrates ?? false,
-      warnings: (root!.warnings ?? []).slice(0, maxReported).map(bounded),
+      warnings: [...(root!.warnings ?? []), ...this.served.warningsOf(root!)]
+        .slice(0, maxReported)
+        .map(bounded),
       stageMs: this.#stageMs,
     };
   }
@@ -146,7 +153,12 @@ export class Slot {
   }
 
   async migrate(): Promise<void> {
-    await this.#parts.engine.migrate?.(this.#candidate!.root!);
+    const candidate = this.#candidate!;
+    const root = candidate.root!;
+    await this.#parts.engine.migrate?.(root);
+    // A migration makes modules anew, and with them the exports that were checked.
+    if (candidate === this.#candidate)
+      await this.served.check(root, candidate.manifest, 'hold', this.#loadTimeoutMs);
   }
 
   async swap(signal: AbortSignal): Promise<number> {
@@ -193,21 +205,25 @@ export class Slot {
 
   dispose(root: EngineRoot, reason: 'discarded' | 'retired'): void {
     // Not in the caller's tick: that may be a transition, or the end of a user's operation.
+    const dispose = (): void | Promise<void> => this.#parts.engine.dispose(root, reason);
     const work = Promise.resolve()
-      .then(() => this.#parts.engine.dispose(root, reason))
+      // An app's `onClose` hooks may use what the modules' clean-ups end.
+      .then(() => this.served.release(root)?.then(dispose) ?? dispose())
       .catch((error: unknown) => this.#parts.warn(toFailure(error, 'hook-failed', 'swap')))
       .then(() => void this.#disposing.delete(work));
     this.#disposing.add(work);
   }
 
-  /** Resolves once nothing is being written or disposed of. */
+  /** For an agent that is closing: closes the served apps, and waits for what is being written or disposed of. */
   async settled(): Promise<void> {
-    await Promise.all([this.#cached, ...this.#disposing]);
+    await Promise.all([this.#cached, ...this.#disposing, this.served.releaseAll()]);
   }
 
   async #load(candidate: Candidate, timeoutMs: number, signal: AbortSignal): Promise<EngineRoot> {
     const { manifest, change, staged, seal } = candidate;
     const { generation, digest, resetState } = seal.offer;
+    const { clock } = this.#parts.settings;
+    const endsAt = clock.now() + (this.#loadTimeoutMs = timeoutMs);
     const root = await this.#parts.engine.prepare({
       generation,
       digest,
@@ -221,7 +237,17 @@ export class Slot {
     });
     if (signal.aborted) this.dispose(root, 'discarded');
     signal.throwIfAborted();
-    return (candidate.root = root);
+    // From here on, emptying the slot disposes of the root.
+    candidate.root = root;
+    const starting = this.served.check(
+      root,
+      manifest,
+      'prepare',
+      Math.max(1, Math.round(endsAt - clock.now())),
+    );
+    if (starting) await starting;
+    signal.throwIfAborted();
+    return root;
   }
 
   async #activate(candidate: Candidate, signal: AbortSignal): Promise<number> {
@@ -234,9 +260,13 @@ export class Slot {
     this.#candidate = undefined;
     this.staging.activate(this.#manifest, candidate.change, candidate.staged);
     this.#manifest = candidate.manifest;
+    // The orchestrator had these with `prepared`, so only this process is still to be told.
+    this.hookWarnings = [];
+    for (const failure of this.served.warningsOf(root).slice(0, maxReported)) warn(failure);
     const warnings: Failure[] = (this.hookWarnings = []);
     this.receipt = { root: nameOf(candidate.seal.offer)!, previous: this.active, warnings };
     const letGo = roots.replace(root);
+    this.served.activate(root);
     moved(previous?.generation ?? null);
     try {
       const hooks = engine.activate?.(root, previous);

@@ -33,7 +33,7 @@ export function runCommand(): Command {
     .summary('be a target, and serve a module over HTTP')
     .description(
       "Be a target, and serve a module's default export over HTTP: a (request, response) function, a fetch " +
-        'handler, or an Express, Hono or Fastify app.',
+        'handler, or an Express, Koa, Hono or Fastify app.',
     )
     .argument('[module]', 'the module to serve', 'index')
     .option('--export <name>', 'the export to serve', 'default')
@@ -63,37 +63,16 @@ async function engineOf({ executor, context }: Flags): Promise<Engine | undefine
   return bslEngine({ execute, context });
 }
 
-async function serve(agent: Agent, module: string, flags: Flags): Promise<Server> {
+/** Loads first what it needs, so that the adapter exists by the time the first generation is checked. */
+async function serverFor(module: string, flags: Flags): Promise<(agent: Agent) => Server> {
   const { createServer } = await import('node:http');
-  const { getRequestListener } = await import('@hono/node-server');
   const { httpHandler } = await import('../agent/index.js');
-  const { isResponse, notAHandler } = await import('../agent/adapters/common.js');
-  type Fetch = Parameters<typeof getRequestListener>[0];
+  const { fetchListeners } = await import('./shared/fetch-listener.js');
+  const convert = fetchListeners(module, flags.export);
+  return (agent) => createServer(httpHandler(agent, module, { export: flags.export, convert }));
+}
 
-  const checked = (result: unknown): unknown => {
-    if (result instanceof Promise) return result.then(checked);
-    if (isResponse(result)) return result;
-    const given = result === undefined ? 'nothing' : `a value of type ${typeof result}`;
-    const expected = `a function that returns a Response, or takes (request, response). It returned ${given}`;
-    throw notAHandler(module, flags.export, expected);
-  };
-
-  const listeners = new WeakMap<object, unknown>();
-  // A handler of Node's kind needs its second parameter, so a function without one is a fetch handler.
-  const convert = (exported: unknown): unknown => {
-    const app = exported as { fetch?: Fetch } | Fetch | undefined;
-    const fetch = typeof app === 'function' ? app.length < 2 && app : app?.fetch?.bind(app);
-    if (!fetch) return exported;
-    if (!listeners.has(app!)) {
-      const errorHandler = (error: unknown): never => {
-        throw error;
-      };
-      const answer: Fetch = (request, env) => checked(fetch(request, env));
-      listeners.set(app!, getRequestListener(answer, { overrideGlobalObjects: false, errorHandler }));
-    }
-    return listeners.get(app!);
-  };
-  const server = createServer(httpHandler(agent, module, { export: flags.export, convert }));
+async function listen(server: Server, module: string, flags: Flags): Promise<void> {
   try {
     await once(server.listen(flags.port, flags.host), 'listening');
   } catch (error) {
@@ -102,7 +81,6 @@ async function serve(agent: Agent, module: string, flags: Flags): Promise<Server
   }
   const { address, family, port } = server.address() as AddressInfo;
   print(`serving ${module} at http://${family === 'IPv6' ? `[${address}]` : address}:${port}`);
-  return server;
 }
 
 async function run(module: string, flags: Flags): Promise<void> {
@@ -111,12 +89,13 @@ async function run(module: string, flags: Flags): Promise<void> {
   const { name, base = watched, cacheDir, onLeaseLost, connectTimeoutMs } = flags;
   const { connect } = await import('../agent/index.js');
   const engine = await engineOf(flags);
+  const makeServer = flags.http && !engine ? await serverFor(module, flags) : undefined;
   const options = { url, token, tls, registry, name, base, cacheDir, onLeaseLost, connectTimeoutMs, engine };
   const agent = await connect(options);
   const stopped = stopRequested();
   // With no HTTP, an agent that was dismissed has no socket or timer left to keep the process.
   const alive = setInterval(() => {}, maxDelayMs);
-  let server: Server | undefined;
+  const server = makeServer?.(agent);
   try {
     const tell = (): void => print(`${agent.name} runs generation ${agent.generation}`);
     if (agent.generation === null) print(`${agent.name} joined ${registry}`);
@@ -128,7 +107,7 @@ async function run(module: string, flags: Flags): Promise<void> {
       warn(`The connection was lost.${agent.generation === null ? '' : ' The active generation serves on.'}`);
     });
     agent.on('connect', () => print(`${agent.name} is connected`));
-    if (flags.http && !engine) server = await serve(agent, module, flags);
+    if (server) await listen(server, module, flags);
     await stopped;
   } finally {
     clearInterval(alive);

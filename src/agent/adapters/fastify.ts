@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Agent } from '../agent.js';
 import type { Pin } from '../pin.js';
 import { type AdapterOptions, checkAdapter, Exchange, labelOf, notAHandler } from './common.js';
+import { exportOf, isPlainFunction } from './kinds.js';
 
 interface Request {
   raw: IncomingMessage;
@@ -23,12 +24,14 @@ export function fastifyHandler(
 ): (request: Request, reply: Reply) => unknown {
   checkAdapter('fastifyHandler', agent, module, options);
   const { export: name = 'default', label = labelOf } = options;
+  const expected = 'a (request, reply) function';
+  agent.serves({ adapter: 'fastifyHandler', module, names: [name], expected, fits: isPlainFunction });
 
   const serve = (pin: Pin, instance: unknown, request: Request, reply: Reply): unknown => {
     request.raw.rootswap = pin;
     return new Exchange(pin, reply.raw).run(() => {
-      const handler: unknown = pin.module(module)[name];
-      if (typeof handler !== 'function') throw notAHandler(module, name, 'a (request, reply) function');
+      const handler = exportOf(pin.module(module), name);
+      if (typeof handler !== 'function') throw notAHandler(module, name, expected);
       return handler.call(instance, request, reply);
     });
   };

@@ -4,6 +4,7 @@ import type { Agent } from '../agent.js';
 import { releaseWhenDropped } from '../iterator.js';
 import type { Operation, Pin } from '../pin.js';
 import { type AdapterOptions, checkAdapter, Exchange, labelOf, notAHandler } from './common.js';
+import { exportOf, hasFetch, isPlainFunction } from './kinds.js';
 
 export type FetchHandler = (request: Request, ...rest: unknown[]) => Promise<Response>;
 
@@ -62,6 +63,9 @@ export function fetchHandler(
 ): FetchHandler {
   checkAdapter('fetchHandler', agent, module, options);
   const { export: name = 'default', label = labelOfUrl } = options;
+  const expected = 'a fetch handler, or an object with a fetch method';
+  const fits = (value: unknown): boolean => hasFetch(value) || isPlainFunction(value);
+  agent.serves({ adapter: 'fetchHandler', module, names: [name], expected, fits });
 
   return async (request, ...rest) => {
     // Hono's Node server passes these. Watching the response there spares wrapping its body in a stream.
@@ -73,10 +77,10 @@ export function fetchHandler(
     const pin = agent.tryPin(operation) ?? (await agent.acquire(operation).catch(() => undefined));
     if (!pin) return new Response('Service Unavailable\n', { status: 503, headers: { 'retry-after': '1' } });
     const call = (): Response | Promise<Response> => {
-      const app = pin.module(module)[name];
+      const app = exportOf(pin.module(module), name) as (FetchHandler & { fetch?: FetchHandler }) | undefined;
       if (typeof app?.fetch === 'function') return app.fetch(request, ...rest);
       if (typeof app === 'function') return app(request, ...rest);
-      throw notAHandler(module, name, 'a fetch handler, or an object with a fetch method');
+      throw notAHandler(module, name, expected);
     };
     if (incoming && typeof outgoing?.on === 'function') {
       incoming.rootswap = pin;

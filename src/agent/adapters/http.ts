@@ -10,6 +10,17 @@ import {
   notAHandler,
   printError,
 } from './common.js';
+import { mountable, mountApp, restoring } from './express.js';
+import { startApp } from './fastify-apps.js';
+import {
+  exportOf,
+  type HttpHandler,
+  isCallable,
+  isExpressApp,
+  isFastify,
+  isKoa,
+  type Next,
+} from './kinds.js';
 
 declare module 'node:http' {
   interface IncomingMessage {
@@ -18,8 +29,7 @@ declare module 'node:http' {
   }
 }
 
-type Next = (error?: unknown) => void;
-export type HttpHandler = (request: IncomingMessage, response: ServerResponse, next?: Next) => unknown;
+export type { HttpHandler };
 
 export interface HttpOptions extends AdapterOptions<IncomingMessage> {
   /** Told of a handler's error when there is no `next` to take it. Default: `console.error`. */
@@ -28,24 +38,26 @@ export interface HttpOptions extends AdapterOptions<IncomingMessage> {
   convert?: ((exported: unknown) => unknown) | undefined;
 }
 
-interface FastifyInstance {
-  ready(): PromiseLike<unknown>;
-  routing: HttpHandler;
-}
-
-const expected =
-  'a (request, response) function, an Express app or a Fastify instance. ' +
-  'What returns a Response is for fetchHandler, or for `rootswap run` if it has one parameter';
+const kinds = 'a (request, response) function, or an Express, Koa or Fastify app';
+const expected = `${kinds}. What returns a Response is for fetchHandler, or for \`rootswap run\` if it has one parameter`;
 
 /** A fetch handler in the wrong adapter would leave its request waiting, and pinned, for good. */
 const unanswered = (result: unknown, response: ServerResponse): boolean =>
   !response.headersSent && isResponse(result);
 
-const readied = new WeakSet<object>();
+const handlers = new WeakMap<object, HttpHandler>();
 
-function route(app: FastifyInstance, request: IncomingMessage, response: ServerResponse): unknown {
-  if (readied.has(app)) return app.routing(request, response);
-  return Promise.resolve(app.ready()).then(() => (readied.add(app), app.routing(request, response)));
+function handlerOf(app: unknown): HttpHandler | undefined {
+  if (typeof app === 'function') return app as HttpHandler;
+  if (isFastify(app)) {
+    return (request, response) => {
+      const route = (): unknown => app.routing(request, response);
+      return startApp(app)?.then(route) ?? route();
+    };
+  }
+  if (!isKoa(app)) return undefined;
+  if (!handlers.has(app)) handlers.set(app, app.callback());
+  return handlers.get(app);
 }
 
 function answer(response: ServerResponse, status: 500 | 503): void {
@@ -57,7 +69,7 @@ function answer(response: ServerResponse, status: 500 | 503): void {
 }
 
 /**
- * Serves a module's `node:http` handler, Express app or router, or Fastify instance. A request is pinned until
+ * Serves a module's `node:http` handler, Express app or router, or Koa or Fastify app. A request is pinned until
  * its response ends or aborts, and waits through a hold.
  *
  * @example
@@ -67,6 +79,13 @@ function answer(response: ServerResponse, status: 500 | 503): void {
 export function httpHandler(agent: Agent, module: string, options: HttpOptions = {}): HttpHandler {
   checkAdapter('httpHandler', agent, module, options, ['export', 'label', 'onError', 'convert']);
   const { export: name = 'default', label = labelOf, onError = printError, convert } = options;
+  agent.serves({
+    adapter: convert ? 'rootswap run' : 'httpHandler',
+    module,
+    names: [name],
+    expected: convert ? `a fetch handler, a Hono app, ${kinds}` : kinds,
+    fits: (value) => isCallable(convert?.(value) ?? value) || isFastify(value) || isKoa(value),
+  });
 
   const fail = (error: unknown, request: IncomingMessage, response: ServerResponse, next?: Next): void => {
     // To Express, no error means "go on".
@@ -81,12 +100,14 @@ export function httpHandler(agent: Agent, module: string, options: HttpOptions =
     request.rootswap = pin;
     try {
       const result = new Exchange(pin, response).run(() => {
-        const exported: unknown = pin.module(module)[name];
-        const handler = convert ? convert(exported) : exported;
-        if (typeof handler === 'function') return (handler as HttpHandler)(request, response, next);
-        const app = handler as Partial<FastifyInstance> | undefined;
-        if (typeof app?.routing === 'function') return route(app as FastifyInstance, request, response);
-        throw misfit();
+        const exported = exportOf(pin.module(module), name);
+        const handler = handlerOf(convert ? convert(exported) : exported);
+        if (!handler) throw misfit();
+        if (next && isExpressApp(handler)) {
+          mountApp(handler, request, adapter.mountpath);
+          next = restoring(request, response, next);
+        }
+        return handler(request, response, next);
       });
       if (result instanceof Promise) {
         result.then(
@@ -99,7 +120,7 @@ export function httpHandler(agent: Agent, module: string, options: HttpOptions =
     }
   };
 
-  return (request, response, next) => {
+  const adapter = mountable((request, response, next) => {
     // Two adapters on one request must not see two generations, nor wait for a hold that the first prevents.
     const operation = { label: label(request), within: request.rootswap };
     const pin = agent.tryPin(operation);
@@ -108,5 +129,6 @@ export function httpHandler(agent: Agent, module: string, options: HttpOptions =
       (pin) => (response.destroyed ? pin.release() : serve(pin, request, response, next)),
       () => answer(response, 503),
     );
-  };
+  });
+  return adapter;
 }

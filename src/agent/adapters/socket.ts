@@ -4,6 +4,7 @@ import { invalidOption } from '../../model/options.js';
 import type { Agent } from '../agent.js';
 import type { Operation, Root } from '../pin.js';
 import { checkAdapter, printError } from './common.js';
+import { isCallable } from './kinds.js';
 
 /** A WebSocket of the `ws` package, or a `net.Socket`. */
 export interface Connection extends Pick<EventEmitter, 'on'> {
@@ -20,6 +21,7 @@ export interface SocketOptions<Socket> {
   onError?: ((error: unknown, socket: Socket) => void) | undefined;
 }
 
+const events = ['open', 'message', 'close', 'error'];
 const serviceRestart = 1012;
 const tryAgainLater = 1013;
 
@@ -45,6 +47,12 @@ export function socketHandler<Socket extends Connection>(
   const { mode = 'newest', label, onError = printError } = options;
   if (mode !== 'newest' && mode !== 'pinned')
     throw invalidOption("mode must be 'newest' or 'pinned'.", 'start');
+  const need = { adapter: 'socketHandler', module, expected: 'a function', fits: isCallable };
+  // That the module handles anything at all. Each handler's kind is checked by itself.
+  agent.serves({ ...need, names: events, fits: () => true });
+  // Without `message`, what the peers send would be dropped unseen.
+  for (const name of events)
+    agent.serves({ ...need, names: [name], optional: true, removable: name !== 'message' });
 
   return (socket, ...request) => {
     const name = (what: string): string => label?.(socket) ?? `${module} ${what}`;

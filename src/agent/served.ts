@@ -1,0 +1,211 @@
+import type { Engine, EngineRoot, Exports } from '../engines/engine.js';
+import { within } from '../model/clock.js';
+import { type Failure, messageOf, type Phase, RootswapError, toFailure } from '../model/errors.js';
+import type { Manifest } from '../model/manifest.js';
+import { closeApp, isClosed, startApp } from './adapters/fastify-apps.js';
+import { describeKind, exportOf, type FastifyApp, isFastify } from './adapters/kinds.js';
+import type { AgentSettings } from './options.js';
+
+/** An export that an adapter serves. */
+export interface Need {
+  adapter: string;
+  module: string;
+  /** The export's name. With several, any one will do. */
+  names: readonly string[];
+  /** Ends the sentence "It must be …". */
+  expected: string;
+  fits(value: unknown): boolean;
+  /** It is no fault that it has never been there. */
+  optional?: boolean;
+  /** Losing it is a warning, not a refusal. */
+  removable?: boolean;
+}
+
+interface Checked {
+  manifest: Manifest;
+  /** Whether the root meets each need that it was checked for. */
+  met: Map<Need, boolean>;
+  warnings: Failure[];
+}
+
+type Finding = { value: unknown } | { failure: Failure; absent?: boolean };
+
+/** A host may make an adapter for each request, with a name from its URL. */
+const maxNeeds = 1000;
+
+function find(root: EngineRoot, { adapter, module, names, expected, fits }: Need): Finding {
+  const what = `export ${names.join(' or ')}`;
+  const fault = (code: Failure['code'], message: string): Failure => ({
+    code,
+    phase: 'prepare',
+    module,
+    message,
+  });
+  try {
+    const exports = root.module(module);
+    const value = names.map((name) => exportOf(exports, name)).find((each) => each !== undefined);
+    if (value === undefined) {
+      const message = `${module} has no ${what}, which ${adapter} serves.`;
+      return { failure: fault('unknown-export', message), absent: true };
+    }
+    if (fits(value)) return { value };
+    const message = `The ${what} of ${module}, which ${adapter} serves, must be ${expected}. It is ${describeKind(value)}.`;
+    return { failure: fault('unknown-export', message) };
+  } catch (error) {
+    const { code, message } = toFailure(error, 'evaluation-failed', 'prepare');
+    return { failure: fault(code, `${adapter} serves ${module}. ${message}`), absent: true };
+  }
+}
+
+/** The Fastify apps that any module of a root exports. */
+function appsIn(root: EngineRoot, { modules }: Manifest): FastifyApp[] {
+  return modules.flatMap(({ name }) => {
+    try {
+      const exports: Exports = root.module(name);
+      return Object.keys(exports)
+        .map((key) => exportOf(exports, key))
+        .filter(isFastify);
+    } catch {
+      // A getter that throws is not an app.
+      return [];
+    }
+  });
+}
+
+/** What the adapters serve: it checks each candidate for that, and starts and closes Fastify apps. */
+export class Served {
+  readonly #needs = new Map<string, Need>();
+  /** Every root that is prepared, active or draining. */
+  readonly #roots = new Map<EngineRoot, Checked>();
+  /** Each app that was started and is not closed, with the roots that serve it. */
+  readonly #apps = new Map<FastifyApp, { module: string; roots: Set<EngineRoot> }>();
+  #active: EngineRoot | undefined;
+
+  constructor(
+    readonly settings: AgentSettings,
+    readonly engine: Engine,
+    readonly warn: (failure: Failure) => void,
+  ) {}
+
+  add(need: Need): void {
+    const key = JSON.stringify([need.adapter, need.module, need.names]);
+    if (this.#needs.has(key) || this.#needs.size >= maxNeeds) return;
+    this.#needs.set(key, need);
+    // The host adds its `warning` listener after making the adapter as often as before.
+    this.#review((failure) => this.settings.clock.setTimeout(() => this.warn(failure), 0));
+  }
+
+  /** Throws or rejects when `root` loses what the active root serves, or its Fastify app does not start. */
+  check(root: EngineRoot, manifest: Manifest, phase: Phase, timeoutMs: number): Promise<unknown> | undefined {
+    const checked: Checked = { manifest, met: new Map(), warnings: [] };
+    this.#roots.set(root, checked);
+    // A migration makes modules anew, so a second check may find other apps.
+    for (const { roots } of this.#apps.values()) roots.delete(root);
+    const apps = new Map<FastifyApp, string>();
+    let refusal: Failure | undefined;
+    for (const need of this.#needs.values()) {
+      const found = find(root, need);
+      checked.met.set(need, 'value' in found);
+      if ('value' in found) {
+        if (isFastify(found.value)) apps.set(this.#keep(found.value, need, root), need.module);
+        continue;
+      }
+      const lost = this.#active && this.#roots.get(this.#active)?.met.get(need);
+      if (lost && !(need.removable && found.absent)) refusal ??= found.failure;
+      else if (lost || !(need.optional && found.absent)) checked.warnings.push(found.failure);
+    }
+    if (refusal) throw RootswapError.from({ ...refusal, phase });
+    if (apps.size === 0) return undefined;
+    return Promise.all([...apps].map(([app, module]) => this.#start(app, module, phase, timeoutMs)));
+  }
+
+  /** What `root` lacks that the root before it lacked too. */
+  warningsOf(root: EngineRoot): Failure[] {
+    return this.#roots.get(root)?.warnings ?? [];
+  }
+
+  activate(root: EngineRoot): void {
+    this.#active = root;
+    this.#review(this.warn);
+  }
+
+  /** Closes the apps that only `root` had. Undefined when there are none. */
+  release(root: EngineRoot): Promise<unknown> | undefined {
+    this.#roots.delete(root);
+    for (const { roots } of this.#apps.values()) roots.delete(root);
+    const unserved = [...this.#apps].filter(([, { roots }]) => roots.size === 0);
+    if (unserved.length === 0) return undefined;
+    // An app in a module that has not changed can be served again, as by a rollback.
+    const exported = new Set([...this.#roots].flatMap(([each, { manifest }]) => appsIn(each, manifest)));
+    return Promise.all(
+      unserved.filter(([app]) => !exported.has(app)).map(([app, { module }]) => this.#close(app, module)),
+    );
+  }
+
+  releaseAll(): Promise<unknown> {
+    this.#active = undefined;
+    this.#roots.clear();
+    return Promise.all([...this.#apps].map(([app, { module }]) => this.#close(app, module)));
+  }
+
+  /** Checks the active root for the adapters that were made after it was prepared. Nothing can be refused now. */
+  #review(warn: (failure: Failure) => void): void {
+    const root = this.#active;
+    const met = root && this.#roots.get(root)?.met;
+    if (!root || !met) return;
+    for (const need of this.#needs.values()) {
+      if (met.has(need)) continue;
+      const found = find(root, need);
+      met.set(need, 'value' in found);
+      if ('failure' in found) {
+        if (!(need.optional && found.absent)) warn(found.failure);
+      } else if (isFastify(found.value)) {
+        startApp(this.#keep(found.value, need, root))?.catch((error: unknown) =>
+          warn(this.#notReady(error, need.module, 'start').toJSON()),
+        );
+      }
+    }
+  }
+
+  #keep(app: FastifyApp, { module }: Need, root: EngineRoot): FastifyApp {
+    if (!isClosed(app))
+      this.#apps.set(app, { module, roots: (this.#apps.get(app)?.roots ?? new Set()).add(root) });
+    return app;
+  }
+
+  async #start(app: FastifyApp, module: string, phase: Phase, timeoutMs: number): Promise<void> {
+    if (isClosed(app)) {
+      const message = `The Fastify app of ${module} was closed when no generation exported it. Make a new one.`;
+      throw new RootswapError('evaluation-failed', phase, message, { module });
+    }
+    const started = startApp(app)?.catch((error: unknown) =>
+      Promise.reject(this.#notReady(error, module, phase)),
+    );
+    if (!started) return;
+    await within(this.settings.clock, timeoutMs, started, () => {
+      const message = `The Fastify app of ${module} was not ready within ${timeoutMs} ms.`;
+      throw new RootswapError('timeout', phase, message, { module });
+    });
+  }
+
+  #notReady(cause: unknown, module: string, phase: Phase): RootswapError {
+    const location = this.engine.locate?.(cause);
+    const place = location ? `${location.file}:${location.line}:${location.column}: ` : '';
+    const message = `${place}The Fastify app of ${module} failed in ready(): ${messageOf(cause)}`;
+    return new RootswapError('evaluation-failed', phase, message, { module, location, cause });
+  }
+
+  #close(app: FastifyApp, module: string): Promise<void> {
+    this.#apps.delete(app);
+    const { clock, closeTimeoutMs } = this.settings;
+    const warn = (why: string): void =>
+      this.warn({
+        code: 'hook-failed',
+        phase: 'swap',
+        module,
+        message: `The Fastify app of ${module} ${why}`,
+      });
+    const closing = closeApp(app).catch((error: unknown) => warn(`failed to close: ${messageOf(error)}`));
+    return within(clock, closeTimeoutMs, closing, () => warn(`has not closed after ${closeTimeoutMs} ms.`));
+  }
+}
