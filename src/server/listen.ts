@@ -12,6 +12,7 @@ import { invalidOption } from '../model/options.js';
 import { unixAddress } from '../protocol/websocket.js';
 import type { Endpoint } from './endpoint.js';
 import { isLoopback, type ServerSettings, type ServerTls } from './options.js';
+import { chooseUpgrades, isWebSocket, servePlainly } from './upgrades.js';
 
 /** One way in. */
 export interface Listener {
@@ -57,11 +58,17 @@ function createServer(tls: ServerTls | undefined): http.Server {
 async function run(server: http.Server, endpoint: Endpoint, logger: Logger, bind: () => void) {
   const connections = new Set<net.Socket>();
   server.on('connection', (socket) => {
+    // A connection whose offer of an upgrade is declined comes here again.
+    if (connections.has(socket)) return;
     connections.add(socket);
     socket.once('close', () => connections.delete(socket));
   });
   server.on('request', (request, response) => endpoint.request(request, response));
-  server.on('upgrade', (request, socket, head) => endpoint.upgrade(request, socket, head));
+  server.on('upgrade', (request, socket, head) => {
+    if (isWebSocket(request)) endpoint.upgrade(request, socket, head);
+    else servePlainly(server, request, socket, head);
+  });
+  chooseUpgrades(server, isWebSocket);
   server.setTimeout(arrivalMs);
   bind();
   await once(server, 'listening');

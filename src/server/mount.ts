@@ -4,34 +4,45 @@ import { Server as TlsServer } from 'node:tls';
 import { unixAddress } from '../protocol/websocket.js';
 import type { Endpoint } from './endpoint.js';
 import { type Listener, tcpUrl } from './listen.js';
+import { chooseUpgrades, isWebSocket, servePlainly } from './upgrades.js';
+
+const takesUpgrades = (server: Server): boolean =>
+  server.listeners('upgrade').some((each) => each !== otherUpgrade);
 
 /**
- * A server with no upgrade listener of its own would have served this request as a plain one, as clients that
- * offer h2c expect. So it is read again, without the offer.
+ * Node takes a request for an upgrade only while someone listens. Orchestrators on one server share this. A
+ * server with no upgrade listener of its own would have served the request as a plain one.
  */
-function servePlainly(server: Server, request: IncomingMessage, socket: Duplex, head: Buffer): void {
-  const lines = [`${request.method} ${request.url} HTTP/${request.httpVersion}`];
-  for (let at = 0; at < request.rawHeaders.length; at += 2) {
-    const [name, value] = request.rawHeaders.slice(at, at + 2);
-    if (name!.toLowerCase() !== 'upgrade') lines.push(`${name}: ${value}`);
-  }
-  socket.unshift(Buffer.concat([Buffer.from(`${lines.join('\r\n')}\r\n\r\n`, 'latin1'), head]));
-  server.emit(server instanceof TlsServer ? 'secureConnection' : 'connection', socket);
-}
-
-/** Node takes a request for an upgrade only while someone listens. Orchestrators on one server share this. */
 function otherUpgrade(this: Server, request: IncomingMessage, socket: Duplex, head: Buffer): void {
-  if (this.listeners('upgrade').every((each) => each === otherUpgrade))
-    servePlainly(this, request, socket, head);
+  if (!takesUpgrades(this)) servePlainly(this, request, socket, head);
 }
 
-const mounts = new WeakMap<Server, number>();
+const mounts = new WeakMap<Server, Set<Endpoint>>();
+const undo = new WeakMap<Server, () => void>();
 
-function countMount(server: Server, change: 1 | -1): void {
-  const count = (mounts.get(server) ?? 0) + change;
-  mounts.set(server, count);
+function join(server: Server, endpoint: Endpoint): void {
+  const joined = mounts.get(server);
+  if (joined) return void joined.add(endpoint);
+  const endpoints = new Set([endpoint]);
+  mounts.set(server, endpoints);
+  server.on('upgrade', otherUpgrade);
+  undo.set(
+    server,
+    chooseUpgrades(server, (request, before) =>
+      [...endpoints].some((each) => each.owns(request))
+        ? isWebSocket(request)
+        : takesUpgrades(server) && before(request),
+    ),
+  );
+}
+
+function leave(server: Server, endpoint: Endpoint): void {
+  const endpoints = mounts.get(server)!;
+  endpoints.delete(endpoint);
+  if (endpoints.size > 0) return;
+  mounts.delete(server);
   server.off('upgrade', otherUpgrade);
-  if (count > 0) server.on('upgrade', otherUpgrade);
+  undo.get(server)!();
 }
 
 /**
@@ -46,12 +57,14 @@ export function mount(server: Server, path: string, endpoint: Endpoint): Listene
     if (mounted && event === 'request' && endpoint.owns(request)) {
       endpoint.request(request, args[1] as ServerResponse);
     } else if (mounted && event === 'upgrade' && endpoint.owns(request)) {
-      endpoint.upgrade(request, args[1] as Duplex, args[2] as Buffer);
+      const [, socket, head] = args as [unknown, Duplex, Buffer];
+      if (isWebSocket(request)) endpoint.upgrade(request, socket, head);
+      else servePlainly(server, request, socket, head);
     } else return emit.call(server, event, ...args);
     return true;
   };
   server.emit = intercept;
-  countMount(server, 1);
+  join(server, endpoint);
 
   return {
     get url() {
@@ -63,7 +76,7 @@ export function mount(server: Server, path: string, endpoint: Endpoint): Listene
     async close() {
       if (!mounted) return;
       mounted = false;
-      countMount(server, -1);
+      leave(server, endpoint);
       if (server.emit === intercept) server.emit = emit;
     },
   };

@@ -168,6 +168,28 @@ describe("on the embedder's server", () => {
     expect((await ask(`http://${address}/orders`, { method: 'POST', headers, body: 'tea' })).text).toBe(
       'got tea',
     );
+
+    // The body comes after the headers were read, in chunks, and the connection is used again.
+    const agent = new http.Agent({ keepAlive: true, maxSockets: 1 });
+    for (const body of ['x'.repeat(300_000), 'milk']) {
+      const options = { method: 'POST', agent, headers: { ...headers, expect: '100-continue' } };
+      const request = http
+        .request(`http://${address}/orders`, options)
+        .on('continue', () => request.end(body));
+      expect(await text((await once(request, 'response'))[0])).toBe(`got ${body}`);
+    }
+    agent.destroy();
+  });
+
+  test("the orchestrator's own routes answer a request that offers h2c, mounted or not", async () => {
+    const server = http.createServer((_, response) => response.end());
+    const address = await listening(server);
+    await start({ server });
+    const { orchestrator } = await start({});
+    const headers = { connection: 'upgrade', upgrade: 'h2c' };
+    for (const url of [`http://${address}/rootswap`, orchestrator.url.replace(/\/$/, '')]) {
+      expect((await ask(`${url}/healthz`, { headers })).status).toBe(200);
+    }
   });
 });
 

@@ -175,7 +175,7 @@ describe('a Fastify app', () => {
     const stateful = (v, options) =>
       app(v, `import { state } from 'rootswap/hot'; state('s', () => ({}), ${options});`);
     await push(stateful(1, '{ version: 1 }'));
-    await push(stateful(2, '{ version: 2, migrations: { 2: (old) => ({ ...old }) } }'));
+    await push(stateful(2, '{ version: 2, migrations: { 2: { up: (old) => ({ ...old }) } } }'));
     expect(await textAt(url)).toBe('v2');
     await expect.poll(() => host.closed.toSorted()).toEqual([1, 2]);
     await push('export default (request, response) => response.end();');
