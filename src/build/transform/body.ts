@@ -1,10 +1,11 @@
 // Rewrites what a module's statements do: uses of imports, `import()`, and its top level's effects.
 import type { ESTree } from 'meriyah';
 import { hotSpecifier } from '../../model/shape.js';
+import { calledName, callsCreateRequire } from './create-require.js';
 import { passedOn } from './declarations.js';
 import { type Draft, nameOf, stringOf } from './draft.js';
 import { firstAtLeast } from './positions.js';
-import { calledName, createsRequire, escapes, isOwnRequire } from './require.js';
+import { createsRequire, escapes, isOwnRequire } from './require.js';
 import { isDeclared, isFunction } from './scope.js';
 import { isQuiet, watchTopLevel } from './top-level.js';
 
@@ -49,7 +50,9 @@ export function rewriteBody(draft: Draft): void {
 
 /** Every offset at which a word of interest may stand. Most functions have none, and are not walked. */
 function findMentions(code: string, imports: readonly string[]): number[] {
-  const words = ['import', 'require', 'setInterval', ...imports].join('|').replaceAll('$', '\\$');
+  const words = ['import', 'require', 'createRequire', 'setInterval', ...imports]
+    .join('|')
+    .replaceAll('$', '\\$');
   const pattern = new RegExp(String.raw`(?<![\w$])(?:${words})(?![\w$])|\\u`, 'g');
   return Array.from(code.matchAll(pattern), ({ index }) => index);
 }
@@ -77,9 +80,14 @@ function rewriteNode(draft: Draft, node: Node, ancestors: readonly Node[]): stri
     const [argument] = node.arguments;
     if (argument && isOwnRequire(draft, callee, ancestors))
       noteRequest(draft, argument, 'require', undefined, ancestors);
-    if (createsRequire(node)) {
+    if (createsRequire(parsed, node)) {
       edits.insert(start, ` ${runtime}.createRequire(`);
       return ')';
+    }
+    if (callsCreateRequire(node) && !parsed.code.slice(start, callee.end! + 2).includes('?.')) {
+      // An older agent has no `reroute`. `at` is there so that no statement starts with a bracket.
+      edits.insert(start, ` ${runtime}.at(${draft.at(node)},(${runtime}.reroute??(r=>r))(`);
+      return '))';
     }
     if (calledName(node) !== 'setInterval' || isInState(draft, ancestors)) return undefined;
     // Brackets around part of an optional chain would change where it ends.

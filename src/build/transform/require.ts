@@ -1,27 +1,22 @@
 // Finds what a module asks of its own `require`, so that those modules come from its generation.
 import type { ESTree } from 'meriyah';
+import { createRequireUses, topLevelVariables } from './create-require.js';
 import { type Draft, nameOf } from './draft.js';
+import type { Parsed } from './language.js';
 import { declaredIn, isDeclared } from './scope.js';
 
 type Node = ESTree.Node;
 
-export function calledName({ callee }: ESTree.CallExpression): string | undefined {
-  const node = callee as Node;
-  return nameOf(node.type === 'MemberExpression' && !node.computed ? node.property : node);
-}
-
-/** `createRequire(import.meta.url)` */
-export function createsRequire(node: Node | null): boolean {
-  if (node?.type !== 'CallExpression' || calledName(node) !== 'createRequire') return false;
-  const [argument] = node.arguments;
-  return argument?.type === 'MemberExpression' && argument.object.type === 'MetaProperty';
+/** `createRequire(import.meta.url)`, or with any other name for the module's own place. */
+export function createsRequire(parsed: Parsed, node: Node | null): boolean {
+  return node?.type === 'CallExpression' && createRequireUses(parsed).own.has(node);
 }
 
 /** The top-level variables that `createRequire` fills. */
-export function requireVariables({ body }: ESTree.Program): string[] {
-  return body
-    .flatMap((node) => (node.type === 'VariableDeclaration' ? node.declarations : []))
-    .flatMap(({ id, init }) => (id.type === 'Identifier' && createsRequire(init) ? id.name : []));
+export function requireVariables(parsed: Parsed): string[] {
+  return topLevelVariables(parsed.program).flatMap(({ id, init }) =>
+    id.type === 'Identifier' && createsRequire(parsed, init) ? id.name : [],
+  );
 }
 
 export function isOwnRequire(draft: Draft, node: Node, ancestors: readonly Node[]): boolean {
@@ -31,7 +26,7 @@ export function isOwnRequire(draft: Draft, node: Node, ancestors: readonly Node[
       format === 'commonjs' && nameOf(node.object) === 'module' && nameOf(node.property) === 'require';
     return named && !isDeclared('module', node, ancestors);
   }
-  if (node.type !== 'Identifier') return createsRequire(node);
+  if (node.type !== 'Identifier') return createsRequire(draft.parsed, node);
   const { name } = node;
   if (!draft.requireVariables.includes(name)) {
     if (name !== 'require' || !(format === 'commonjs' || hasRequire)) return false;
@@ -45,9 +40,14 @@ export function escapes(draft: Draft, node: Node, ancestors: readonly Node[]): b
   const parent = ancestors.at(-1)!;
   if (parent.type === 'UnaryExpression') return false;
   if (parent.type === 'VariableDeclarator') {
+    const isTopLevel = ancestors.length === 3;
     return (
       parent.id !== node &&
-      !(createsRequire(node) && draft.requireVariables.includes(nameOf(parent.id) ?? ''))
+      !(
+        isTopLevel &&
+        createsRequire(draft.parsed, node) &&
+        draft.requireVariables.includes(nameOf(parent.id) ?? '')
+      )
     );
   }
   if (parent.type !== 'MemberExpression' || parent.object !== node) return true;

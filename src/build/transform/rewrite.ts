@@ -1,5 +1,6 @@
 import { type Positions, shapeVersion } from '../../model/shape.js';
 import { rewriteBody } from './body.js';
+import { createRequireUses } from './create-require.js';
 import { findBindings, rewriteDeclarations } from './declarations.js';
 import { Draft } from './draft.js';
 import { fixedNames } from './fixed.js';
@@ -10,7 +11,8 @@ import type { Transformed } from './types.js';
 /** Turns a module into a script, in the form that `Shape` describes. */
 export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   const { format, typescript, interop, mappings } = parsed;
-  const draft = new Draft(parsed, requireVariables(parsed.program));
+  const draft = new Draft(parsed, requireVariables(parsed));
+  draft.computed = createRequireUses(parsed).escapes;
   findBindings(draft);
   rewriteBody(draft);
   const { importVariables, exportVariables, setup, ...bindings } = rewriteDeclarations(draft);

@@ -1,5 +1,5 @@
-import path from 'node:path';
 import v8 from 'node:v8';
+import { adopt, moduleOf } from './commonjs.js';
 import { describeThrown, failureAt } from './failures.js';
 import type { Body, Instance } from './instance.js';
 import { Runtime } from './runtime.js';
@@ -43,18 +43,10 @@ function createCommonJs(instance: Instance): void {
   const { file } = instance.script;
   const runtime = new Runtime(instance);
   const wrapper = compile(instance.script)(runtime);
-  const module = {
-    id: file,
-    filename: file,
-    path: path.dirname(file),
-    exports: {},
-    loaded: false,
-    children: [],
-    paths: [],
-  };
-  instance.module = module;
+  const module = (instance.module = moduleOf(instance));
   instance.run = () => {
     const { require } = runtime.commonjs;
+    adopt(instance);
     wrapper.call(
       module.exports,
       module.exports,
@@ -76,7 +68,8 @@ export function create(instance: Instance): unknown {
     instance.body = compile(script)(new Runtime(instance))() as Body;
     return instance.body.next();
   }
-  instance.module = { exports: format === 'json' ? JSON.parse(script.text()) : script[format]() };
+  const exports: unknown = format === 'json' ? JSON.parse(script.text()) : script[format]();
+  instance.module = Object.assign(moduleOf(instance), { exports, loaded: true });
   instance.run = () => {};
   return undefined;
 }

@@ -1,6 +1,7 @@
 // The language's evaluation of a module graph, with cycles and top-level await. It keeps its own stack,
 // so that it can pause between modules and no chain of imports is too long.
-import { Instance, runAs } from './instance.js';
+import { Instance, lacksOriginal, runAs } from './instance.js';
+import { linkKnown, loadOriginalNow } from './link.js';
 
 /** What a module threw. Those that import it fail with the same fault. */
 export interface Fault {
@@ -26,6 +27,12 @@ export interface Evaluation {
   listeners: (() => void)[];
 }
 
+/** An original whose turn has come: the request at `index` of `importer`. */
+export interface Due {
+  importer: Instance;
+  index: number;
+}
+
 let clock = 0;
 
 export function staticImports({ links, script }: Instance): Instance[] {
@@ -43,7 +50,6 @@ function execute(instance: Instance): unknown {
   const { body, run, checks, load } = instance;
   if (!load) throw new Error(`${instance.script.name} belongs to a candidate that was discarded.`);
   instance.body = undefined;
-  instance.checks = [];
   for (const check of checks) check();
   return runAs(instance, () => (body ? body.next() : run!()));
 }
@@ -58,11 +64,22 @@ function executeNow(instance: Instance): Fault | undefined {
   }
 }
 
+/** The algorithm takes a search to be one step, so nothing may finish while one waits for an original. */
+function betweenSearches(instance: Instance, work: () => void): void {
+  const search = instance.load?.pausedSearch;
+  if (search) void search.then(() => betweenSearches(instance, work));
+  else work();
+}
+
 function executeAsync(instance: Instance): void {
-  const failed = (error: unknown): void => rejected(instance, { error, culprit: instance });
+  const failed = (error: unknown): void =>
+    betweenSearches(instance, () => rejected(instance, { error, culprit: instance }));
   instance.evaluation!.suspended = true;
   try {
-    (execute(instance) as Promise<unknown>).then(() => fulfilled(instance), failed);
+    (execute(instance) as Promise<unknown>).then(
+      () => betweenSearches(instance, () => fulfilled(instance)),
+      failed,
+    );
   } catch (error) {
     queueMicrotask(() => failed(error));
   }
@@ -133,12 +150,25 @@ function follow(instance: Instance, dependency: Instance): Fault | undefined {
   return undefined;
 }
 
-/** Runs `start` and what it imports, as far as can be done without waiting. Yields each before running it. */
-export function* evaluation(start: Instance): Generator<Instance, void, void> {
+/** Loads an original that whoever drives the search could not wait for. */
+function ensureOriginal({ importer, index }: Due): Fault | undefined {
+  try {
+    if (importer.load && lacksOriginal(importer, index)) loadOriginalNow(importer, index);
+    return undefined;
+  } catch (error) {
+    return { error, culprit: importer };
+  }
+}
+
+/**
+ * Runs `start` and what it imports, as far as can be done without waiting. Yields each module before running
+ * it, and each original that is due, which the caller may load before it asks for more.
+ */
+export function* evaluation(start: Instance): Generator<Instance | Due, void, void> {
   if (start.status !== 'linked') return;
   const search = {};
   const open: Instance[] = [];
-  const path: { instance: Instance; imports: Instance[]; next: number }[] = [];
+  const path: { instance: Instance; next: number }[] = [];
   let index = 0;
   const enter = (instance: Instance): void => {
     instance.status = 'evaluating';
@@ -147,17 +177,28 @@ export function* evaluation(start: Instance): Generator<Instance, void, void> {
       ...{ turn: 0, pending: 0, parents: [], suspended: false, listeners: [] },
     };
     open.push(instance);
-    path.push({ instance, imports: staticImports(instance), next: 0 });
+    path.push({ instance, next: 0 });
   };
 
   let fault: Fault | undefined;
   for (enter(start); path.length > 0 && !fault;) {
     const step = path.at(-1)!;
     const { instance } = step;
-    const dependency = step.imports[step.next];
-    if (dependency) {
-      if (dependency.status === 'linked') enter(dependency);
-      else fault = follow(instance, step.imports[step.next++]!);
+    const request = instance.script.shape.requests[step.next];
+    if (request) {
+      const link = request.kind === 'import' ? instance.links[step.next] : undefined;
+      if (link instanceof Instance) {
+        if (link.status === 'linked') {
+          enter(link);
+          continue;
+        }
+        fault = follow(instance, link);
+      } else if (lacksOriginal(instance, step.next) && !linkKnown(instance, step.next)) {
+        const due = { importer: instance, index: step.next };
+        yield due;
+        fault = ensureOriginal(due);
+      }
+      step.next++;
       continue;
     }
     path.pop();

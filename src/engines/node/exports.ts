@@ -1,10 +1,10 @@
 // The language's ResolveExport and GetExportedNames, with CommonJS modules, whose names come late.
 import type { Imported } from '../../model/shape.js';
 import { type Bag, Foreign, isObject, offers, type Reader } from './foreign.js';
-import type { Instance } from './instance.js';
+import { type Instance, lacksOriginal } from './instance.js';
 import { exoticNamespace, openNamespace, plainNamespace } from './namespace.js';
 
-/** `late`: only a CommonJS module that has not finished could have it. */
+/** `late`: only a CommonJS module that has not finished, or an original not yet loaded, could have it. */
 export type Resolved = Reader | 'missing' | 'ambiguous' | 'late';
 type Module = Instance | Foreign;
 type Seen = Map<Instance, Set<string>>;
@@ -39,7 +39,7 @@ export function resolveExport(module: Module, name: string, seen?: Seen): Resolv
   let found: Resolved = from ? resolveImport(module, from, path) : 'missing';
   for (const request of from ? [] : stars) {
     const link = module.links[request];
-    const next = link ? resolveExport(link, name, path) : 'missing';
+    const next = link ? resolveExport(link, name, path) : lacksOriginal(module, request) ? 'late' : 'missing';
     if (next === 'missing' || (next === 'late' && found !== 'missing')) continue;
     if (next === 'ambiguous' || (typeof found === 'function' && found !== next)) return 'ambiguous';
     found = next;
@@ -53,7 +53,7 @@ export function resolveExport(module: Module, name: string, seen?: Seen): Resolv
 export function resolveImport(importer: Instance, imported: Imported, seen?: Seen): Resolved {
   const link = importer.links[imported.request];
   const { name } = imported;
-  if (!link) return 'missing';
+  if (!link) return lacksOriginal(importer, imported.request) ? 'late' : 'missing';
   if (name === null) {
     if (link instanceof Foreign)
       return importer.script.shape.interop
@@ -122,7 +122,11 @@ function collectNames(module: Module, names: Set<string>, seen: Set<Module>): bo
   }
   for (const [name] of [...locals, ...reexports]) names.add(name);
   return stars
-    .map((request) => !module.links[request] || collectNames(module.links[request], names, seen))
+    .map((request) =>
+      module.links[request]
+        ? collectNames(module.links[request], names, seen)
+        : !lacksOriginal(module, request),
+    )
     .every(Boolean);
 }
 

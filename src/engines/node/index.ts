@@ -1,6 +1,7 @@
 import type { Digest } from '../../model/digest.js';
 import type { Failure, SourceLocation } from '../../model/errors.js';
 import type { Engine, EngineHost, PrepareRequest } from '../engine.js';
+import { bypassWarnings, loadedByNode } from './bypass.js';
 import type { Instance, Modules, Surroundings } from './instance.js';
 import { Lifecycle } from './lifecycle.js';
 import { Load, type LoadPlan } from './load.js';
@@ -81,9 +82,12 @@ class NodeEngine implements Engine<NodeRoot> {
     });
     for (const { script } of stale) if (!names.has(script.name)) wanted.push(() => script);
 
+    // Asked first, since what Node loads during this prepare is not old.
+    const bypassed = loadedByNode(before, names, settings.base);
     const changes = new StateChanges(resetState);
     const modules = await this.#load(before, stale, { wanted, changes, phase: 'prepare', timeoutMs, signal });
     const root = new NodeRoot(request, modules, changes);
+    root.warnings.push(...bypassWarnings(bypassed, modules));
     this.#roots.add(root);
     return root;
   }

@@ -1,3 +1,4 @@
+import type Module from 'node:module';
 import type { Failure } from '../../model/errors.js';
 import type { Position } from '../../model/shape.js';
 import type { Effects } from './effects.js';
@@ -34,7 +35,7 @@ export class Instance {
   /** Set only if it has a computed import. Then any change replaces it, and so this is never out of date. */
   modules: Modules | undefined;
 
-  /** Where each request leads. Undefined for types, and for an original that is loaded when called for. */
+  /** Where each request leads. Undefined for types, and for an original that is not loaded yet. */
   links: (Instance | Foreign | undefined)[] = [];
   /** The modules of the folder that it names, in any way. */
   readonly dependencies: Instance[] = [];
@@ -47,9 +48,13 @@ export class Instance {
   run: (() => void) | undefined;
   /** Holds the value of a module of any other format. */
   module: { exports: unknown } | undefined;
+  /** Its `module`, as CommonJS code sees it. */
+  nodeModule: Module | undefined;
+  /** What it has required, for `module.children`: modules of the folder, and the specifiers of originals. */
+  required: Set<Instance | string> | undefined;
   /** The readers of an ES module's own exports, and of those that have been resolved through it. */
   readonly readers = new Map<string, Reader>();
-  /** Imports from CommonJS, whose names can be checked only once that has run. */
+  /** Imports from CommonJS and originals, whose names can be checked only once those have run. */
   checks: (() => void)[] = [];
   members: Bag | undefined;
   namespace: Bag | undefined;
@@ -68,6 +73,11 @@ export class Instance {
     this.surroundings = surroundings;
     this.load = load;
   }
+}
+
+/** Whether a request is an `import` of an original that is yet to be loaded. */
+export function lacksOriginal({ script: { shape }, links }: Instance, index: number): boolean {
+  return !links[index] && shape.requests[index]!.kind === 'import' && shape.targets[index] !== null;
 }
 
 /** The instance whose top level is running. Effects belong to it, even if a helper module starts them. */

@@ -38,23 +38,48 @@ export function wire(instance: Instance, modules: Modules): void {
   });
 }
 
-export function lacksOriginal({ script: { shape }, links }: Instance, index: number): boolean {
-  return !links[index] && shape.requests[index]!.kind === 'import' && shape.targets[index] !== null;
+function cannotLoad(instance: Instance, index: number, error: unknown): Error {
+  const request = instance.script.shape.requests[index]!;
+  const why = `This target cannot load ${JSON.stringify(request.specifier)}: ${describeThrown(error)}`;
+  return refuse(instance, request, why, error);
 }
 
 export async function loadOriginal(instance: Instance, index: number): Promise<void> {
   const { script, surroundings } = instance;
-  const request = script.shape.requests[index]!;
+  const { name } = script.shape.targets[index]!;
   try {
     instance.links[index] = await surroundings.originals.import(
-      script.shape.targets[index]!.name,
+      name,
       script,
-      request.type,
+      script.shape.requests[index]!.type,
     );
   } catch (error) {
-    const why = `This target cannot load ${JSON.stringify(request.specifier)}: ${describeThrown(error)}`;
-    throw refuse(instance, request, why, error);
+    throw cannotLoad(instance, index, error);
   }
+}
+
+/** For an ES module that is being required, which cannot wait. */
+export function loadOriginalNow(instance: Instance, index: number): void {
+  const { script, surroundings } = instance;
+  const { name } = script.shape.targets[index]!;
+  try {
+    instance.links[index] = surroundings.originals.importNow(
+      name,
+      script,
+      script.shape.requests[index]!.type,
+    );
+  } catch (error) {
+    throw cannotLoad(instance, index, error);
+  }
+}
+
+/** Links an original that has been loaded since `wire`, if it has. */
+export function linkKnown(instance: Instance, index: number): boolean {
+  const { script, surroundings } = instance;
+  const { name } = script.shape.targets[index]!;
+  const module = surroundings.originals.known(name, script, script.shape.requests[index]!.type);
+  if (module) instance.links[index] = module;
+  return module !== undefined;
 }
 
 function unresolved(instance: Instance, imported: Imported, resolved: Resolved): Error {

@@ -1,14 +1,15 @@
 // Takes a set of new instances from nothing to probed, in slices that let the target go on serving.
+import { isBuiltin } from 'node:module';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type ErrorCode, RootswapError } from '../../model/errors.js';
 import { create, withoutCompilationCache } from './compile.js';
-import { evaluation, faultOf, waitFor } from './evaluate.js';
+import { type Due, evaluation, faultOf, waitFor } from './evaluate.js';
 import { blame, failureAt, type Place, placeOf } from './failures.js';
-import { Instance, running, type Surroundings } from './instance.js';
-import { lacksOriginal, link, loadOriginal, wire } from './link.js';
+import { Instance, lacksOriginal, running, type Surroundings } from './instance.js';
+import { link, loadOriginal, wire } from './link.js';
 import { maxDelayMs } from './options.js';
 import { entryOrder } from './order.js';
-import { loadResolver } from './originals.js';
+import { showCreateRequire } from './requests.js';
 import { runProbes } from './probes.js';
 import { watchRejections } from './rejections.js';
 import { isDebugged, type Script } from './script.js';
@@ -18,6 +19,9 @@ import { runWithin } from './watchdog.js';
 const sliceMs = 2;
 /** A target whose own turns are long would starve a load of such short slices, just when it needs a fix. */
 const busySliceMs = 20;
+
+/** A promise to wait for, an original to load, or else whether the event loop may have a turn here. */
+type Step = Promise<void> | Due | boolean;
 
 export interface LoadPlan {
   surroundings: Surroundings;
@@ -36,6 +40,8 @@ export class Load {
   readonly fresh: Instance[] = [];
   /** What is being waited for, when that is not a module's top level. */
   waiting: { place: Place; what: string; code?: ErrorCode } | undefined;
+  /** Set while a search of the graph waits part-way for an original. Resolves when that search is over. */
+  pausedSearch: Promise<void> | undefined;
   readonly #deadline: number;
   readonly #blockMs: number;
   #failure: Error | undefined;
@@ -71,9 +77,10 @@ export class Load {
           const order = await this.#link();
           this.check();
           onLinked();
-          if (this.fresh.every(({ script }) => script.shape.quiet)) return this.#evaluate(order, false);
+          if (this.fresh.every(({ script }) => script.shape.quiet))
+            return this.#drive(this.#evaluation(order), false);
           unwatch = watchRejections((reason) => this.#claim(reason));
-          await this.#evaluate(order, true);
+          await this.#drive(this.#evaluation(order), true);
           await this.plan.changes.settle(this);
           await runProbes(this);
           // Node reports a rejection as unhandled only once the turn is over.
@@ -89,8 +96,22 @@ export class Load {
       else unwatch();
       for (const instance of this.fresh) {
         instance.load = instance.run = instance.body = undefined;
+        instance.checks = [];
         if (!this.#failure) instance.evaluation = undefined;
       }
+    }
+  }
+
+  /** Starts a module that `import()` asks for before its turn. */
+  async start(instance: Instance): Promise<void> {
+    function* steps(): Generator<Step, void, void> {
+      for (const next of evaluation(instance)) if (!(next instanceof Instance)) yield next;
+    }
+    try {
+      await this.#drive(steps(), true);
+    } catch (error) {
+      this.fail(error as Error);
+      throw error;
     }
   }
 
@@ -187,28 +208,23 @@ export class Load {
     await this.#each(fresh, (instance) => wire(instance, modules));
     const order = entryOrder(fresh);
     for (const instance of order) {
-      const { script } = instance;
-      for (const [index, at] of script.shape.requests.entries()) {
-        if (!lacksOriginal(instance, index)) continue;
-        this.waiting = { place: { script, at }, what: `Loading ${JSON.stringify(at.specifier)}` };
-        await loadOriginal(instance, index);
-        this.check();
-      }
+      // Loading a built-in does nothing that code can see. Other originals wait for their turn.
+      for (const [index, target] of instance.script.shape.targets.entries())
+        if (lacksOriginal(instance, index) && isBuiltin(target!.name)) await loadOriginal(instance, index);
+      showCreateRequire(instance);
     }
-    this.waiting = undefined;
-    if (fresh.some(({ script }) => script.shape.resolves)) await loadResolver();
+    this.check();
     await this.#each(fresh, link);
     return order;
   }
 
-  /** Yields a promise to wait for, or else whether the event loop may have a turn here. */
-  *#evaluation(order: readonly Instance[]): Generator<Promise<void> | boolean, void, void> {
+  *#evaluation(order: readonly Instance[]): Generator<Step, void, void> {
     // In Node nothing comes between the modules of one graph. Until one has done something, none can tell.
     let unnoticed = true;
     for (const start of order) {
       for (const next of evaluation(start)) {
-        yield unnoticed;
-        unnoticed &&= next.script.shape.quiet;
+        yield next instanceof Instance ? unnoticed : next;
+        if (next instanceof Instance) unnoticed &&= next.script.shape.quiet;
       }
       yield waitFor(start) ?? true;
       const fault = faultOf(start);
@@ -216,23 +232,44 @@ export class Load {
       const { script, at } = fault.culprit;
       throw this.blame('evaluation-failed', fault.error, { script, at });
     }
+    // In a cycle, a module can run before the one that has the name that it imports.
+    for (const { checks } of order) for (const check of checks) check();
   }
 
-  async #evaluate(order: readonly Instance[], mayBlock: boolean): Promise<void> {
-    const steps = this.#evaluation(order);
-    let step!: IteratorResult<Promise<void> | boolean>;
+  async #drive(steps: Iterator<Step>, mayBlock: boolean): Promise<void> {
+    let step!: IteratorResult<Step>;
+    let endSearch: (() => void) | undefined;
     const slice = (): void => {
       do step = steps.next();
       while (step.value === false || (step.value === true && performance.now() < this.#sliceEnd));
     };
     for (;;) {
+      while (this.pausedSearch && !endSearch) await this.pausedSearch;
+      this.check();
       if (mayBlock) this.guarded(slice);
       else slice();
       this.check();
+      const next = step.value as Step | undefined;
+      if (typeof next === 'object' && !(next instanceof Promise)) {
+        this.pausedSearch ??= new Promise((resolve) => (endSearch = resolve));
+        await this.#loadOriginal(next);
+        continue;
+      }
+      if (endSearch) {
+        endSearch();
+        this.pausedSearch = endSearch = undefined;
+      }
       if (step.done) return;
-      await (step.value === true ? this.#pause() : step.value);
-      this.check();
+      await (next === true ? this.#pause() : next);
     }
+  }
+
+  async #loadOriginal({ importer, index }: Due): Promise<void> {
+    const { script } = importer;
+    const at = script.shape.requests[index]!;
+    this.waiting = { place: { script, at }, what: `Loading ${JSON.stringify(at.specifier)}` };
+    await loadOriginal(importer, index);
+    this.waiting = undefined;
   }
 
   #claim(reason: unknown): boolean {

@@ -5,21 +5,11 @@ import path from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { dataImport } from './data.js';
 import { Foreign, isObject, offers } from './foreign.js';
+import { importAt, importNowAt, resolveAt } from './native.js';
 import type { Settings } from './options.js';
 import type { Script } from './script.js';
 
 export const pathSpecifier = /^(\.\.?(\/|$)|\/|file:)/;
-
-/** With other conditions than Node's own, a package could be loaded a second time. */
-function processConditions(): Set<string> {
-  const flags = `${process.env.NODE_OPTIONS ?? ''} ${process.execArgv.join(' ')}`;
-  const conditions = new Set(['node', 'import']);
-  if (Reflect.get(process.features, 'require_module')) conditions.add('module-sync');
-  if (!flags.includes('--no-addons')) conditions.add('node-addons');
-  for (const [, name] of flags.matchAll(/(?:^|\s)(?:-C|--conditions)[=\s]+"?([^\s"]+)/g))
-    conditions.add(name!);
-  return conditions;
-}
 
 /** The namespace of a host's object: its properties, live, and itself as the default. */
 function namespaceOf(value: unknown): object {
@@ -37,18 +27,10 @@ function namespaceOf(value: unknown): object {
   return namespace;
 }
 
-let resolver: typeof import('import-meta-resolve') | undefined;
-
-/** Most of the engine's weight would be this resolver, and many folders import no package. */
-export async function loadResolver(): Promise<void> {
-  resolver ??= await import('import-meta-resolve');
-}
-
 export class Originals {
   readonly #given = new Map<string, { value: unknown; module?: Foreign }>();
   readonly #bySpecifier = new Map<string, Foreign>();
   readonly #byNamespace = new WeakMap<object, Foreign>();
-  readonly #conditions = processConditions();
 
   constructor({ base, originals }: Settings) {
     for (const [key, value] of Object.entries(originals)) this.#given.set(keyOf(key, base), { value });
@@ -59,23 +41,34 @@ export class Originals {
     const directory = path.dirname(from.file);
     const given = this.#given.size > 0 ? this.#given.get(keyOf(specifier, directory)) : undefined;
     if (given) return (given.module ??= new Foreign(namespaceOf(given.value)));
-    return this.#bySpecifier.get(`${type}\0${directory}\0${specifier}`);
+    return this.#bySpecifier.get(cacheKey(specifier, from, type));
   }
 
   async import(specifier: string, from: Script, type?: string): Promise<Foreign> {
-    const known = this.known(specifier, from, type);
-    if (known) return known;
-    if (!isBuiltin(specifier) && !pathSpecifier.test(specifier)) await loadResolver();
-    const url = this.resolve(specifier, from);
-    if (type === 'text' || type === 'bytes') {
-      return dataImport(specifier, new Uint8Array(await fs.promises.readFile(new URL(url))), type);
+    const ready = this.known(specifier, from, type) ?? asData(specifier, from, type);
+    if (ready) return ready;
+    const load = (wanted: string): Promise<object> => importAt(from.file, wanted, isJson(wanted, type));
+    const namespace = await load(specifier).catch((error: unknown) =>
+      load(secondTry(specifier, from, error)),
+    );
+    return this.#remember(specifier, from, type, namespace);
+  }
+
+  importNow(specifier: string, from: Script, type?: string): Foreign {
+    const ready = this.known(specifier, from, type) ?? asData(specifier, from, type);
+    if (ready) return ready;
+    const load = (wanted: string): object => importNowAt(from.file, wanted, isJson(wanted, type));
+    try {
+      return this.#remember(specifier, from, type, load(specifier));
+    } catch (error) {
+      return this.#remember(specifier, from, type, load(secondTry(specifier, from, error)));
     }
-    const namespace = (await (type === 'json' || /^file:[^?#]*\.json$/.test(url)
-      ? import(url, { with: { type: 'json' } })
-      : import(url))) as object;
+  }
+
+  #remember(specifier: string, from: Script, type: string | undefined, namespace: object): Foreign {
     const module = this.#byNamespace.get(namespace) ?? new Foreign(namespace);
     this.#byNamespace.set(namespace, module);
-    this.#bySpecifier.set(`${type}\0${path.dirname(from.file)}\0${specifier}`, module);
+    this.#bySpecifier.set(cacheKey(specifier, from, type), module);
     return module;
   }
 
@@ -83,24 +76,48 @@ export class Originals {
     const given = this.#given.get(keyOf(specifier, path.dirname(from.file)));
     return given ? given.value : require(specifier);
   }
+}
 
-  /** A package needs `loadResolver` first. */
-  resolve(specifier: string, from: Script): string {
-    if (isBuiltin(specifier)) return specifier.startsWith('node:') ? specifier : `node:${specifier}`;
-    if (pathSpecifier.test(specifier)) {
-      const url = new URL(specifier, from.url);
-      if (!from.shape.typescript || fs.existsSync(url)) return url.href;
-      const source = new URL(url.href.replace(/\.([cm]?)js$/, '.$1ts'));
-      return fs.existsSync(source) ? source.href : (asRequired(specifier, from) ?? url.href);
-    }
-    try {
-      return resolver!.moduleResolve(specifier, new URL(from.url), this.#conditions).href;
-    } catch (error) {
-      const required = from.shape.typescript ? asRequired(specifier, from) : undefined;
-      if (required === undefined) throw error;
-      return required;
-    }
+function cacheKey(specifier: string, from: Script, type: string | undefined): string {
+  return `${type}\0${isBuiltin(specifier) ? '' : path.dirname(from.file)}\0${specifier}`;
+}
+
+/** JSON needs no import attribute here. A package's name may end in `.json` too. */
+function isJson(specifier: string, type: string | undefined): boolean {
+  return type === 'json' || (pathSpecifier.test(specifier) && /^[^?#]*\.json$/.test(specifier));
+}
+
+function asData(specifier: string, from: Script, type: string | undefined): Foreign | undefined {
+  if (type !== 'text' && type !== 'bytes') return undefined;
+  return dataImport(specifier, new Uint8Array(fs.readFileSync(new URL(locate(specifier, from)))), type);
+}
+
+const isFile = (url: string): boolean =>
+  fs.statSync(new URL(url), { throwIfNoEntry: false })?.isFile() ?? false;
+
+/** The URL of an original, which TypeScript may name as it would name a file to `require`. */
+function locate(specifier: string, from: Script): string {
+  const url = resolveAt(from.file, specifier);
+  if (!from.shape.typescript || !url.startsWith('file:') || isFile(url)) return url;
+  const source = url.replace(/\.([cm]?)js$/, '.$1ts');
+  return isFile(source) ? source : (asRequired(specifier, from) ?? url);
+}
+
+const notFound = /^ERR_(MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|PACKAGE_PATH_NOT_EXPORTED)$/;
+const lacksAttribute = /^ERR_IMPORT_(ASSERTION_TYPE|ATTRIBUTE)_MISSING$/;
+
+/** What to import in place of a specifier that only Node's stricter rules refused. Else throws `error`. */
+function secondTry(specifier: string, from: Script, error: unknown): string {
+  const code = String((error as NodeJS.ErrnoException | undefined)?.code);
+  if (!lacksAttribute.test(code) && !(from.shape.typescript && notFound.test(code))) throw error;
+  let url: string | undefined;
+  try {
+    url = locate(specifier, from);
+  } catch {
+    url = asRequired(specifier, from);
   }
+  if (url === undefined || (url.startsWith('file:') && !isFile(url))) throw error;
+  return url;
 }
 
 /** TypeScript may have been written to compile to CommonJS, which needs no extensions. */

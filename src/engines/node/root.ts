@@ -1,5 +1,5 @@
 import type { Digest } from '../../model/digest.js';
-import { clip, RootswapError } from '../../model/errors.js';
+import { clip, type Failure, RootswapError } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
 import type { EngineRoot, Exports } from '../engine.js';
 import { membersOf } from './exports.js';
@@ -11,6 +11,7 @@ export class NodeRoot implements EngineRoot {
   readonly generation: number;
   readonly digest: Digest;
   readonly migrates: boolean;
+  readonly warnings: Failure[] = [];
   /** @internal */
   readonly changes: StateChanges;
   /** @internal */

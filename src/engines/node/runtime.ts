@@ -3,7 +3,8 @@ import { effectsOf } from './effects.js';
 import { blame, failureAt } from './failures.js';
 import type { Bag, Reader } from './foreign.js';
 import { Instance, running } from './instance.js';
-import { importFrom, requireFor } from './requests.js';
+import { resolveAt } from './native.js';
+import { importFrom, requireFor, reroute } from './requests.js';
 
 /** How many turns of a top-level loop pass between looks at the clock. */
 const turnsPerCheck = 64;
@@ -45,12 +46,10 @@ export class Runtime {
   }
 
   get meta(): Bag {
-    const { script, surroundings, links } = this.#instance;
+    const { script, links } = this.#instance;
     const resolve = (specifier: string): string => {
       const link = links[script.shape.requests.findIndex((request) => request.specifier === specifier)];
-      return link instanceof Instance
-        ? link.script.url
-        : surroundings.originals.resolve(`${specifier}`, script);
+      return link instanceof Instance ? link.script.url : resolveAt(script.file, `${specifier}`);
     };
     const { url, file } = script;
     return (this.#meta ??= {
@@ -75,6 +74,9 @@ export class Runtime {
   createRequire(): NodeJS.Require {
     return this.commonjs.require;
   }
+
+  /** Takes the result of a `createRequire` that was given some other path than the module's own. */
+  readonly reroute = (made: unknown): unknown => reroute(this.#instance, made);
 
   import(specifier: unknown, options?: { with?: { type?: string } }): Promise<Bag> {
     return importFrom(this.#instance, specifier, options);
