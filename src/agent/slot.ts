@@ -132,6 +132,7 @@ export class Slot {
 
   describePrepared() {
     const { root, seal } = this.#candidate!;
+    const reloaded = (root!.reloaded ?? []).slice(0, maxReported);
     return {
       root: nameOf(seal.offer)!,
       previous: this.active,
@@ -139,6 +140,7 @@ export class Slot {
       warnings: [...(root!.warnings ?? []), ...this.served.warningsOf(root!)]
         .slice(0, maxReported)
         .map(bounded),
+      ...(reloaded.length > 0 && { reloaded }),
       stageMs: this.#stageMs,
     };
   }

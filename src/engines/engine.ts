@@ -2,6 +2,7 @@ import type { Artifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import type { Failure, SourceLocation } from '../model/errors.js';
 import type { Manifest, ManifestChange, RootId } from '../model/manifest.js';
+import type { Reload } from '../model/push.js';
 
 /** A module's exports. The caller knows their types; the engine does not. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
@@ -15,6 +16,8 @@ export interface EngineRoot extends RootId {
   readonly migrates?: boolean;
   /** Problems that did not refuse the candidate. */
   readonly warnings?: readonly Failure[];
+  /** Modules that lost their instances only because others register themselves in them. */
+  readonly reloaded?: readonly Reload[];
 }
 
 export interface PrepareRequest<Root extends EngineRoot = EngineRoot> extends RootId {

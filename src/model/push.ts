@@ -15,6 +15,15 @@ export type Timings = Partial<
   total: number;
 };
 
+/** A module that did not change, and was loaded afresh because another registers itself in it. */
+export interface Reload {
+  module: string;
+  /** The module that registers itself. */
+  by: string;
+  /** Such as `price.js:3 calls set() on it while loading`. */
+  reason: string;
+}
+
 export interface PushResult {
   key: string;
   registry: string;
@@ -32,6 +41,8 @@ export interface PushResult {
   behind: string[];
   /** Problems that did not stop the push, such as a hook that threw after the swap. */
   warnings: Failure[];
+  /** Absent if there are none. At most 32 are listed. */
+  reloaded?: Reload[];
   timings: Timings;
   /** For a rollback, the generation whose manifest was restored. */
   restores?: number;

@@ -67,6 +67,10 @@ export interface Shape {
   computed: boolean;
   /** Its top level calls nothing, so it can neither hang nor schedule work. */
   quiet: boolean;
+  /** It has a call that may open a server, outside `state()` and `onActivate()`. */
+  listens?: true;
+  /** A `Flow` as JSON, parsed only if a push needs it. Without it, the module is taken to register nothing. */
+  flow?: string;
 }
 
 /** An artifact's source map. The transform moves no line, so most modules need only `shifts`. */

@@ -29,6 +29,7 @@ export class Draft {
   resolves = false;
   async = false;
   quiet = true;
+  listens = false;
 
   constructor(parsed: Parsed, requireVariables: readonly string[]) {
     this.requireVariables = requireVariables;

@@ -75,6 +75,8 @@ export function showResult(result: PushResult, json = false): void {
       : ' is committed; no target has it yet',
     style('dim', ` (${duration(timings.total)}${summary && `; ${summary}`})`),
   );
+  for (const { module, reason } of result.reloaded ?? [])
+    print(style('dim', `  ${module} was loaded afresh: ${reason}`));
   if (inDoubt.length > 0)
     warn(`No receipt from ${some(inDoubt)}. The commit stands, and they will catch up.`);
   if (behind.length > 0) warn(`${some(behind)} took no part, and will catch up.`);

@@ -1,5 +1,6 @@
 // Starts and stops instances as roots come and go, one change after another.
 import type { Instance, Modules } from './instance.js';
+import { closeServers, noteServed } from './servers.js';
 
 type Steps = Iterable<Promise<void> | undefined>;
 
@@ -21,11 +22,13 @@ export class Lifecycle {
     for (const [name, instance] of this.#active) {
       if (instance.life !== 'active' || modules.get(name) === instance) continue;
       instance.life = 'replaced';
+      closeServers(instance);
       if (instance.effects) leaving.push(instance);
     }
     for (const instance of modules.values()) {
       if (instance.life === 'active') continue;
       instance.life = 'active';
+      noteServed(instance);
       if (instance.effects) arriving.push(instance);
     }
     this.#active = modules;
@@ -41,6 +44,7 @@ export class Lifecycle {
     const disposals = ending.flatMap((instance) => {
       const served = instance.life !== 'candidate';
       instance.life = 'ended';
+      closeServers(instance);
       for (const dependency of instance.dependencies) dependency.importers.delete(instance);
       return instance.surroundings.states.release(instance, served);
     });

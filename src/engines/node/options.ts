@@ -11,6 +11,8 @@ export interface NodeEngineOptions {
   blockTimeoutMs?: number | undefined;
   /** How long a clean-up or disposer is waited for. Default 5,000. */
   cleanupTimeoutMs?: number | undefined;
+  /** With `false`, every push runs every module again, so that generations share no instance. Default: true. */
+  keepInstances?: boolean | undefined;
 }
 
 export interface Settings {
@@ -18,6 +20,7 @@ export interface Settings {
   originals: Readonly<Record<string, unknown>>;
   blockTimeoutMs: number;
   cleanupTimeoutMs: number;
+  keepInstances: boolean;
 }
 
 /** Node's timers fire at once when given more. */
@@ -36,6 +39,8 @@ export function checkOptions(options: NodeEngineOptions): Settings {
       throw refuse(`${name} must be a number from 1 to ${maxDelayMs}.`);
     }
   }
+  const { keepInstances = true } = options;
+  if (typeof keepInstances !== 'boolean') throw refuse('keepInstances must be true or false.');
   const directory = path.resolve(isUrl ? fileURLToPath(base) : String(base));
-  return { base: directory, originals, blockTimeoutMs, cleanupTimeoutMs };
+  return { base: directory, originals, blockTimeoutMs, cleanupTimeoutMs, keepInstances };
 }

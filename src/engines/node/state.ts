@@ -5,6 +5,7 @@ import { callerIn, describePlace, failureAt, type Place } from './failures.js';
 import { isObject } from './foreign.js';
 import { type Instance, runAs } from './instance.js';
 import type { Load } from './load.js';
+import { noteState } from './servers.js';
 import { remember } from './untouched.js';
 
 export interface Declaration extends StateOptions<unknown> {
@@ -232,7 +233,9 @@ function forState(work: () => unknown): unknown {
 }
 
 function make({ key, version, init }: Declaration): Cell {
-  return { key, version, value: forState(init), claims: new Map(), owner: true };
+  const value = forState(init);
+  noteState(value);
+  return { key, version, value, claims: new Map(), owner: true };
 }
 
 /** Going up, the new code knows the way. Going down, only the code that is being left does. */
