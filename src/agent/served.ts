@@ -142,6 +142,15 @@ export class Served {
     );
   }
 
+  /** Code that failed to load may have started its app already, as a probe that calls `inject()` does. */
+  abandon(partial: EngineRoot): void {
+    for (const need of this.#needs.values()) {
+      const found = find(partial, need);
+      if ('value' in found && isFastify(found.value)) this.#keep(found.value, need, partial);
+    }
+    void this.release(partial);
+  }
+
   releaseAll(): Promise<unknown> {
     this.#active = undefined;
     this.#roots.clear();

@@ -236,6 +236,7 @@ export class Slot {
       resetState,
       timeoutMs,
       signal,
+      abandon: (partial) => this.served.abandon(partial),
     });
     if (signal.aborted) this.dispose(root, 'discarded');
     signal.throwIfAborted();

@@ -34,6 +34,8 @@ export interface PrepareRequest<Root extends EngineRoot = EngineRoot> extends Ro
   timeoutMs: number;
   /** Fires when the candidate is discarded meanwhile. A root returned after that is disposed of. */
   readonly signal: AbortSignal;
+  /** May be given what was loaded when `prepare` fails, so that the agent closes the Fastify apps in it. */
+  abandon?(partial: EngineRoot): void;
 }
 
 /** What an agent offers its engine. */

@@ -116,8 +116,8 @@ describe('rootswap run', () => {
     expect(await serve("export default async () => { throw new Error('late') }")).toBe(
       '500 Internal Server Error',
     );
-    expect(await serve('export default 1')).toBe('500 Internal Server Error');
-    await printed(/Error: sync[^]*Error: late[^]*The export default of index must be/);
+    await expect(serve('export default 1')).rejects.toThrow(/The export default of index.* must be/);
+    await printed(/Error: sync[^]*Error: late/);
     child.kill('SIGTERM');
     expect(await exited).toBe(0);
     await expect.poll(() => parts.registry.status().targets).toEqual([]);
