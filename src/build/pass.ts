@@ -14,16 +14,20 @@ import { type FolderFile, type Listing, type Observer, scanFolder, tooManyModule
 import { readSource, transformInput, type Use } from './source.js';
 import { checkTextImports } from './text-imports.js';
 import { type ModuleRequest, type Resolution, sealModule, type TransformInput } from './transform/index.js';
+import { type Route, Router, warningsAbout } from './typescript/route.js';
+import { waitingModules } from './typescript/waiting.js';
 
 interface Wanted extends FolderFile {
   readonly use: Use;
 }
 
-export interface BuiltModule extends Wanted {
+export interface BuiltModule extends Wanted, Route {
   /** The digest of its source, and all else that the transform was given. */
   readonly key: string;
   /** Of its source, in bytes. */
   readonly size: number;
+  /** It has a top-level `await`. */
+  readonly async: boolean;
   readonly requests: readonly ModuleRequest[];
   readonly resolutions: readonly Resolution[];
   /** The files in the folder that it imports. */
@@ -35,8 +39,10 @@ export interface BuiltModule extends Wanted {
 /** One reading of a folder. Each builds on the last, and none is changed once made. */
 export type Pass = {
   readonly listing: Listing | undefined;
-  /** The configuration files that were read. */
+  /** The configuration files that were read, and the files besides modules whose types were. */
   readonly configs: ReadonlySet<string>;
+  /** The modules that were built as leading to a top-level await. */
+  readonly waiting: ReadonlySet<string>;
   /** What was built, also when the pass failed. */
   readonly modules: ReadonlyMap<string, BuiltModule>;
   /** The modules of the last pass that succeeded: one that failed cannot tell which are no longer needed. */
@@ -58,6 +64,7 @@ type Wiring = Pick<BuiltModule, 'resolutions' | 'reaches'>;
 interface Job {
   wanted: Wanted;
   input: TransformInput;
+  route: Route;
   key: string;
 }
 
@@ -66,10 +73,14 @@ function asFailure(thrown: unknown): Failure {
   return toFailure(thrown, 'build-failed', 'build');
 }
 
-function wire(listing: Listing, { wanted, input }: Job, requests: readonly ModuleRequest[]): Wiring {
+function wire(
+  { listing, project }: Walk,
+  { wanted, input }: Job,
+  requests: readonly ModuleRequest[],
+): Wiring {
   const reaches: Wanted[] = [];
   const resolutions = requests.map((request): Resolution => {
-    const to = resolveRequest(listing, wanted, request);
+    const to = resolveRequest(listing, wanted, request, project);
     if (to.kind === 'types') return null;
     if (to.kind === 'original') return { name: to.specifier, wiring: 'original' };
     if (to.kind === 'module') {
@@ -93,11 +104,13 @@ function sameResolutions(a: readonly Resolution[], b: readonly Resolution[]): bo
   return a.every((one, at) => one?.name === b[at]?.name && one?.wiring === b[at]?.wiring);
 }
 
-function jobFor(wanted: Wanted, input: TransformInput): Job {
+function jobFor(wanted: Wanted, input: TransformInput, route: Route = {}): Job {
+  const emitted = input.emitted ? sha256(JSON.stringify(input.emitted)) : '';
   return {
     wanted,
     input,
-    key: `${sha256(input.source)} ${input.loadAs} ${JSON.stringify(input.compilerOptions)}`,
+    route: { typed: false, doubts: [], ...route },
+    key: `${sha256(input.source)} ${input.loadAs} ${JSON.stringify(input.compilerOptions)} ${emitted}`,
   };
 }
 
@@ -143,7 +156,11 @@ class Walk {
     readonly settings: Settings,
     readonly listing: Listing,
     readonly project: Project,
-    readonly options: PassOptions,
+    readonly router: Router,
+    readonly waiting: ReadonlySet<string>,
+    readonly options: Omit<PassOptions, 'previous'> & {
+      previous?: Pick<Pass, 'modules' | 'proven'> | undefined;
+    },
   ) {}
 
   async run(): Promise<void> {
@@ -152,7 +169,13 @@ class Walk {
     // Data comes last: a file is only data once it is certain that nothing imports it as a module.
     while (queues.module.length + queues.data.length > 0) {
       const wave = queues[queues.module.length > 0 ? 'module' : 'data'].splice(0);
-      await this.#build(wave.flatMap((wanted) => this.#read(wanted) ?? []));
+      const jobs: Job[] = [];
+      // All are read at one go, so that the files of a wave are of one moment.
+      for (const job of wave.flatMap((wanted) => this.#read(wanted) ?? [])) {
+        const routed = await this.#route(job);
+        if (routed) jobs.push(routed);
+      }
+      await this.#build(jobs);
     }
     const aliases = this.listing.aliases.flatMap((alias) => {
       const target = this.modules.get(this.listing.files.get(alias.file)!);
@@ -161,17 +184,25 @@ class Walk {
     await this.#build(aliases);
   }
 
-  #read(wanted: Wanted): Job | void {
+  async #route({ wanted, input }: Pick<Job, 'wanted' | 'input'>): Promise<Job | void> {
+    try {
+      return jobFor(wanted, ...(await this.router.route(wanted.file, input, this.waiting.has(wanted.name))));
+    } catch (error) {
+      this.failures.push({ name: wanted.name, failure: asFailure(error) });
+    }
+  }
+
+  #read(wanted: Wanted): Pick<Job, 'wanted' | 'input'> | void {
     const { name, file, use } = wanted;
     if (this.#seen.has(name)) return;
     if (this.#seen.add(name).size > this.settings.bundleModules) throw tooManyModules(this.settings);
     const { previous, saved, observe } = this.options;
     const known = saved && !saved.has(file) ? previous?.modules.get(name) : undefined;
-    if (known?.use === use) return this.#keep(known);
+    if (known?.use === use && !known.typed) return this.#keep(known);
     try {
       observe?.(path.dirname(file));
       const source = readSource(wanted, this.settings.moduleBytes);
-      return jobFor(wanted, transformInput(wanted, source, use, this.project));
+      return { wanted, input: transformInput(wanted, source, use, this.project) };
     } catch (error) {
       this.failures.push({ name, failure: asFailure(error) });
     }
@@ -185,14 +216,16 @@ class Walk {
         const result = results[at]!;
         if ('failure' in result) throw RootswapError.from(result.failure);
         const { requests } = result.transformed;
-        const wiring = wire(this.listing, job, requests);
+        const wiring = wire(this, job, requests);
         const sealed = sealModule(result.transformed, wiring.resolutions);
         // A change that changes nothing, such as of a tsconfig option, leaves the objects as they were.
         const old = this.options.previous?.proven.get(job.wanted.name);
         const { entry, artifact } = old?.artifact.digest === sealed.artifact.digest ? old : sealed;
         this.#keep({
           ...job.wanted,
+          ...job.route,
           key: job.key,
+          async: result.transformed.shape.async,
           size: job.input.source.length,
           requests,
           ...wiring,
@@ -210,9 +243,9 @@ class Walk {
       .find((module) => module?.key === job.key);
     if (!old) return false;
     // The same source can lead elsewhere once files have come or gone.
-    const wiring = wire(this.listing, job, old.requests);
+    const wiring = wire(this, job, old.requests);
     if (!sameResolutions(old.resolutions, wiring.resolutions)) return false;
-    this.#keep({ ...old, ...job.wanted, ...wiring });
+    this.#keep({ ...old, ...job.wanted, ...job.route, ...wiring });
     return true;
   }
 
@@ -252,7 +285,12 @@ function bundleOf(modules: ReadonlyMap<string, BuiltModule>): Bundle {
     entries.push(entry);
     artifacts.set(artifact.digest, artifact);
   }
-  return Object.freeze({ manifest: sealManifest('node', entries), artifacts });
+  const warnings = warningsAbout(modules.values());
+  return Object.freeze({
+    manifest: sealManifest('node', entries),
+    artifacts,
+    ...(warnings.length > 0 && { warnings }),
+  });
 }
 
 /** Reads a folder once. It never rejects: a failure is part of the result. */
@@ -261,22 +299,37 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
   let listing = saved && previous?.listing;
   let project: Project | undefined;
   let walk: Walk | undefined;
-  const configs = (): Set<string> =>
-    new Set([...((saved && previous?.configs) ?? []), ...(project?.files ?? [])]);
+  let waiting = previous?.waiting ?? new Set<string>();
+  const configs = (): Set<string> => {
+    const modules = new Set([...(walk?.modules.values() ?? [])].map(({ file }) => file));
+    const types = walk?.router.ownFiles().filter((file) => !modules.has(file)) ?? [];
+    for (const file of types) observe(path.dirname(file));
+    return new Set([...((saved && previous?.configs) ?? []), ...(project?.files ?? []), ...types]);
+  };
   try {
     listing ??= scanFolder(settings, observe);
     project = new Project(listing.root, freshResolver(), observe);
-    walk = new Walk(settings, listing, project, options);
+    const router = new Router(project);
+    walk = new Walk(settings, listing, project, router, waiting, options);
     await walk.run();
+    // Which TypeScript files must stay ES modules is known only once their imports are.
+    const assumed = waiting;
+    waiting = waitingModules(walk.modules);
+    if ([...assumed, ...waiting].some((name) => assumed.has(name) !== waiting.has(name))) {
+      const earlier = { modules: walk.modules, proven: previous?.proven ?? walk.modules };
+      walk = new Walk(settings, listing, project, router, waiting, { previous: earlier, observe });
+      await walk.run();
+    }
     if (walk.failures.length > 0) throw RootswapError.from(firstFailure(walk.failures));
     const { modules } = walk;
     checkTextImports(modules);
-    return { listing, configs: configs(), modules, proven: modules, bundle: bundleOf(modules) };
+    return { listing, configs: configs(), waiting, modules, proven: modules, bundle: bundleOf(modules) };
   } catch (error) {
     const modules = walk?.modules ?? new Map();
     return {
       listing,
       configs: configs(),
+      waiting,
       modules,
       proven: previous?.proven ?? modules,
       failure: asFailure(error),

@@ -6,17 +6,14 @@ import { codeFrame } from '../model/frame.js';
 import { decodeText } from '../model/text.js';
 import { type Observer, statOf } from './scan.js';
 import { compilerOptionNames, type CompilerOptions } from './transform/types.js';
-
-interface Scope {
-  /** The `type` of the nearest package.json. */
-  type: unknown;
-}
+import { mappedFile, type PackageScope, rootDirOf, sourcesOf } from './typescript/out-dir.js';
 
 /** The package.json and tsconfig.json files in and above a folder, each read once for one pass. */
 export class Project {
   /** The paths of those that were used. */
   readonly files = new Set<string>();
-  readonly #scopes = new Map<string, Scope>();
+  readonly #scopes = new Map<string, PackageScope>();
+  readonly #rootDirs = new Map<string, string | undefined>();
   readonly #root: string;
   readonly #resolver: ResolverFactory;
   readonly #observe: Observer;
@@ -43,6 +40,21 @@ export class Project {
     return options;
   }
 
+  tsconfigOf(file: string): string | undefined {
+    return this.#findTsconfig(file)?.tsconfigFilePaths[0];
+  }
+
+  /** The paths to try instead, if package.json leads from `specifier` into the importer's `outDir`. */
+  sourcesBehind(specifier: string, importer: string, condition: string): string[] {
+    const file = mappedFile(this.#scope(path.dirname(importer)), specifier, condition);
+    const found = file === undefined ? undefined : this.#findTsconfig(importer);
+    const outDir = found?.tsconfig.compilerOptions.outDir;
+    if (!found || !outDir) return [];
+    const config = found.tsconfigFilePaths[0]!;
+    if (!this.#rootDirs.has(config)) this.#rootDirs.set(config, rootDirOf(config));
+    return sourcesOf(file!, { config, outDir, rootDir: this.#rootDirs.get(config) }, importer);
+  }
+
   #findTsconfig(file: string): ReturnType<ResolverFactory['findTsconfigSync']> {
     try {
       return this.#resolver.findTsconfigSync(file);
@@ -61,17 +73,17 @@ export class Project {
     }
   }
 
-  #scope(directory: string): Scope {
+  #scope(directory: string): PackageScope {
     let scope = this.#scopes.get(directory);
     if (scope) return scope;
     for (const name of ['tsconfig.json', 'jsconfig.json']) this.#read(path.join(directory, name));
     const file = path.join(directory, 'package.json');
     const text = this.#read(file);
     const parent = path.dirname(directory);
-    if (text === undefined) scope = parent === directory ? { type: undefined } : this.#scope(parent);
+    if (text === undefined) scope = parent === directory ? { directory } : this.#scope(parent);
     else {
       try {
-        scope = { type: (JSON.parse(text) as Partial<Scope> | null)?.type };
+        scope = { ...(JSON.parse(text) as object | null), directory };
       } catch (error) {
         throw this.#refuse(file, `is not valid JSON: ${messageOf(error)}`);
       }

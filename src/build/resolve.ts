@@ -1,6 +1,7 @@
 import { isBuiltin } from 'node:module';
 import path from 'node:path';
 import { type NapiResolveOptions, ResolverFactory, type ResolveResult } from 'oxc-resolver';
+import type { Project } from './project.js';
 import { type FolderFile, type Listing, nameOf, statOf } from './scan.js';
 import { codeFile, declarationFile, typeScriptFile } from './selection.js';
 import type { ModuleRequest } from './transform/types.js';
@@ -147,11 +148,40 @@ function originalSpecifier(listing: Listing, importer: FolderFile, request: Requ
   return escaped.startsWith('../') ? escaped : `./${escaped}`;
 }
 
-export function resolveRequest(listing: Listing, importer: FolderFile, request: Request): Destination {
+/** Where a request leads whose entry in package.json names tsc's output: to the source, never to an old build. */
+function sourceBehind(
+  listing: Listing,
+  importer: FolderFile,
+  request: Request,
+  project: Project,
+): Destination | undefined {
+  const { specifier, kind } = request;
+  const paths = project.sourcesBehind(specifier, importer.file, kind === 'require' ? 'require' : 'import');
+  for (const candidate of paths) {
+    const file = find('typescript', importer.file, { specifier: candidate, kind }).path;
+    if (file === undefined) continue;
+    const name = nameOf(listing, file);
+    return name === undefined ? { kind: 'original', specifier } : { kind: 'module', name, file };
+  }
+  if (paths.length === 0) return undefined;
+  return {
+    kind: 'missing',
+    why: "package.json leads from it into tsconfig's outDir, and no source file is compiled to that place.",
+  };
+}
+
+export function resolveRequest(
+  listing: Listing,
+  importer: FolderFile,
+  request: Request,
+  project?: Project,
+): Destination {
   const { specifier } = request;
   if (isBuiltin(specifier) || remoteUrl.test(specifier) || /^rootswap(\/|$)/.test(specifier)) {
     return { kind: 'original', specifier };
   }
+  const source = project && sourceBehind(listing, importer, request, project);
+  if (source) return source;
   const typed = typeScriptFile.test(importer.name);
   const found = find(typed ? 'typescript' : 'javascript', importer.file, request);
   const file = found.path ?? (typed ? find('declarations', importer.file, request).path : undefined);

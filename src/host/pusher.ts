@@ -12,6 +12,9 @@ import type { LiveRegistry } from './live.js';
 export type Source = string | URL | Bundle;
 export type SourceOptions = InternalPushOptions & Omit<BuildOptions, 'limits'>;
 
+const isFolder = (source: Source): source is string | URL =>
+  typeof source === 'string' || source instanceof URL;
+
 /** What is no object is passed on as it is, to be refused. */
 export function withoutBuildOptions(options: SourceOptions): InternalPushOptions {
   if (typeof options !== 'object' || !options) return options;
@@ -26,6 +29,7 @@ export class Pusher {
   readonly #open = new Map<string, { job: Job; outcome: Promise<PushResult> }>();
   /** Resolves once the last push is in the queue. Folders build side by side, and queue in call order. */
   #queued: Promise<unknown> = Promise.resolve();
+  #announced: string[] = [];
 
   constructor(host: Host, name: string) {
     this.#host = host;
@@ -51,22 +55,39 @@ export class Pusher {
 
   async push(source: Source, options: SourceOptions, extra?: Partial<Job>): Promise<PushResult> {
     const job = this.job('push', withoutBuildOptions(options), extra);
-    return this.submit(job, async () => void (job.manifest = await this.manifestOf(source, options, job)));
+    let warnings: readonly Failure[] = [];
+    const result = await this.submit(job, async () => {
+      const bundle = isFolder(source) ? await this.#build(source, options, job) : source;
+      job.manifest = await this.#admit(bundle, options);
+      this.#announce((warnings = bundle.warnings ?? []));
+    });
+    return warnings.length > 0 ? { ...result, warnings: [...warnings, ...result.warnings] } : result;
   }
 
-  async manifestOf(source: Source, options: SourceOptions, job?: Job): Promise<Manifest> {
-    const { clock, settings, term } = this.#host;
-    const { include, exclude, entries, catalog } = options;
-    const { limits } = settings;
-    let bundle = source as Bundle;
-    if (typeof source === 'string' || source instanceof URL) {
-      const startedAt = clock.now();
-      try {
-        bundle = await build(source, { include, exclude, entries, limits });
-      } finally {
-        if (job) job.timings.build = clock.now() - startedAt;
-      }
-    }
+  /** A watched folder gives the same warnings at every save, and listeners hear them once. */
+  #announce(warnings: readonly Failure[]): void {
+    const fresh = warnings.filter(({ message }) => !this.#announced.includes(message));
+    this.#announced = warnings.map(({ message }) => message);
+    for (const warning of fresh) this.#host.term?.registry(this.#name).events.emit('warning', warning);
+  }
+
+  async manifestOf(source: Source, options: SourceOptions): Promise<Manifest> {
+    return this.#admit(isFolder(source) ? await this.#build(source, options) : source, options);
+  }
+
+  #build(dir: string | URL, { include, exclude, entries }: SourceOptions, job?: Job): Promise<Bundle> {
+    const { clock, settings } = this.#host;
+    const startedAt = clock.now();
+    return build(dir, { include, exclude, entries, limits: settings.limits }).finally(() => {
+      if (job) job.timings.build = clock.now() - startedAt;
+    });
+  }
+
+  async #admit(bundle: Bundle, { catalog }: SourceOptions): Promise<Manifest> {
+    const {
+      term,
+      settings: { limits },
+    } = this.#host;
     // A client leaves out what the registry holds, so its bundle is admitted before anything can be released.
     const live = (term?.valid ? term : await this.#host.leading()).registry(this.#name);
     const manifest = admit(bundle, live.generations.entries, limits);

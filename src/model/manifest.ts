@@ -1,6 +1,6 @@
 import type { Artifact, ModuleEntry } from './artifact.js';
 import { type Digest, sha256 } from './digest.js';
-import { RootswapError } from './errors.js';
+import { type Failure, RootswapError } from './errors.js';
 import { compareNames, isModuleName } from './names.js';
 
 /** The sorted modules, wiring and exports of one version. Never changed once sealed. */
@@ -14,6 +14,8 @@ export interface Manifest {
 export interface Bundle {
   readonly manifest: Manifest;
   readonly artifacts: ReadonlyMap<Digest, Artifact>;
+  /** What the build could not be sure of. A push adds them to its result. */
+  readonly warnings?: readonly Failure[] | undefined;
 }
 
 /** What turns one manifest into another. Against no manifest, `set` is every module. */

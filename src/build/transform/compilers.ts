@@ -46,6 +46,20 @@ function withoutMapComment(text: string): string {
   return text.replace(/^\/\/[#@](?= sourceMappingURL=.*\s*(?![^]))/m, '// ');
 }
 
+/** esbuild calls a class that names itself `_A`, and a name that hides another `A2`. */
+const renamed =
+  /\b(?:class|function\*?)\s+(_?[\p{ID_Continue}$]+)|([\p{ID_Continue}$]+\d) = (?=class\b|function\b|async\b|\(.*\) =>|\(\{$|[\w$]+ =>)/gmu;
+
+function mayHaveRenamed(code: string, source: string): boolean {
+  const words = new Set(source.match(/[\p{ID_Continue}$]+/gu));
+  const isNew = (name: string): boolean => /^_|\d$/.test(name) && !words.has(name);
+  return (
+    // Lowering moves an unnamed class into a temporary variable, whose name it would take.
+    /\b_[a-z]+\d* = class\b|_default = (?:class|function)\b/.test(code) ||
+    [...code.matchAll(renamed)].some((match) => isNew(match[1] ?? match[2]!))
+  );
+}
+
 /** Compiles what has to become other code: enums, namespaces, decorators, `using`, JSX. */
 export async function lower(name: string, text: string, language: Language): Promise<Lowered> {
   const { typescript, jsx, commonjs, options } = language;
@@ -63,8 +77,9 @@ export async function lower(name: string, text: string, language: Language): Pro
   const input = metadata
     ? await withMetadata(name, text, { jsx, options, assigns: !definesClassFields(options) })
     : withoutMapComment(text);
-  try {
-    const { code, map } = await transform(input, {
+  const run = (keepNames: boolean) =>
+    transform(input, {
+      keepNames,
       banner: metadata && input.includes('babelHelpers.') ? metadataHelpers : undefined,
       loader: typescript && !metadata ? (jsx ? 'tsx' : 'ts') : jsx ? 'jsx' : 'js',
       format: commonjs ? 'cjs' : undefined,
@@ -87,6 +102,10 @@ export async function lower(name: string, text: string, language: Language): Pro
         },
       },
     });
+  try {
+    let { code, map } = await run(false);
+    // Keeping names puts calls to a helper inside functions, which shows in their text, so it is not the rule.
+    if (mayHaveRenamed(code, input)) ({ code, map } = await run(true));
     return { code, mappings: (JSON.parse(map) as { mappings: string }).mappings, metadata };
   } catch (error) {
     const [first] = (error as Partial<TransformFailure>).errors ?? [];

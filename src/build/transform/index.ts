@@ -2,6 +2,7 @@ import { type Artifact, type ModuleEntry, sealArtifact } from '../../model/artif
 import { invariant } from '../../model/errors.js';
 import { hotSpecifier, type Shape, shapeVersion } from '../../model/shape.js';
 import { decodeLossy, decodeText } from '../../model/text.js';
+import { withStatements } from './emitted.js';
 import { misreadFailure, misreadLiteral } from './encoding.js';
 import { checkJson } from './json.js';
 import { parseModule } from './language.js';
@@ -12,7 +13,7 @@ import type { Resolution, Transformed, TransformInput } from './types.js';
 export * from './types.js';
 
 /** Part of every cache key. Raise it whenever the same input would give another artifact. */
-export const transformVersion = 'node-7';
+export const transformVersion = 'node-8';
 
 /**
  * Compiles one file. The result depends on `input` alone, so it can be cached and made in a worker.
@@ -39,7 +40,8 @@ export async function transformModule(input: TransformInput): Promise<Transforme
   const parsed = await parseModule(input, text);
   const misread = exact !== undefined ? undefined : misreadLiteral(parsed.program, parsed.code);
   if (misread !== undefined) throw misreadFailure(name, text, parsed.locate(misread));
-  return { name, source: utf8, ...rewrite(parsed) };
+  const transformed = { name, source: utf8, ...rewrite(parsed) };
+  return input.emitted?.commonjs ? withStatements(transformed, parsed, text) : transformed;
 }
 
 function dataModule(name: string, source: Uint8Array, format: Shape['format']): Transformed {
@@ -59,7 +61,7 @@ function dataModule(name: string, source: Uint8Array, format: Shape['format']): 
 
 /** Wires a transformed module. `resolutions[i]` answers `requests[i]`. It costs one hash of the artifact. */
 export function sealModule(
-  { name, requests, computed, shape, code, sourceMap, source }: Transformed,
+  { name, requests, computed, shape, code, sourceMap, source, exports: listed }: Transformed,
   resolutions: readonly Resolution[],
 ): { artifact: Artifact; entry: ModuleEntry } {
   invariant(resolutions.length === requests.length, 'one resolution for each request');
@@ -74,5 +76,14 @@ export function sealModule(
   if (shape.format === 'commonjs' || shape.stars.length > 0) exports.push('*');
   const dependencies = targets.filter((target) => target !== null);
   const meta: Shape = { ...shape, computed, requests, targets };
-  return sealArtifact({ engine: 'node', name, exports, dependencies, meta, code, sourceMap, source });
+  return sealArtifact({
+    engine: 'node',
+    name,
+    exports: listed ?? exports,
+    dependencies,
+    meta,
+    code,
+    sourceMap,
+    source,
+  });
 }

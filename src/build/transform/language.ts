@@ -3,7 +3,7 @@ import { decode } from '@jridgewell/sourcemap-codec';
 import { type ESTree, isParseError, parse } from 'meriyah';
 import { messageOf } from '../../model/errors.js';
 import { type Position, throughMappings } from '../../model/shape.js';
-import { constEnumsOf, definesClassFields, lower, stripTypes } from './compilers.js';
+import { constEnumsOf, definesClassFields, lower, type Lowered, stripTypes } from './compilers.js';
 import { lineIndex, syntaxFailure } from './positions.js';
 import { declaredIn } from './scope.js';
 import type { TransformInput } from './types.js';
@@ -35,10 +35,12 @@ export interface Parsed extends Tree {
   metadata: boolean;
   /** An ES module that tsc would give `require`, `module`, `exports`, `__dirname` and `__filename`. */
   hasRequire: boolean;
+  /** tsc wrote it, and has put "use strict" where that belongs. */
+  emitted: boolean;
 }
 
 /** Syntax that the oldest supported Node lacks. A false match costs only time. */
-const usingDeclaration = /\busing[ \t]+[\p{ID_Continue}$]+\s*(?:[=:]|of\b)/u;
+export const usingDeclaration = /\busing[ \t]+[\p{ID_Continue}$]+\s*(?:[=:]|of\b)/u;
 const decorator = /^[ \t]*(?:export\s+(?:default\s+)?)?@[\p{ID_Start}_$(]/mu;
 
 export async function parseModule(input: TransformInput, source: string): Promise<Parsed> {
@@ -51,11 +53,27 @@ export async function parseModule(input: TransformInput, source: string): Promis
   const loadAs = typescript && assignsExports(text, input.loadAs) ? 'commonjs' : input.loadAs;
   const traits = {
     typescript,
+    emitted: input.emitted !== undefined,
     interop: typescript && loadAs === 'detect',
     hasRequire:
       typescript &&
       (/\bimport\s+\S+\s*=\s*require\b/.test(text) || (loadAs === 'detect' && !text.includes('import.meta'))),
   };
+
+  const compiled = (lowered: Lowered, as: TransformInput['loadAs']): Parsed => {
+    const inCode = lineIndex(lowered.code);
+    const mappings = decode(lowered.mappings);
+    const locate = (offset: number): Position =>
+      throughMappings(mappings, inCode(offset)) ?? { line: 1, column: 1 };
+    const tree = parseAs(lowered.code, as, typescript);
+    if ('why' in tree) throw syntaxFailure(name, source, locate(tree.offset), tree.why);
+    return { ...tree, ...traits, ...lowered, locate, elides: false };
+  };
+  if (input.emitted) {
+    const { code, mappings, commonjs } = input.emitted;
+    const metadata = options.emitDecoratorMetadata === true;
+    return compiled({ code: code.replace(/^#!/, '//'), mappings, metadata }, commonjs ? 'commonjs' : loadAs);
+  }
 
   let jsx = name.endsWith('x');
   const needsLowering =
@@ -82,17 +100,11 @@ export async function parseModule(input: TransformInput, source: string): Promis
   }
 
   const lowered = await lower(name, text, { typescript, jsx, commonjs: loadAs === 'commonjs', options });
-  const inCode = lineIndex(lowered.code);
-  const mappings = decode(lowered.mappings);
-  const locate = (offset: number): Position =>
-    throughMappings(mappings, inCode(offset)) ?? { line: 1, column: 1 };
-  const tree = parseAs(lowered.code, loadAs, typescript);
-  if ('why' in tree) throw syntaxFailure(name, source, locate(tree.offset), tree.why);
-  return { ...tree, ...traits, ...lowered, locate, elides: false };
+  return compiled(lowered, loadAs);
 }
 
 /** TypeScript may use `import` statements and still export the CommonJS way. */
-function assignsExports(text: string, loadAs: TransformInput['loadAs']): boolean {
+export function assignsExports(text: string, loadAs: TransformInput['loadAs']): boolean {
   if (/^[ \t]*export\s*=/m.test(text)) return true;
   const declares = /^[ \t]*export\s+(?!type\b|interface\b|\{\s*\})/m.test(text);
   return loadAs === 'detect' && !declares && /^(module\.exports|exports\.\w+)[\w.]*\s*=/m.test(text);

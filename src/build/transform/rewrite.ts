@@ -27,7 +27,14 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   if (format === 'commonjs') {
     const wrapper = 'exports,require,module,__filename,__dirname';
     // The inner function lets the module's own directives come first.
-    prologue = `(function(${runtime}){${hold};return(function(${wrapper}){${typescript ? '"use strict";' : ''}`;
+    let [outer, inner] = ['', typescript && !parsed.emitted ? '"use strict";' : ''];
+    // Older agents take `module.exports` for the default export, unless they are given a reader of the real one.
+    if (parsed.emitted && interop && /\bexports\.default = |\(exports, "default"/.test(parsed.code)) {
+      bindings.locals.push(['default', 0]);
+      outer = `let ${runtime}module;${runtime}.export([()=>${runtime}module?.exports.default]);`;
+      inner = `"use strict";${runtime}module=module;`;
+    }
+    prologue = `(function(${runtime}){${hold};${outer}return(function(${wrapper}){${inner}`;
   } else {
     const readers = exportVariables.map((variable) => `()=>${variable}`).join();
     const commonjs =

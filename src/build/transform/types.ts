@@ -17,6 +17,7 @@ export const compilerOptionNames = [
   'jsxFactory',
   'jsxFragmentFactory',
   'jsxImportSource',
+  'module',
   'target',
   'useDefineForClassFields',
   'verbatimModuleSyntax',
@@ -30,6 +31,8 @@ export interface TransformInput {
   source: Uint8Array;
   loadAs: LoadAs;
   compilerOptions?: CompilerOptions | undefined;
+  /** What the project's own TypeScript made of `source`, where the fast compilers would not do. */
+  emitted?: { code: string; mappings: string; commonjs: boolean } | undefined;
 }
 
 /**
@@ -45,6 +48,8 @@ export interface Transformed {
   /** It has an `import()` or `require` whose specifier is computed, and so may reach any module. */
   computed: boolean;
   /** The rest is for `sealModule` alone. */
+  /** The exports of tsc's CommonJS output, with `*` if there may be more. */
+  exports?: string[];
   shape: Omit<Shape, 'requests' | 'targets' | 'computed'>;
   code: string;
   sourceMap: string;

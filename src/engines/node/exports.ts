@@ -12,6 +12,9 @@ type Seen = Map<Instance, Set<string>>;
 const isOpen = (module: Instance): boolean =>
   module.script.shape.format === 'commonjs' && module.status !== 'evaluated';
 
+/** As in Node, the default of CommonJS is all its exports. The reader called `default` is its TypeScript source's. */
+const wholeKey = '\0module.exports';
+
 function resolveInValue(instance: Instance, name: string): Resolved {
   const module = instance.module!;
   let reader: Reader;
@@ -19,15 +22,15 @@ function resolveInValue(instance: Instance, name: string): Resolved {
   else if (instance.script.shape.format !== 'commonjs') return 'missing';
   else if (offers(module.exports, name)) reader = () => (module.exports as Bag)[name];
   else return isOpen(instance) ? 'late' : 'missing';
-  instance.readers.set(name, reader);
+  instance.readers.set(name === 'default' ? wholeKey : name, reader);
   return reader;
 }
 
 export function resolveExport(module: Module, name: string, seen?: Seen): Resolved {
   if (module instanceof Foreign) return module.reader(name) ?? 'missing';
-  const own = module.readers.get(name);
-  if (own) return own;
   const { format, reexports, stars } = module.script.shape;
+  const own = module.readers.get(format !== 'esm' && name === 'default' ? wholeKey : name);
+  if (own) return own;
   if (format !== 'esm') return resolveInValue(module, name);
 
   const from = reexports.find(([exported]) => exported === name)?.[1];
@@ -63,8 +66,13 @@ export function resolveImport(importer: Instance, imported: Imported, seen?: See
       ? () => link.members ?? membersOf(link)
       : (link.readNamespace ??= () => namespaceOf(link));
   }
-  const resolved = resolveExport(link, name, seen);
   const { typescript, interop } = importer.script.shape;
+  // With `allowJs`, tsc gives a .js file the same interop as the TypeScript beside it.
+  if (name === 'default' && !(link instanceof Foreign) && /\.jsx?$/.test(importer.script.name)) {
+    const declared = link.readers.get(name);
+    if (declared) return declared;
+  }
+  const resolved = resolveExport(link, name, seen);
   if (name === 'default' ? !interop : !typescript || resolved !== 'missing') return resolved;
   if (!(link instanceof Foreign) && link.script.shape.format === 'esm') return resolved;
 
@@ -149,6 +157,14 @@ export function membersOf(instance: Instance): Bag {
   const members = plainNamespace(readers);
   if (complete) instance.members = members;
   return members;
+}
+
+/** What the host sees of a module. TypeScript has the exports of its source, also when compiled to CommonJS. */
+export function exportsOf(instance: Instance): Bag {
+  const exports = instance.module?.exports;
+  if (!instance.script.shape.typescript || !offers(exports, '__esModule')) return membersOf(instance);
+  const names = Object.keys(exports).sort();
+  return plainNamespace(new Map(names.map((name) => [name, () => exports[name]])));
 }
 
 /** A module's namespace object, for code that may look at the object itself. */

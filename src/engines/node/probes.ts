@@ -1,8 +1,10 @@
 import { failureAt } from './failures.js';
 import type { Load } from './load.js';
+import { checkRequiredNames } from './required-names.js';
 
-/** Runs the probes of the new instances one at a time, dependencies first. */
+/** Checks the new instances, then runs their probes one at a time, dependencies first. */
 export async function runProbes(load: Load): Promise<void> {
+  checkRequiredNames(load);
   const { phase } = load.plan;
   const probed = load.fresh.filter(({ effects }) => effects?.probes.length).sort((a, b) => a.order - b.order);
   for (const { effects } of probed) {

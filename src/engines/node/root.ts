@@ -2,7 +2,7 @@ import type { Digest } from '../../model/digest.js';
 import { clip, type Failure, RootswapError } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
 import type { EngineRoot, Exports } from '../engine.js';
-import { membersOf } from './exports.js';
+import { exportsOf } from './exports.js';
 import type { Modules } from './instance.js';
 import { lookUp } from './lookup.js';
 import type { StateChanges } from './state.js';
@@ -58,7 +58,7 @@ export class NodeRoot implements EngineRoot {
       const message = `Generation ${this.generation} has no module ${wanted}. It has: ${known}.`;
       throw new RootswapError('unknown-module', 'call', message, { module: String(name) });
     }
-    const members = membersOf(instance);
+    const members = exportsOf(instance);
     this.#found.set(name, members);
     return members;
   }

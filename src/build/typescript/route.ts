@@ -1,0 +1,84 @@
+// Chooses, for each TypeScript file of a folder, between the project's own compiler and the fast ones.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Failure } from '../../model/errors.js';
+import { compareNames } from '../../model/names.js';
+import { decodeLossy } from '../../model/text.js';
+import type { Project } from '../project.js';
+import { declarationFile, typeScriptFile } from '../selection.js';
+import { lineIndex, syntaxFailure } from '../transform/positions.js';
+import type { TransformInput } from '../transform/types.js';
+import { type Compiler, compilerFor } from './compiler.js';
+import { findTypeScript, type Installed } from './installed.js';
+import { needsOf } from './needs.js';
+
+export interface Route {
+  /** A change to another file can change its output. */
+  readonly typed?: boolean;
+  /** What may differ from tsc's result, since the project has no TypeScript to ask. */
+  readonly doubts?: readonly string[];
+}
+
+/** `require` has no way to ask for text or bytes. */
+const dataAttribute = /\bwith\s*:?\s*\{\s*type\s*:\s*['"](?:text|bytes)['"]/;
+const sliceMs = 20;
+
+/** Serves one pass over a folder. */
+export class Router {
+  readonly #project: Project;
+  readonly #installed = new Map<string, Installed | undefined>();
+  readonly #compilers = new Map<string, Compiler>();
+  #sliceEnd = performance.now() + sliceMs;
+
+  constructor(project: Project) {
+    this.#project = project;
+  }
+
+  /** What the compilers read, beside packages. */
+  ownFiles(): string[] {
+    return [...this.#compilers.values()].flatMap((compiler) => compiler.ownFiles());
+  }
+
+  /** Gives `input` with tsc's output, if it needs that. A file that `waits` for top-level await stays an ES module. */
+  async route(file: string, input: TransformInput, waits: boolean): Promise<[TransformInput, Route]> {
+    const { name, loadAs, compilerOptions } = input;
+    if (!compilerOptions || !typeScriptFile.test(name) || declarationFile.test(name)) return [input, {}];
+    const config = this.#project.tsconfigOf(file);
+    if (config === undefined) return [input, {}];
+    if (!this.#installed.has(config)) this.#installed.set(config, findTypeScript(config));
+    const installed = this.#installed.get(config);
+    const text = decodeLossy(input.source);
+    const needs = await needsOf(text, loadAs, compilerOptions, installed?.major);
+    if (!installed) return [input, { doubts: needs.doubts }];
+    const { typed, lowered } = needs;
+    if (!(needs.commonjs || typed || lowered) || text.includes('\0')) return [input, {}];
+
+    // The compiler runs on this thread, which may also be serving sockets.
+    if (performance.now() > this.#sliceEnd) {
+      await nextTurn();
+      this.#sliceEnd = performance.now() + sliceMs;
+    }
+    const compiler = this.#compilers.get(config) ?? compilerFor(installed, config);
+    this.#compilers.set(config, compiler);
+    const commonjs =
+      needs.commonjs &&
+      (loadAs === 'commonjs' || !(waits || dataAttribute.test(text) || compiler.needsModule(file, text)));
+    if (!(commonjs || typed || lowered)) return [input, {}];
+    const format = commonjs ? 'commonjs' : loadAs === 'esm' ? 'native' : 'esm';
+    const output = compiler.emit({ file, text, format, typed });
+    if ('why' in output) throw syntaxFailure(name, text, lineIndex(text)(output.offset), output.why);
+    return [{ ...input, emitted: { ...output, commonjs } }, { typed: typed || name.endsWith('x') }];
+  }
+}
+
+/** One warning for all the modules that were built without the compiler that they need. */
+export function warningsAbout(modules: Iterable<Route & { name: string }>): Failure[] {
+  const doubtful = [...modules].filter(({ doubts }) => doubts?.length);
+  if (doubtful.length === 0) return [];
+  const names = doubtful.map(({ name }) => name).sort(compareNames);
+  const more = names.length > 5 ? ` and ${names.length - 5} more` : '';
+  const doubts = [...new Set(doubtful.flatMap(({ doubts }) => doubts!))].sort();
+  const message =
+    `The project has no TypeScript 5 or 6 installed, so ${names.slice(0, 5).join(', ')}${more} may behave ` +
+    `differently from tsc's output in: ${doubts.join('; ')}. Install it with "npm install -D typescript@6".`;
+  return [{ code: 'build-failed', phase: 'build', message, module: names[0] }];
+}
