@@ -31,7 +31,11 @@ export const agentChart = agentMachine.provide({
     sendPing: (args) => of(args).ping(),
     takeSlot: (args) => {
       assertEvent(args.event, 'prepare');
-      of(args).slot.take((args.event.request as () => Request)());
+      const runtime = of(args);
+      const request = (args.event.request as () => Request)();
+      const { offer, committed = offer.generation <= (runtime.link.welcome?.floor ?? 0) } = request.message;
+      runtime.catchingUpTo = committed ? offer.generation : undefined;
+      runtime.slot.take(request);
     },
     emptySlot: (args) => of(args).slot.empty(),
     sendPrepared: (args) => {
@@ -58,6 +62,7 @@ export const agentChart = agentMachine.provide({
       const failure = runtime.refusal ?? failureOf(args.event);
       runtime.refusal = undefined;
       runtime.settings.logger.warn({ code: failure.code, module: failure.module }, failure.message);
+      runtime.warnIfBehind(failure);
       if (args.context.slotTurn) runtime.link.send({ type: 'refused', turn: args.context.slotTurn, failure });
     },
     forgetRoots: (args) => of(args).forgetRoots(),

@@ -1,6 +1,7 @@
 import { hostname } from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { threadId } from 'node:worker_threads';
 import type { Engine } from '../engines/engine.js';
 import { type Clock, type Random, systemClock, systemRandom } from '../model/clock.js';
 import { checkLogger, type Logger } from '../model/logger.js';
@@ -18,7 +19,7 @@ export interface ConnectOptions {
   token?: string | undefined;
   /** Default: `ROOTSWAP_REGISTRY`, or `default`. */
   registry?: string | undefined;
-  /** Unique among the registry's targets. Default: `ROOTSWAP_NAME`, or the host's name and the process id. */
+  /** Unique among the registry's targets. Default: `ROOTSWAP_NAME`, or the host's name, process id and thread id. */
   name?: string | undefined;
   /** Where the folder would lie: originals resolve from there. Default: `ROOTSWAP_BASE`, or the working directory. */
   base?: string | URL | undefined;
@@ -73,11 +74,14 @@ export interface AgentSettings extends Pick<ConnectOptions, 'originals' | 'engin
 const known = `url token registry name base cacheDir originals engine onLeaseLost connectTimeoutMs maxQueued
   queueTimeoutMs closeTimeoutMs tls logger inspect dial clock random`.split(/\s+/);
 
-let unnamed = 0;
+/** The count of agents with a default name. It is global, since a thread may load several copies of this package. */
+const unnamed = Symbol.for('rootswap.unnamedAgents');
 
-/** Two agents in one process must not displace each other. */
+/** Two agents in one process must not displace each other. Its worker threads share its id. */
 function defaultName(): string {
-  return `${hostname()}-${process.pid}${++unnamed > 1 ? `-${unnamed}` : ''}`;
+  const counts = globalThis as { [unnamed]?: number };
+  const count = (counts[unnamed] = (counts[unnamed] ?? 0) + 1);
+  return `${hostname()}-${process.pid}${threadId > 0 ? `-t${threadId}` : ''}${count > 1 ? `-${count}` : ''}`;
 }
 
 function directory(option: string, value: unknown): string {

@@ -42,6 +42,8 @@ export class Runtime {
   readonly inspection: { inspect(event: InspectionEvent): void } | undefined;
   /** Why the candidate is about to be refused, when no error says so. */
   refusal: Failure | undefined;
+  /** The generation in the slot, if the rest of the fleet runs it already. */
+  catchingUpTo: number | undefined;
   online = false;
   #incarnation: string;
   #leaseEndsAt = -Infinity;
@@ -49,6 +51,8 @@ export class Runtime {
   #lastRequest = 0;
   /** Warnings that wait for `connect()` to resolve, since nobody can listen before that. */
   #unheard: Failure[] | undefined = [];
+  /** The last failure to catch up. The orchestrator tries again and again, and once is enough to hear. */
+  #lastBehind: string | undefined;
 
   constructor(
     readonly settings: AgentSettings,
@@ -86,6 +90,7 @@ export class Runtime {
         this.orders.swapped(this.roots.active!.generation);
         this.gate.refresh();
         this.ready.resolve();
+        this.events.retract('warning');
         this.events.emit('swap', { generation: this.roots.active!.generation, previous });
       },
       warn: (failure) => this.warn(failure),
@@ -187,6 +192,16 @@ export class Runtime {
     const { hookWarnings } = this.slot;
     if (hookWarnings && hookWarnings.length < maxReported) hookWarnings.push(failure);
     else if (this.online) this.link.send({ type: 'warning', failure });
+  }
+
+  /** Whoever pushes hears why a push is refused. Nobody is there to hear of a catch-up that fails. */
+  warnIfBehind(failure: Failure): void {
+    if (this.catchingUpTo === undefined) return;
+    const active = this.roots.active?.generation;
+    const fate = active === undefined ? 'has no code to run' : `stays on generation ${active}`;
+    const message = `${this.settings.name} cannot load generation ${this.catchingUpTo}, and ${fate}: ${failure.message}`;
+    if (message !== this.#lastBehind) this.events.emitOrKeep('warning', bounded({ ...failure, message }));
+    this.#lastBehind = message;
   }
 
   forgetRoots(): void {

@@ -58,8 +58,19 @@ export class Offering {
       const sizes = payload.map((bytes) => bytes.length);
       const { engine } = manifest;
       const [offer, timeoutMs] = [this.#offer, this.#timeoutMs];
+      const committed = this.#live.generations.committed?.generation === offer.generation;
       return [
-        { type: 'prepare', turn, offer, engine, base: base ? from : null, change, timeoutMs, sizes },
+        {
+          type: 'prepare',
+          turn,
+          offer,
+          engine,
+          base: base ? from : null,
+          change,
+          timeoutMs,
+          sizes,
+          committed,
+        },
         payload,
       ];
     });

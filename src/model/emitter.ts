@@ -9,6 +9,7 @@ export type Listener<Event> = (event: Event) => void;
 export class Emitter<Events> {
   /** Each with whether it is for one event only. */
   readonly #listeners = new Map<keyof Events, Map<Listener<never>, boolean>>();
+  readonly #kept = new Map<keyof Events, unknown>();
   readonly #names: readonly (keyof Events)[];
 
   constructor(names: readonly (keyof Events)[]) {
@@ -34,15 +35,26 @@ export class Emitter<Events> {
   }
 
   emit<Name extends keyof Events>(name: Name, event: Events[Name]): void {
-    const listeners = this.#listeners.get(name);
-    if (!listeners) return;
-    for (const listener of listeners.keys()) {
-      queueMicrotask(() => {
-        if (!listeners.has(listener)) return;
-        if (listeners.get(listener)) listeners.delete(listener);
-        listener(event as never);
-      });
-    }
+    for (const listener of this.#listeners.get(name)?.keys() ?? []) this.#tell(name, listener, event);
+  }
+
+  /** Emits an event that must not go unheard. With no listener, it waits for the first, until `retract`. */
+  emitOrKeep<Name extends keyof Events>(name: Name, event: Events[Name]): void {
+    if (this.has(name)) this.emit(name, event);
+    else this.#kept.set(name, event);
+  }
+
+  retract(name: keyof Events): void {
+    this.#kept.delete(name);
+  }
+
+  #tell(name: keyof Events, listener: Listener<never>, event: unknown): void {
+    const listeners = this.#listeners.get(name)!;
+    queueMicrotask(() => {
+      if (!listeners.has(listener)) return;
+      if (listeners.get(listener)) listeners.delete(listener);
+      listener(event as never);
+    });
   }
 
   #add(name: keyof Events, listener: Listener<never>, once: boolean): () => void {
@@ -53,6 +65,8 @@ export class Emitter<Events> {
     if (typeof listener !== 'function') throw invalidOption('A listener must be a function.', 'start');
     if (!this.#listeners.has(name)) this.#listeners.set(name, new Map());
     this.#listeners.get(name)!.set(listener, once);
+    if (this.#kept.has(name)) this.#tell(name, listener, this.#kept.get(name));
+    this.#kept.delete(name);
     return () => void this.#listeners.get(name)!.delete(listener);
   }
 }

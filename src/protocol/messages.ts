@@ -75,6 +75,8 @@ export const fromHost = z.discriminatedUnion('type', [
     change: manifestChange,
     timeoutMs: milliseconds,
     sizes,
+    /** The generation is live already, and the target is catching up. Older orchestrators do not say. */
+    committed: z.optional(z.boolean()),
   }),
   message('artifacts', { turn, sizes }),
   message('hold', { turn, timeoutMs: milliseconds }),
