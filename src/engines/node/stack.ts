@@ -33,8 +33,11 @@ export function registerScript(script: Script): void {
 function scriptOf(site: NodeJS.CallSite): Script | undefined {
   const versions = scripts.get(site.getFileName() ?? '');
   if (!versions || mapped.has(site)) return undefined;
+  const alive = [...versions].flatMap((ref) => ref.deref() ?? []);
+  // Bun's call sites have no hash. Among several versions, a guess could point into the wrong one.
+  if (typeof site.getScriptHash !== 'function') return alive.length === 1 ? alive[0] : undefined;
   const hash = site.getScriptHash();
-  return [...versions].findLast((ref) => ref.deref()?.hash === hash)?.deref();
+  return alive.findLast((script) => script.hash === hash);
 }
 
 function moved(site: NodeJS.CallSite, { line, column }: Position): NodeJS.CallSite {
