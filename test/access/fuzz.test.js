@@ -3,7 +3,9 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 
-const messages = Number(process.env.FUZZ_MESSAGES ?? 1000);
+/** `npm run fuzz` runs vitest with `--mode full`. */
+const asked = process.env.FUZZ_MESSAGES ?? (process.env.MODE === 'full' ? 100_000 : undefined);
+const messages = Number(asked ?? 1000);
 const seed = process.env.FUZZ_SEED ?? '1';
 const timeout = 100_000 + messages * 30;
 const script = fileURLToPath(new URL('fuzz/run.js', import.meta.url));
@@ -27,7 +29,7 @@ test.for([
   async ([side, reached]) => {
     const args = ['--max-old-space-size=256', script, side, String(messages), seed];
     const { stdout } = await promisify(execFile)(process.execPath, args, { timeout });
-    if (process.env.FUZZ_MESSAGES) console.log(side, stdout);
+    if (asked) console.log(side, stdout);
     const { counts } = JSON.parse(stdout);
     expect(counts.messages).toBe(messages);
     expect(Object.keys(counts)).toEqual(expect.arrayContaining([...reached, 'closed', 'survived']));

@@ -6,7 +6,7 @@ import { folder } from '../support/folder.js';
 import { ALL, write } from '../support/workload.mjs';
 
 /** `npm run faults` runs the figures of docs/guarantees.md, and `npm test` a quick share. */
-export const full = process.env.FAULTS === 'full';
+export const full = process.env.MODE === 'full';
 export const long = { timeout: 900_000 };
 export const patient = { timeout: 120_000 };
 export const report = (figures) => full && console.log(figures);
