@@ -29,6 +29,8 @@ export interface WatchSink {
   push(bundle: Bundle, buildMs: number): Promise<unknown>;
   /** The folder as it now stands cannot be pushed. */
   failed(error: RootswapError): void;
+  /** Changes to a file are being held back. Pushes go on. */
+  warn?(warning: RootswapError): void;
 }
 
 export interface Watcher {

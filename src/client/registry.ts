@@ -144,6 +144,7 @@ export class RemoteRegistry extends RemoteOrders {
       dir,
       { ...this.#buildOptions(options), settleMs, pollMs },
       {
+        warn: (warning) => tell(onError, warning),
         failed: (error) => {
           void this.#report(error);
           tell(onError, error);

@@ -5,7 +5,7 @@ import type { GenerationStatus, LifecycleState } from '../model/api.js';
 import type { ModuleEntry } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import { invariant, RootswapError } from '../model/errors.js';
-import type { Manifest } from '../model/manifest.js';
+import { diffManifests, type Manifest } from '../model/manifest.js';
 import type { GenerationRecord, Retention, StoredRegistry, Write } from '../store/store.js';
 import { admitStored } from './admission.js';
 import { checkNumber } from '../model/options.js';
@@ -203,11 +203,30 @@ export class Generations {
   applyPolicy(): void {
     const newestFirst = [...this.#stored.values()].reverse();
     let room = this.#live.host.settings.keep;
-    for (const { generation, retention } of newestFirst) {
-      const wanted = retention === 'explicit' ? (room--, true) : retention === 'policy' && room-- > 0;
+    // Generations that change only JSON, as when an app writes into a watched folder, must not push code out.
+    let roomForCode = room;
+    for (const [at, stored] of newestFirst.entries()) {
+      const { generation, retention } = stored;
+      const recent = retention !== 'none' && room-- > 0;
+      const recentCode =
+        retention !== 'none' && isLastOfItsCode(stored, newestFirst[at - 1]) && roomForCode-- > 0;
+      const wanted = retention === 'explicit' || recent || recentCode;
       if (!wanted && liveGeneration(this.ledger, generation)?.retained) {
         this.ask({ type: 'release-generation', generation });
       }
     }
   }
+}
+
+const lastOfItsCode = new WeakMap<Generation, boolean>();
+
+/** Whether `next` changes anything but JSON files. The answer is kept, since it costs a walk over every module. */
+function isLastOfItsCode(generation: Generation, next: Generation | undefined): boolean {
+  if (!next) return true;
+  if (!lastOfItsCode.has(generation)) {
+    const { set, remove } = diffManifests(generation.manifest, next.manifest);
+    const names = [...remove, ...set.map(({ name }) => name)];
+    lastOfItsCode.set(generation, names.length === 0 || names.some((name) => !name.endsWith('.json')));
+  }
+  return lastOfItsCode.get(generation)!;
 }

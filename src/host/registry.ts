@@ -102,6 +102,10 @@ export class Registry {
       {
         push: (bundle, buildMs) =>
           this.#pusher.push(bundle, { ...pushOptions, buildMs }, job).finally(first.resolve),
+        warn: (warning) => {
+          this.#host.logger.warn({ registry: this.name }, warning.message);
+          this.events.emit('warning', warning.toJSON());
+        },
         failed: (error) => void this.recordFailure(error.toJSON(), pushOptions).finally(first.resolve),
       },
     );

@@ -30,6 +30,13 @@ export class Changes {
     this.#selection = selectionOf(settings);
   }
 
+  /** The name of the JSON module that `file` is, or would be at the next reading. */
+  jsonName(file: string, { listing, modules }: Pass): string | undefined {
+    const name = listing && file.endsWith('.json') ? nameOf(listing, file) : undefined;
+    if (name === undefined || configFile.test(name)) return undefined;
+    return modules.has(name) || this.#selection.takes(name) ? name : undefined;
+  }
+
   classify(file: string, pass: Pass, watched: boolean): Change {
     const { listing } = pass;
     if (!listing || watched || pass.configs.has(file) || configFile.test(file)) return 'reshaped';

@@ -35,6 +35,14 @@ function looksCutShort(old: BuiltModule, now: BuiltModule): boolean {
   );
 }
 
+/** The modules that came, went or changed. */
+export function differences(before: Modules, after: Modules): BuiltModule[] {
+  const found: BuiltModule[] = [];
+  for (const now of after.values()) if (before.get(now.name)?.entry !== now.entry) found.push(now);
+  for (const old of before.values()) if (!after.has(old.name)) found.push(old);
+  return found;
+}
+
 export function doubtsAbout(pushed: Modules, modules: Modules): Doubts {
   const doubts: Doubts = { changed: 0, cutShort: false, emptied: undefined };
   let kept = 0;

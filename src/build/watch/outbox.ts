@@ -12,6 +12,7 @@ const maxPushes = 32;
 /** Hands outcomes to the sink: in order, none twice in a row, and only the newest when the sink is behind. */
 export class Outbox {
   readonly #sink: WatchSink;
+  readonly #pushing: () => () => void;
   #next: { bundle: Bundle; buildMs: number } | undefined;
   /** What the sink was last told: a manifest's digest or a failure's message. */
   #last: { told: Digest | string; rejected: boolean } | undefined;
@@ -19,7 +20,9 @@ export class Outbox {
   #pushedAt = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(sink: WatchSink) {
+  /** `pushing` is called as a push begins, and what it returns as that push ends. */
+  constructor(sink: WatchSink, pushing: () => () => void) {
+    this.#pushing = pushing;
     this.#sink = sink;
   }
 
@@ -28,6 +31,14 @@ export class Outbox {
     const repeats = this.#last?.told === bundle.manifest.digest && !(retry && this.#last.rejected);
     this.#next = repeats ? undefined : { bundle, buildMs };
     this.#flush();
+  }
+
+  warn(warning: RootswapError): void {
+    try {
+      this.#sink.warn?.(warning);
+    } catch {
+      // There is nobody else to tell, and watching must go on.
+    }
   }
 
   fail(error: RootswapError): void {
@@ -58,10 +69,12 @@ export class Outbox {
     this.#next = undefined;
     this.#unsettled++;
     this.#pushedAt = performance.now();
+    const ended = this.#pushing();
     // The sink reports its own failures.
     void new Promise((resolve) => resolve(this.#sink.push(bundle, buildMs)))
       .catch(() => (last.rejected = true))
       .then(() => {
+        ended();
         this.#unsettled--;
         this.#flush();
       });

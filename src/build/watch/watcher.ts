@@ -8,8 +8,10 @@ import { type Pass, runPass, sameOutcome } from '../pass.js';
 import { realFolder, statOf } from '../scan.js';
 import { Changes } from './changes.js';
 import { Directories } from './directories.js';
-import { doubtsAbout, gitLockOf } from './doubts.js';
+import { differences, doubtsAbout, gitLockOf } from './doubts.js';
 import { Outbox } from './outbox.js';
+import { platformOf } from './platform.js';
+import { Writers } from './writers.js';
 
 /** How long the folder must have been still before an outcome is believed. The build runs meanwhile. */
 const stillMs = {
@@ -35,7 +37,9 @@ class FolderWatcher {
   readonly #options: WatchOptions;
   readonly #outbox: Outbox;
   readonly #changes: Changes;
+  readonly #platform = platformOf(process.platform);
   readonly #directories = new Directories((file) => this.#notice(file));
+  readonly #writers = new Writers((warning) => this.#outbox.warn(warning));
 
   /** Paths reported and not yet sorted; undefined stands for any. */
   #reported = new Set<string | undefined>();
@@ -56,7 +60,7 @@ class FolderWatcher {
   constructor(settings: Settings, options: WatchOptions, sink: WatchSink) {
     this.#settings = settings;
     this.#options = options;
-    this.#outbox = new Outbox(sink);
+    this.#outbox = new Outbox(sink, () => this.#writers.pushing());
     this.#changes = new Changes(settings);
     this.#pass = recall(settings.dir);
   }
@@ -66,8 +70,13 @@ class FolderWatcher {
     this.started.resolve();
     while (!this.#closed) {
       const { pollMs } = this.#options;
-      if (await this.#changesBefore(performance.now() + (pollMs ?? fallbackPollMs))) await this.#round(true);
+      const deadline = Math.min(performance.now() + (pollMs ?? fallbackPollMs), this.#writers.dueAt);
+      if (await this.#changesBefore(deadline)) await this.#round(true);
       else if (pollMs !== undefined || this.#isBlind()) await this.#round(false);
+      if (this.#writers.release()) {
+        this.#reshaped = true;
+        await this.#round(true);
+      }
     }
   }
 
@@ -83,6 +92,15 @@ class FolderWatcher {
     return this.#directories.incomplete || statOf(this.#settings.dir)?.ino !== this.#inode;
   }
 
+  #realRoot(): string | undefined {
+    try {
+      return realFolder(this.#settings.dir);
+    } catch {
+      // The pass reports that the folder is missing.
+      return undefined;
+    }
+  }
+
   #notice(file: string | undefined): void {
     this.#reported.add(file);
     this.#reportedAt = performance.now();
@@ -91,6 +109,7 @@ class FolderWatcher {
 
   /** Whether there is anything for a pass to do. */
   #sortReported(): boolean {
+    for (const file of this.#reported) if (this.#isHeldBack(file)) this.#reported.delete(file);
     for (const file of this.#reported) {
       const change =
         file === undefined || !this.#pass
@@ -106,6 +125,25 @@ class FolderWatcher {
     }
     this.#reported.clear();
     return this.#reshaped || this.#saved.size > 0;
+  }
+
+  /** Notes a write to a JSON file, and says whether to pass over it as a program's. */
+  #isHeldBack(file: string | undefined): boolean {
+    const pass = this.#pass;
+    const name = file && pass && this.#changes.jsonName(file, pass);
+    if (!name) return false;
+    this.#writers.note(name, file);
+    // A reading that caught the program half-way through a write must be repeated.
+    if (this.#writers.holds(pass.failure?.module) || pass.failure?.module === name) return false;
+    // A file that came and went unread is the temporary one of a write by rename.
+    return this.#writers.holds(name) || (!pass.modules.has(name) && !statOf(file));
+  }
+
+  /** Whether two readings differ in nothing but files that are held back. */
+  #onlyHeldBack(before: Pass['modules'] | undefined, pass: Pass): boolean {
+    if (!before || !pass.bundle || !this.#writers.holding) return false;
+    const changed = differences(before, pass.modules);
+    return changed.length > 0 && changed.every(({ name }) => this.#writers.holds(name));
   }
 
   /** Waits for a change, and gives false if none has come by `deadline` or the watcher is closed. */
@@ -131,13 +169,15 @@ class FolderWatcher {
 
   async #read(): Promise<Pass> {
     const previous = this.#pass;
+    // Files that are held back have changed unread, and a push takes them as they are.
+    this.#reshaped ||= this.#writers.holding;
     const saved = this.#reshaped || !previous?.bundle || this.#saved.size === 0 ? undefined : this.#saved;
     this.#saved = new Set();
     this.#reshaped = false;
     const observe = this.#directories.watch;
     if (!saved) {
       this.#inode = statOf(this.#settings.dir)?.ino;
-      this.#directories.begin();
+      this.#directories.begin(this.#platform.recursive ? this.#realRoot() : undefined);
       // The folder itself can be replaced, and configuration can appear beside it.
       observe(path.dirname(this.#settings.dir));
     }
@@ -145,6 +185,9 @@ class FolderWatcher {
     if (!saved) {
       this.#directories.prune();
       this.#gitLock = pass.listing && gitLockOf(pass.listing.root);
+      // Where the system reports nothing, only a reading shows what was written.
+      for (const { name, file } of differences(previous?.proven ?? pass.proven, pass.proven))
+        this.#writers.note(name, file);
     }
     return pass;
   }
@@ -159,7 +202,10 @@ class FolderWatcher {
       const pass = await this.#read();
       buildMs += performance.now() - readAt;
       // With no events to go by, only a second reading shows that the folder is still.
-      const unconfirmed = !reported && !sameOutcome(before, pass);
+      const unconfirmed =
+        !reported &&
+        !sameOutcome(before, pass) &&
+        !this.#onlyHeldBack(before?.bundle && before.modules, pass);
       if (unconfirmed) this.#changedAt = performance.now();
 
       const doubts = this.#pushed && pass.bundle && doubtsAbout(this.#pushed, pass.modules);
@@ -167,9 +213,11 @@ class FolderWatcher {
       if (pass.failure || doubts?.cutShort) still = Math.max(still, stillMs.doubtful);
       else if (doubts?.changed !== 1 || unconfirmed) still = Math.max(still, stillMs.burst);
 
-      if ((await this.#staysStill(still)) && !unconfirmed) {
+      if ((await this.#staysStill(still + this.#platform.eventLagMs)) && !unconfirmed) {
         const error = pass.failure ? RootswapError.from(pass.failure) : doubts?.emptied;
         if (error) return this.#outbox.fail(error);
+        if (this.#onlyHeldBack(this.#pushed, pass)) return;
+        this.#writers.begin(pass.modules);
         this.#pushed = pass.modules;
         return this.#outbox.push(pass.bundle!, buildMs, reported);
       }
