@@ -5,7 +5,7 @@ import { invalidOption } from '../model/options.js';
 import { clientCommand, type Session, withClient } from './shared/connect.js';
 import { stopRequested } from './shared/exit.js';
 import { checkWatchable, sourceOf } from './shared/folder.js';
-import { note, print, printJson, showFailure, style } from './shared/output.js';
+import { note, print, printJson, showFailure, style, warn } from './shared/output.js';
 import {
   addFolderOptions,
   addPushOptions,
@@ -38,6 +38,7 @@ async function watch(dir: string, flags: Flags, { registry }: Session): Promise<
     ...pushOptions(flags),
     ...watchOptions(flags),
     onPush: (result) => showResult(result, flags.json),
+    onWarning: ({ message }) => warn(message),
     onError(error) {
       const failure = toFailure(error, 'internal', 'begin');
       if (flags.json) printJson({ error: failure });

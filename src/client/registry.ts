@@ -45,13 +45,15 @@ export interface RemoteWatchOptions extends Omit<RemotePushOptions, 'key'>, Omit
   onPush?: ((result: PushResult) => void) | undefined;
   /** A build that failed or a push that was refused. Watching goes on. Default: a process warning. */
   onError?: ((error: RootswapError) => void) | undefined;
+  /** Told of a file whose changes are being held back. Default: a process warning. */
+  onWarning?: ((warning: RootswapError) => void) | undefined;
 }
 
 const rollbackOptionNames = [...pushOptionNames, 'onProgress'];
 const remotePushOptionNames = [...rollbackOptionNames, 'include', 'exclude', 'entries'];
 const watchOptionNames = [
   ...remotePushOptionNames.filter((name) => name !== 'key'),
-  ...['settleMs', 'pollMs', 'onPush', 'onError'],
+  ...['settleMs', 'pollMs', 'onPush', 'onError', 'onWarning'],
 ];
 
 /** JSON has no Infinity, and would turn it into null. */
@@ -139,12 +141,13 @@ export class RemoteRegistry extends RemoteOrders {
     checkOptions('watch', options, watchOptionNames, 'begin');
     wireOptions(options);
     const { settleMs, pollMs, onProgress, onPush, onError = (error) => process.emitWarning(error) } = options;
+    const { onWarning = (warning) => process.emitWarning(warning) } = options;
     const { signal } = this.#link;
     const watcher = await watchFolder(
       dir,
       { ...this.#buildOptions(options), settleMs, pollMs },
       {
-        warn: (warning) => tell(onError, warning),
+        warn: (warning) => tell(onWarning, warning),
         failed: (error) => {
           void this.#report(error);
           tell(onError, error);
