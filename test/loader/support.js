@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
+import v8 from 'node:v8';
 import { expect, onTestFinished } from 'vitest';
 import { build } from '../../src/build/index.js';
 import { nodeEngine } from '../../src/engines/node/index.js';
@@ -54,6 +55,24 @@ export async function inProcess(script, flags = []) {
   const file = path.join(folder({ 'script.mjs': head + script }), 'script.mjs');
   const { stdout } = await promisify(execFile)(process.execPath, [...flags, file], { timeout: 110_000 });
   return JSON.parse(stdout);
+}
+
+/**
+ * Runs a script as a host in `dir`, with no compiler. It can call `push(i)` to load `bundles[i]` at `dir`/logic,
+ * and `print` its result.
+ */
+export async function hosted(dir, bundles, script) {
+  const data = bundles.map(({ manifest, artifacts }) => ({ manifest, artifacts: new Map(artifacts) }));
+  const head = `
+    import { nodeEngine } from ${url('../../dist/src/engines/node/index.js')};
+    import { drive } from ${url('./drive.js')};
+    const bundles = process.getBuiltinModule('v8').deserialize(process.getBuiltinModule('fs').readFileSync('bundles'));
+    const driver = drive(nodeEngine({ base: 'logic' }));
+    const push = (index) => driver.push(bundles[index]);
+    const print = (result) => console.log(JSON.stringify(result));
+  `;
+  writeFiles(dir, { 'host.mjs': head + script, bundles: v8.serialize(data) });
+  return JSON.parse((await promisify(execFile)(process.execPath, ['host.mjs'], { cwd: dir })).stdout);
 }
 
 /** Source whose first line is taken up by the imports of `rootswap/hot` and of the host's `log`. */
