@@ -12,10 +12,14 @@ export function createsRequire(parsed: Parsed, node: Node | null): boolean {
   return node?.type === 'CallExpression' && createRequireUses(parsed).own.has(node);
 }
 
-/** The top-level variables that `createRequire` fills. */
+/** The top-level variables that `createRequire` fills, and that only this module can call. */
 export function requireVariables(parsed: Parsed): string[] {
+  const exported = parsed.program.body.flatMap((node) => {
+    if (node.type === 'ExportDefaultDeclaration') return nameOf(node.declaration);
+    return node.type === 'ExportNamedDeclaration' ? node.specifiers.map(({ local }) => nameOf(local)) : [];
+  });
   return topLevelVariables(parsed.program).flatMap(({ id, init }) =>
-    id.type === 'Identifier' && createsRequire(parsed, init) ? id.name : [],
+    id.type === 'Identifier' && !exported.includes(id.name) && createsRequire(parsed, init) ? id.name : [],
   );
 }
 
