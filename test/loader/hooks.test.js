@@ -35,7 +35,9 @@ test('a later push runs a new set-up module before its new package', async () =>
     'logic/env.js': `process.env.REGION = 'north';`,
     'logic/main.js': `import './env.js'; export { region } from 'reads';`,
   });
-  expect(await hosted(dir, bundles, `await push(0); print((await push(1)).module('main').region);`)).toBe('north');
+  expect(await hosted(dir, bundles, `await push(0); print((await push(1)).module('main').region);`)).toBe(
+    'north',
+  );
 });
 
 test('a name that a package lacks is refused, also when it is asked for round a cycle', async () => {
@@ -44,7 +46,10 @@ test('a name that a package lacks is refused, also when it is asked for round a 
     'a.js': `import { two } from './main.js'; export const get = () => two;`,
     'main.js': `import './a.js'; export * from 'few';`,
   });
-  expect(error).toMatchObject({ code: 'link-failed', message: 'a.js:1:10: "./main.js" has no export named "two".' });
+  expect(error).toMatchObject({
+    code: 'link-failed',
+    message: 'a.js:1:10: "./main.js" has no export named "two".',
+  });
 });
 
 test("a package's JSON needs no attribute, and TypeScript's imports no extension", async () => {
@@ -84,14 +89,19 @@ test.each([
   ['main.js', `import express from 'express'; export const app = express();`],
   ['main.cjs', `const express = require('express'); const app = (exports.app = express());`],
 ])("OpenTelemetry traces Express's routes in %s", async (name, head) => {
-  const dir = withPackages({ [`logic/${name}`]: `${head} app.get('/hello', (_, response) => response.end());` });
+  const dir = withPackages({
+    [`logic/${name}`]: `${head} app.get('/hello', (_, response) => response.end());`,
+  });
   const script = `import { register } from 'node:module';
     import { once } from 'node:events';
-    import { INVALID_SPAN_CONTEXT, trace } from '@opentelemetry/api';
+    import { context, INVALID_SPAN_CONTEXT, ROOT_CONTEXT, trace } from '@opentelemetry/api';
     import { ExpressInstrumentation } from '@opentelemetry/instrumentation-express';
     register('@opentelemetry/instrumentation/hook.mjs', import.meta.url);
     const spans = [];
     const startSpan = (name) => (spans.push(name), trace.wrapSpanContext(INVALID_SPAN_CONTEXT));
+    // Routes are traced only inside a request's span.
+    const inRequest = trace.setSpanContext(ROOT_CONTEXT, INVALID_SPAN_CONTEXT);
+    context.setGlobalContextManager({ active: () => inRequest, with: (_, work) => work(), bind: (_, it) => it });
     new ExpressInstrumentation().setTracerProvider({ getTracer: () => ({ startSpan }) });
     const server = (await push(0)).module('main').app.listen(0, '127.0.0.1');
     await once(server, 'listening');
@@ -112,14 +122,26 @@ describe('a file that Node itself has loaded from the folder', () => {
       'logic/main.js': `import Fastify from 'fastify'; import autoload from '@fastify/autoload';
         await Fastify().register(autoload, { dir: import.meta.dirname + '/routes' }).ready();`,
     });
-    const bundles = await versions(dir, { 'logic/other.js': 'export default 2;' }, { [`logic/routes/${name}`]: route(2) });
+    const bundles = await versions(
+      dir,
+      { 'logic/other.js': 'export default 2;' },
+      { [`logic/routes/${name}`]: route(2) },
+    );
     const script = 'print([(await push(0)).warnings, (await push(1)).warnings, (await push(2)).warnings]);';
     const message = expect.stringContaining(`routes/${name} changed, but Node itself has loaded ${dir}`);
-    expect(await hosted(dir, bundles, script)).toMatchObject([[], [], [{ module: `routes/${name}`, message }]]);
+    expect(await hosted(dir, bundles, script)).toMatchObject([
+      [],
+      [],
+      [{ module: `routes/${name}`, message }],
+    ]);
   });
 
   test('is named when it is JSON, awaits or is removed, and asking does not spoil a later import', async () => {
-    const files = (n) => ({ 'logic/data.json': `${n}`, 'logic/waits.js': `await ${n};`, 'logic/free.js': `export default ${n};` });
+    const files = (n) => ({
+      'logic/data.json': `${n}`,
+      'logic/waits.js': `await ${n};`,
+      'logic/free.js': `export default ${n};`,
+    });
     const dir = project({ ...files(1), 'logic/gone.cjs': '' });
     const first = await build(`${dir}/logic`);
     fs.rmSync(`${dir}/logic/gone.cjs`);

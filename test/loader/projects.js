@@ -37,6 +37,13 @@ const order = {
     'logic/main.js': `import { slow } from './slow.js'; import 'one'; import { b } from './b.js';
       ${trace('main')} const sum = slow + b; export const check = () => [globalThis.trace, sum];`,
   },
+  'a package runs before an await in the module above it ends': {
+    ...esm('one'),
+    'logic/a.js': `${trace('a')} await 0; ${trace('a ends')}`,
+    'logic/b.js': `${trace('b')} try { await Promise.reject(1) } catch { ${trace('b ends')} }`,
+    'logic/c.js': trace('c'),
+    'logic/main.js': `import './a.js'; import './b.js'; import 'one'; import './c.js'; ${checkTrace}`,
+  },
   'a package with top-level await is waited for': {
     ...esm('slow', 'export const value = await new Promise((resolve) => setTimeout(resolve, 5, 7));'),
     'logic/env.js': trace('env'),
@@ -122,13 +129,22 @@ const requires = {
     `${named}; const at = import.meta.url; const from = (at) => createRequire(at)('./box.cjs')`,
     `from(import.meta.dirname + '/lib/x.js')`,
   ),
-  'another name': box(`import { createRequire as make } from 'module'`, `make(import.meta.url)('./lib/box.cjs')`),
+  'another name': box(
+    `import { createRequire as make } from 'module'`,
+    `make(import.meta.url)('./lib/box.cjs')`,
+  ),
   'a property taken from the default export': box(
     `import Module from 'module'; const { createRequire: make } = Module`,
     `make(import.meta.filename)('./lib/box.cjs')`,
   ),
-  'import()': box(`const make = (await import('node:module'))['createRequire']`, `make(import.meta.url)('./lib/box.cjs')`),
-  getBuiltinModule: box('', `process.getBuiltinModule('module').createRequire(import.meta.dirname + '/lib/')('./box.cjs')`),
+  'import()': box(
+    `const make = (await import('node:module'))['createRequire']`,
+    `make(import.meta.url)('./lib/box.cjs')`,
+  ),
+  getBuiltinModule: box(
+    '',
+    `process.getBuiltinModule('module').createRequire(import.meta.dirname + '/lib/')('./box.cjs')`,
+  ),
   'a variable in a function, named as one at the top level': box(
     `${named}; const require = createRequire(import.meta.url);
       function get() { const require = createRequire(import.meta.url); return require('./lib/box.cjs') }`,

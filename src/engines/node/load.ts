@@ -50,6 +50,8 @@ export class Load {
   /** When a look at the clock first found the event loop blocked in its present turn. */
   #blockedSince: number | undefined;
   #guarding = false;
+  /** The imports of originals that were left for their turn. */
+  readonly #deferred: Due[] = [];
 
   constructor(plan: LoadPlan) {
     this.plan = plan;
@@ -113,6 +115,13 @@ export class Load {
       this.fail(error as Error);
       throw error;
     }
+  }
+
+  lacksOriginals(): boolean {
+    const deferred = this.#deferred;
+    while (deferred.length > 0 && !lacksOriginal(deferred.at(-1)!.importer, deferred.at(-1)!.index))
+      deferred.pop();
+    return deferred.length > 0;
   }
 
   cancel(): void {
@@ -209,8 +218,11 @@ export class Load {
     const order = entryOrder(fresh);
     for (const instance of order) {
       // Loading a built-in does nothing that code can see. Other originals wait for their turn.
-      for (const [index, target] of instance.script.shape.targets.entries())
-        if (lacksOriginal(instance, index) && isBuiltin(target!.name)) await loadOriginal(instance, index);
+      for (const [index, target] of instance.script.shape.targets.entries()) {
+        if (!lacksOriginal(instance, index)) continue;
+        if (isBuiltin(target!.name)) await loadOriginal(instance, index);
+        else this.#deferred.push({ importer: instance, index });
+      }
       showCreateRequire(instance);
     }
     this.check();
