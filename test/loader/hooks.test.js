@@ -98,7 +98,7 @@ test.each([
     import { ExpressInstrumentation } from '@opentelemetry/instrumentation-express';
     register('@opentelemetry/instrumentation/hook.mjs', import.meta.url);
     const spans = [];
-    const startSpan = (name) => (spans.push(name), trace.wrapSpanContext(INVALID_SPAN_CONTEXT));
+    const startSpan = (_, { attributes }) => (spans.push(attributes), trace.wrapSpanContext(INVALID_SPAN_CONTEXT));
     // Routes are traced only inside a request's span.
     const inRequest = trace.setSpanContext(ROOT_CONTEXT, INVALID_SPAN_CONTEXT);
     context.setGlobalContextManager({ active: () => inRequest, with: (_, work) => work(), bind: (_, it) => it });
@@ -108,7 +108,9 @@ test.each([
     await fetch('http://127.0.0.1:' + server.address().port + '/hello');
     server.close();
     print(spans);`;
-  expect(await hosted(dir, await versions(dir), script)).toEqual(['request handler - /hello']);
+  expect(await hosted(dir, await versions(dir), script)).toMatchObject([
+    { 'express.type': 'request_handler', 'http.route': '/hello' },
+  ]);
 });
 
 describe('a file that Node itself has loaded from the folder', () => {

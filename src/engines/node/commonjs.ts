@@ -49,10 +49,13 @@ function parentGetter(instance: Instance, first: WeakRef<Instance>): () => Modul
   };
 }
 
+const adopted = new WeakSet<Module>();
+
 /** Sets `module.parent`, just before the module runs. As in Node, an `import` leaves it undefined. */
 export function adopt(instance: Instance, requirer?: Instance): void {
   const module = moduleOf(instance);
-  if (Object.hasOwn(module, 'parent')) return;
+  if (adopted.has(module)) return;
+  adopted.add(module);
   const parent = requirer ?? loaderOf(instance);
   if (typeof parent !== 'string') defineLazily(module, 'parent', parentGetter(instance, new WeakRef(parent)));
   else defineLazily(module, 'parent', parent === 'host' ? hostModule : () => undefined);

@@ -2,6 +2,7 @@
 // Yarn's see the specifier as it was written, and who wrote it.
 import Module from 'node:module';
 import path from 'node:path';
+import { pathToFileURL } from 'node:url';
 
 interface Compilable extends Module {
   _compile(source: string, filename: string, format?: 'module'): void;
@@ -42,6 +43,13 @@ const resolvers = new Map<string, (specifier: string) => string>();
 /** `import.meta.resolve` as `file` would have it. */
 export function resolveAt(file: string, specifier: string): string {
   const directory = path.join(path.dirname(file), path.sep);
+  // Bun's `_compile` takes no ES module.
+  const bun = Reflect.get(globalThis, 'Bun') as
+    { resolveSync(specifier: string, from: string): string } | undefined;
+  if (bun) {
+    const found = /^[./]/.test(specifier) ? specifier : bun.resolveSync(specifier, directory);
+    return new URL(found, pathToFileURL(file)).href;
+  }
   if (!resolvers.has(directory)) {
     const source = 'export const meta = import.meta;';
     const { meta } = runAt<{ meta: ImportMeta }>(directory, source, 'module');
