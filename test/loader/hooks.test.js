@@ -138,6 +138,19 @@ describe('a file that Node itself has loaded from the folder', () => {
     ]);
   });
 
+  test('is found when base is left above the folder, and is not confused with a file of the same name', async () => {
+    const files = (n) => ({
+      'logic/entity.js': `export default ${n};`,
+      'logic/db.js': `export default ${n};`,
+    });
+    const dir = project({ ...files(1), 'host/db.js': 'export default 0;' });
+    const script = `const { push: pushHere } = drive(nodeEngine());
+      await pushHere(bundles[0]);
+      await import('./logic/entity.js'); await import('./host/db.js');
+      print((await pushHere(bundles[1])).warnings.map(({ module }) => module));`;
+    expect(await hosted(dir, await versions(dir, files(2)), script)).toEqual(['entity.js']);
+  });
+
   test('is named when it is JSON, awaits or is removed, and asking does not spoil a later import', async () => {
     const files = (n) => ({
       'logic/data.json': `${n}`,

@@ -1,6 +1,7 @@
 // A package that finds files by itself, such as an autoloader or an ORM's glob, has Node load them from the
 // target's disk. Node keeps those copies for good, whatever is pushed.
 import fs from 'node:fs';
+import path from 'node:path';
 import type { Failure } from '../../model/errors.js';
 import type { Modules } from './instance.js';
 import { isLoadedByNode } from './native.js';
@@ -14,30 +15,85 @@ function realPath(file: string): string {
   }
 }
 
-/** Where Node would know the module: as it is, or as tsc's output, and with symbolic links followed. */
-function placesOf({ file }: Script, base: string, realBase: string): Set<string> {
-  const files = [file, file.replace(/\.([cm]?)tsx?$/, '.$1js')];
-  // A file that has been deleted has no real path of its own.
-  return new Set(files.flatMap((at) => [at, realPath(at), realBase + at.slice(base.length)]));
+const maxDirectories = 200;
+const below = new Map<string, string[]>();
+
+function subdirectories(directory: string): string[] {
+  try {
+    return fs
+      .readdirSync(directory, { withFileTypes: true })
+      .filter((entry) => entry.isDirectory() && !/^(\.|node_modules$)/.test(entry.name))
+      .slice(0, maxDirectories)
+      .map(({ name }) => path.join(directory, name));
+  } catch {
+    return [];
+  }
 }
 
-/** The modules among `names` of which Node has its own copy, with that copy's path. */
-export function loadedByNode(modules: Modules, names: Iterable<string>, base: string): Map<Script, string> {
-  const found = new Map<Script, string>();
+/** `base` is often left as the working directory, with the folder somewhere below it. */
+function likelyFolders(modules: Modules, base: string): string[] {
+  const [first, second] = modules.keys();
+  const has = (directory: string): boolean =>
+    [first, second].some((name) => name !== undefined && fs.existsSync(path.join(directory, name)));
+  if (!below.has(base)) {
+    const children = subdirectories(realPath(base));
+    below.set(base, [...children, ...children.flatMap(subdirectories)].slice(0, maxDirectories));
+  }
+  return below.get(base)!.filter(has);
+}
+
+/** A module's file under `directory`, as it is or as tsc's output, if Node has loaded it. */
+function loadedIn(directory: string, name: string): string | undefined {
+  const files = [name, name.replace(/\.([cm]?)tsx?$/, '.$1js')].map((at) => path.join(directory, at));
+  return [...new Set([...files, ...files.map(realPath)])].find(isLoadedByNode);
+}
+
+interface Copy {
+  file: string;
+  /** It is not under `base` by the module's name, so it may be some other file of that name. */
+  guessed: boolean;
+}
+
+/** The modules among `names` of which Node has its own copy. */
+export function loadedByNode(modules: Modules, names: Iterable<string>, base: string): Map<Script, Copy> {
+  const found = new Map<Script, Copy>();
+  // A file that has been deleted has no real path of its own.
   const realBase = realPath(base);
+  let folders: string[] | undefined;
   for (const name of names) {
     const script = modules.get(name)?.script;
-    const file = script && [...placesOf(script, base, realBase)].find(isLoadedByNode);
-    if (file) found.set(script, file);
+    if (!script) continue;
+    const file = loadedIn(realBase, name);
+    if (file) found.set(script, { file, guessed: false });
+    if (file || fs.existsSync(script.file)) continue;
+    for (const folder of (folders ??= likelyFolders(modules, base))) {
+      const file = loadedIn(folder, name);
+      if (file) found.set(script, { file, guessed: true });
+    }
   }
   return found;
 }
 
+/** Guessed copies that once matched. The disk need not follow later pushes. */
+const confirmed = new Set<string>();
+
+function isCopyOf(file: string, versions: readonly (Script | undefined)[]): boolean {
+  if (confirmed.has(file)) return true;
+  try {
+    const bytes = fs.readFileSync(file);
+    if (versions.some((script) => script && bytes.equals(script.bytes()))) confirmed.add(file);
+    return confirmed.has(file);
+  } catch {
+    return versions.includes(undefined);
+  }
+}
+
 /** One warning for each of those whose source is another in `modules`, or gone. */
-export function bypassWarnings(loaded: ReadonlyMap<Script, string>, modules: Modules): Failure[] {
-  return [...loaded].flatMap(([script, file]) => {
+export function bypassWarnings(loaded: ReadonlyMap<Script, Copy>, modules: Modules): Failure[] {
+  return [...loaded].flatMap(([script, { file, guessed }]) => {
     const now = modules.get(script.name)?.script;
     if (now && Buffer.compare(now.bytes(), script.bytes()) === 0) return [];
+    if (guessed && !isCopyOf(file, [script, now])) return [];
     const message =
       `${script.name} ${now ? 'changed' : 'was removed'}, but Node itself has loaded ${file} from disk, ` +
       'and whatever loaded it (an autoloader, a glob, the host) keeps the old code until a restart. ' +
