@@ -9,7 +9,9 @@ import { checkOptions, type NodeEngineOptions } from './options.js';
 import { Originals } from './originals.js';
 import { NodeRoot } from './root.js';
 import { isDebugged, Script } from './script.js';
+import { watchServers } from './servers.js';
 import { mapStackTraces, originsOf, registerScript } from './stack.js';
+import { findStale } from './stale.js';
 import { StateChanges, States } from './state.js';
 
 export type { NodeEngineOptions, NodeRoot };
@@ -22,23 +24,6 @@ export type { NodeEngineOptions, NodeRoot };
  */
 export function nodeEngine(options: NodeEngineOptions = {}): Engine<NodeRoot> {
   return new NodeEngine(options);
-}
-
-/** The instances of `modules` that are among `changed` or can reach one. */
-function staleIn(
-  modules: Modules,
-  changed: Iterable<Instance | undefined>,
-  anyChange: boolean,
-): Set<Instance> {
-  const stale = new Set<Instance>();
-  const add = (instance: Instance | undefined): void => {
-    if (instance && modules.get(instance.script.name) === instance) stale.add(instance);
-  };
-  for (const instance of changed) add(instance);
-  if (anyChange || stale.size > 0)
-    for (const instance of modules.values()) if (instance.modules) stale.add(instance);
-  for (const instance of stale) instance.importers.forEach(add);
-  return stale;
 }
 
 class NodeEngine implements Engine<NodeRoot> {
@@ -66,20 +51,31 @@ class NodeEngine implements Engine<NodeRoot> {
     const { settings, states } = this.#surroundings;
     const before: Modules = previous?.modules ?? new Map();
     const names = new Set([...change.set.map(({ name }) => name), ...change.remove]);
-    const changed = [
-      ...[...names].map((name) => before.get(name)),
-      ...resetState.flatMap((key) => [...states.usersOf(key)]),
-    ];
-    const stale = staleIn(before, changed, names.size > 0);
-
     const debugged = isDebugged();
-    const wanted = change.set.map(({ artifact }) => () => {
+    const open = (artifact: Digest): Script => {
       const spare = this.#spare.get(artifact);
       if (spare?.debugged === debugged) return spare;
       const script = new Script(request.artifact(artifact), settings.base, debugged);
       if (script.hasCode) registerScript(script);
       return script;
+    };
+    // Each is opened when first needed, since loading does that a slice at a time.
+    const scripts = new Map<string, () => Script | undefined>(
+      change.remove.map((name) => [name, () => undefined]),
+    );
+    const wanted = change.set.map(({ name, artifact }) => {
+      let script: Script | undefined;
+      const get = (): Script => (script ??= open(artifact));
+      scripts.set(name, get);
+      return get;
     });
+    const changed = settings.keepInstances
+      ? [
+          ...[...names].map((name) => before.get(name)),
+          ...resetState.flatMap((key) => [...states.usersOf(key)]),
+        ]
+      : before.values();
+    const { stale, reloaded } = findStale(before, { changed, scripts });
     for (const { script } of stale) if (!names.has(script.name)) wanted.push(() => script);
 
     // Asked first, since what Node loads during this prepare is not old.
@@ -88,6 +84,7 @@ class NodeEngine implements Engine<NodeRoot> {
     const modules = await this.#load(before, stale, { wanted, changes, phase: 'prepare', timeoutMs, signal });
     const root = new NodeRoot(request, modules, changes);
     root.warnings.push(...bypassWarnings(bypassed, modules));
+    root.reloaded = reloaded;
     this.#roots.add(root);
     return root;
   }
@@ -100,11 +97,8 @@ class NodeEngine implements Engine<NodeRoot> {
     const { changes, modules: before, timeoutMs } = root;
     const rehearsed = changes.migrated;
     if (rehearsed.length === 0) return;
-    const stale = staleIn(
-      before,
-      rehearsed.flatMap(({ claims }) => [...claims.keys()]),
-      false,
-    );
+    const changed = rehearsed.flatMap(({ claims }) => [...claims.keys()]);
+    const { stale } = findStale(before, { changed, scripts: new Map() });
     for (const { key } of rehearsed) changes.replacements.delete(key);
     const wanted = [...stale].map(
       ({ script }) =>
@@ -162,12 +156,13 @@ class NodeEngine implements Engine<NodeRoot> {
     const load = new Load({ ...plan, surroundings: this.#surroundings, modules });
     this.#loads.add(load);
     try {
-      await load.run(() => {
+      const onLinked = (): void => {
         for (const instance of load.fresh) {
           const predecessor = before.get(instance.script.name);
           if (predecessor) states.inherit(instance, predecessor, plan.changes);
         }
-      });
+      };
+      await watchServers(load.fresh, plan, () => load.run(onLinked));
       states.checkAgreement(plan.changes, (instance) => modules.get(instance.script.name) === instance);
       return modules;
     } catch (error) {

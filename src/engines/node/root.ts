@@ -1,6 +1,7 @@
 import type { Digest } from '../../model/digest.js';
 import { clip, type Failure, RootswapError } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
+import type { Reload } from '../../model/push.js';
 import type { EngineRoot, Exports } from '../engine.js';
 import { exportsOf } from './exports.js';
 import type { Modules } from './instance.js';
@@ -11,6 +12,7 @@ export class NodeRoot implements EngineRoot {
   readonly generation: number;
   readonly digest: Digest;
   readonly migrates: boolean;
+  reloaded: readonly Reload[] = [];
   readonly warnings: Failure[] = [];
   /** @internal */
   readonly changes: StateChanges;

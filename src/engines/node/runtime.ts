@@ -5,6 +5,7 @@ import type { Bag, Reader } from './foreign.js';
 import { Instance, running } from './instance.js';
 import { resolveAt } from './native.js';
 import { importFrom, requireFor, reroute } from './requests.js';
+import { noteServer, noteUnawaited } from './servers.js';
 
 /** How many turns of a top-level loop pass between looks at the clock. */
 const turnsPerCheck = 64;
@@ -129,6 +130,7 @@ export class Runtime {
   unawaited(line: number, column: number, value: unknown): void {
     if (!(value instanceof Promise)) return;
     const instance = this.#instance;
+    noteUnawaited(instance, value);
     value.catch((error: unknown) => {
       const place = { script: instance.script, at: { line, column } };
       const lead = 'Unhandled rejection: ';
@@ -141,6 +143,11 @@ export class Runtime {
   interval<T>(line: number, column: number, timer: T): T {
     effectsOf(this.#instance).noteInterval(timer, { line, column });
     return timer;
+  }
+
+  server<T>(line: number, column: number, made: boolean, value: T): T {
+    noteServer(this.#instance, { line, column }, value, made);
+    return value;
   }
 
   #stopIfDiscarded(): void {
