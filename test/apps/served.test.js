@@ -156,6 +156,16 @@ describe('a Fastify app', () => {
     expect(host.closed).toEqual([3, 1, 2]);
   });
 
+  test('is closed when a probe that has started it refuses the push', async () => {
+    const { push, url, host } = await serving();
+    await push(app(1));
+    const probed =
+      "import { probe } from 'rootswap/hot'; probe(async () => (await app.inject('/')).body === 'v1');";
+    expect(await failureOf(push(app(2, probed)))).toMatchObject({ code: 'probe-failed' });
+    await expect.poll(() => host.closed).toEqual([2]);
+    expect(await textAt(url)).toBe('v1');
+  });
+
   test('stays open while its module is unchanged, served or not', async () => {
     const { push, url, host, registry } = await serving();
     const files = { 'one.js': app(1), 'two.js': app(2), 'app.js': "export { default } from './one.js';" };

@@ -81,7 +81,9 @@ class NodeEngine implements Engine<NodeRoot> {
     // Asked first, since what Node loads during this prepare is not old.
     const bypassed = loadedByNode(before, names, settings.base);
     const changes = new StateChanges(resetState);
-    const modules = await this.#load(before, stale, { wanted, changes, phase: 'prepare', timeoutMs, signal });
+    const plan = { wanted, changes, phase: 'prepare', timeoutMs, signal } as const;
+    const abandon = (partial: Modules): void => request.abandon?.(new NodeRoot(request, partial, changes));
+    const modules = await this.#load(before, stale, plan, abandon);
     const root = new NodeRoot(request, modules, changes);
     root.warnings.push(...bypassWarnings(bypassed, modules));
     root.reloaded = reloaded;
@@ -147,6 +149,7 @@ class NodeEngine implements Engine<NodeRoot> {
     before: Modules,
     stale: Set<Instance>,
     plan: Omit<LoadPlan, 'surroundings' | 'modules'>,
+    abandon?: (partial: Modules) => void,
   ): Promise<Modules> {
     const { states } = this.#surroundings;
     const modules = new Map(before);
@@ -166,6 +169,7 @@ class NodeEngine implements Engine<NodeRoot> {
       states.checkAgreement(plan.changes, (instance) => modules.get(instance.script.name) === instance);
       return modules;
     } catch (error) {
+      abandon?.(modules);
       void this.#lifecycle.release(modules.values());
       throw error;
     } finally {
