@@ -290,7 +290,7 @@ export class RemoteRegistry extends RemoteOrders {
         },
       });
       this.#base = bundle.manifest;
-      return result;
+      return bundle.warnings ? { ...result, warnings: [...bundle.warnings, ...result.warnings] } : result;
     });
   }
 }
