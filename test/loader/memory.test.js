@@ -37,3 +37,20 @@ test('the heap does not grow with reloads of every module', async () => {
   const { before, after } = JSON.parse(stdout);
   expect(after - before).toBeLessThan(3);
 });
+
+test('a kept CommonJS module does not hold the module that first required it', async () => {
+  const dir = folder({ 'child.cjs': 'exports.parent = () => module.parent;' });
+  const script = `import fs from 'node:fs';
+    const base = ${JSON.stringify(dir)};
+    const { push } = drive(nodeEngine({ base }));
+    const version = async (n) => {
+      fs.writeFileSync(base + '/main.cjs', 'exports.held = [' + n + ']; require("./child.cjs").parent();');
+      return new WeakRef((await push(await build(base))).module('main').held);
+    };
+    const first = await version(0);
+    for (const n of [1, 2, 3]) await version(n);
+    await new Promise(setImmediate);
+    gc();
+    console.log(first.deref() === undefined);`;
+  expect(await inProcess(script, ['--expose-gc'])).toBe(true);
+});

@@ -37,6 +37,13 @@ const order = {
     'logic/main.js': `import { slow } from './slow.js'; import 'one'; import { b } from './b.js';
       ${trace('main')} const sum = slow + b; export const check = () => [globalThis.trace, sum];`,
   },
+  'a package runs before an await in the module above it ends': {
+    ...esm('one'),
+    'logic/a.js': `${trace('a')} await 0; ${trace('a ends')}`,
+    'logic/b.js': `${trace('b')} try { await Promise.reject(1) } catch { ${trace('b ends')} }`,
+    'logic/c.js': trace('c'),
+    'logic/main.js': `import './a.js'; import './b.js'; import 'one'; import './c.js'; ${checkTrace}`,
+  },
   'a package with top-level await is waited for': {
     ...esm('slow', 'export const value = await new Promise((resolve) => setTimeout(resolve, 5, 7));'),
     'logic/env.js': trace('env'),

@@ -88,9 +88,12 @@ export class Runtime {
     return value;
   }
 
-  suspend<T>(line: number, column: number, value: T): T {
+  suspend<T>(line: number, column: number, value: T): T | Promise<T> {
     this.end();
-    return this.at(line, column, value);
+    this.at(line, column, value);
+    const { load } = this.#instance;
+    // In Node, an `await` never ends before the packages that are imported after its module have run.
+    return load?.lacksOriginals() ? Promise.resolve(value).finally(() => load.pausedSearch) : value;
   }
 
   resume<T>(value: T): T {
