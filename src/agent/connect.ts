@@ -11,9 +11,10 @@ import { Runtime } from './runtime.js';
  */
 export async function connect(options: ConnectOptions = {}): Promise<Agent> {
   const settings = resolveOptions(options);
-  const { base, originals, cacheDir, registry } = settings;
+  const { base, originals, keepInstances, cacheDir, registry } = settings;
   const engine =
-    settings.engine ?? (await import('../engines/node/index.js')).nodeEngine({ base, originals });
+    settings.engine ??
+    (await import('../engines/node/index.js')).nodeEngine({ base, originals, keepInstances });
   const cache =
     cacheDir === undefined ? undefined : new (await import('./cache.js')).AgentCache(cacheDir, registry);
   const runtime = new Runtime(settings, engine, cache);

@@ -27,7 +27,9 @@ export interface ConnectOptions {
   cacheDir?: string | URL | undefined;
   /** The host's own objects, by the specifier that swapped code imports them with. Default: none. */
   originals?: Readonly<Record<string, unknown>> | undefined;
-  /** Default: the Node engine, which `base` and `originals` are for. */
+  /** With `false`, every push runs every module again, so that generations share no instance. Default: true. */
+  keepInstances?: boolean | undefined;
+  /** Default: the Node engine, which `base`, `originals` and `keepInstances` are for. */
   engine?: Engine | undefined;
   /** `hold` queues operations while the lease has run out. Default: `ROOTSWAP_ON_LEASE_LOST`, or `serve`. */
   onLeaseLost?: 'serve' | 'hold' | undefined;
@@ -53,7 +55,10 @@ export interface ConnectOptions {
   random?: Random | undefined;
 }
 
-export interface AgentSettings extends Pick<ConnectOptions, 'originals' | 'engine' | 'inspect'> {
+export interface AgentSettings extends Pick<
+  ConnectOptions,
+  'originals' | 'keepInstances' | 'engine' | 'inspect'
+> {
   addresses: string[];
   token: Token;
   registry: string;
@@ -72,7 +77,7 @@ export interface AgentSettings extends Pick<ConnectOptions, 'originals' | 'engin
 }
 
 const known = `url token registry name base cacheDir originals engine onLeaseLost connectTimeoutMs maxQueued
-  queueTimeoutMs closeTimeoutMs tls logger inspect dial clock random`.split(/\s+/);
+  queueTimeoutMs closeTimeoutMs keepInstances tls logger inspect dial clock random`.split(/\s+/);
 
 /** The count of agents with a default name. It is global, since a thread may load several copies of this package. */
 const unnamed = Symbol.for('rootswap.unnamedAgents');
@@ -101,7 +106,10 @@ export function resolveOptions(options: ConnectOptions): AgentSettings {
   if (onLeaseLost !== 'serve' && onLeaseLost !== 'hold') {
     throw invalidOption("onLeaseLost must be 'serve' or 'hold'.", 'connect');
   }
-  const { engine, originals, inspect } = options;
+  const { engine, originals, keepInstances, inspect } = options;
+  if (engine !== undefined && keepInstances !== undefined) {
+    throw invalidOption('With engine, pass keepInstances to nodeEngine() instead.', 'connect');
+  }
   if (engine !== undefined && typeof engine?.prepare !== 'function') {
     throw invalidOption('engine must be an engine, such as the result of bslEngine().', 'connect');
   }
@@ -118,6 +126,7 @@ export function resolveOptions(options: ConnectOptions): AgentSettings {
     cacheDir: cacheDir === undefined ? undefined : directory('cacheDir', cacheDir),
     engine,
     originals,
+    keepInstances,
     inspect,
     holdsWithoutLease: onLeaseLost === 'hold',
     connectTimeoutMs: number(

@@ -17,6 +17,7 @@ interface Flags extends ConnectionFlags {
   port: number;
   host: string;
   http: boolean;
+  keepInstances: boolean;
   name?: string;
   base?: string;
   cacheDir?: string;
@@ -47,6 +48,7 @@ export function runCommand(): Command {
     )
     .addOption(setting('--cache-dir <dir>', 'keep the last generation, to start on with no orchestrator'))
     .addOption(setting('--on-lease-lost <policy>', 'what to do when cut off').choices(['serve', 'hold']))
+    .option('--no-keep-instances', 'run every module again at each push, changed or not')
     .addOption(setting('--executor <command or URL>', 'run BSL modules in 1C through this, with no HTTP'))
     .option('--context <name>', 'the 1C variable that the engine keeps its roots in')
     .action((module: string, flags: Flags) => run(module, flags).finally(exitSoon));
@@ -91,7 +93,7 @@ async function run(module: string, flags: Flags): Promise<void> {
   const engine = await engineOf(flags);
   const makeServer = flags.http && !engine ? await serverFor(module, flags) : undefined;
   const options = { url, token, tls, registry, name, base, cacheDir, onLeaseLost, connectTimeoutMs, engine };
-  const agent = await connect(options);
+  const agent = await connect(flags.keepInstances ? options : { ...options, keepInstances: false });
   const stopped = stopRequested();
   // With no HTTP, an agent that was dismissed has no socket or timer left to keep the process.
   const alive = setInterval(() => {}, maxDelayMs);

@@ -4,7 +4,8 @@ import type { RegistryEvents } from '../model/api.js';
 import type { Digest } from '../model/digest.js';
 import { type Failure, RootswapError, toFailure } from '../model/errors.js';
 import { diffManifests, type ManifestChange } from '../model/manifest.js';
-import type { Changes, PushRecord } from '../model/push.js';
+import type { Changes, PushRecord, PushResult, Reload } from '../model/push.js';
+import { maxReported } from '../protocol/messages.js';
 import { portOf } from './actors.js';
 import { artifactOf } from './admission.js';
 import { explain } from './causes.js';
@@ -59,6 +60,7 @@ export class Attempt {
   readonly #change: ManifestChange;
   readonly #fresh: ReadonlySet<Digest>;
   readonly #warnings: Failure[] = [];
+  readonly #reloaded = new Map<string, Reload>();
   #phase: Phase = 'begin';
   #phaseAt: number;
   #stageMs = 0;
@@ -169,6 +171,7 @@ export class Attempt {
       else this.#failure ??= answer.failure;
     }
     if (answer.type !== 'prepared') return this.tell({ type: answer.type, target: target.name });
+    for (const reload of answer.reloaded ?? []) this.#reloaded.set(reload.module, reload);
     this.#stageMs = Math.max(this.#stageMs, answer.stageMs);
     this.tell({ type: 'prepared', target: target.name, migrates: answer.migrates });
   }
@@ -325,7 +328,8 @@ export class Attempt {
       const why = !target.dismissal && target.barred;
       if (why) this.#warn(target, { ...why, message: `${target.name} took no part. ${why.message}` });
     }
-    const result = { ...resultOf(name, record), behind, warnings: this.#warnings };
+    const result: PushResult = { ...resultOf(name, record), behind, warnings: this.#warnings };
+    if (this.#reloaded.size > 0) result.reloaded = [...this.#reloaded.values()].slice(0, maxReported);
     fleet.committed(swapped);
     queue.wake();
     logger.info({ generation: this.number, targets: swapped.size, ms: record.timings.total }, 'committed');

@@ -49,7 +49,13 @@ export const fromAgent = z.discriminatedUnion('type', [
   /** `waiting`: its slot is taken or its gate is held, so a `discard` or `resume` may have been lost. */
   message('ping', { report, waiting: z.boolean() }),
   message('need', { turn, modules: z.array(moduleName).check(z.minLength(1), z.maxLength(maxNeeded)) }),
-  message('prepared', { ...receipt, migrates: z.boolean(), stageMs: milliseconds }),
+  message('prepared', {
+    ...receipt,
+    migrates: z.boolean(),
+    stageMs: milliseconds,
+    /** Only for the push's report, so an orchestrator that does not know this field loses nothing else. */
+    reloaded: z.optional(few(z.object({ module: moduleName, by: moduleName, reason: text }))),
+  }),
   message('held', { turn }),
   message('swapped', { ...receipt, report }),
   message('refused', { turn, failure }),

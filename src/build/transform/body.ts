@@ -4,6 +4,7 @@ import { hotSpecifier } from '../../model/shape.js';
 import { calledName, callsCreateRequire } from './create-require.js';
 import { passedOn } from './declarations.js';
 import { type Draft, nameOf, stringOf } from './draft.js';
+import { markServer, serverWords } from './listening.js';
 import { firstAtLeast } from './positions.js';
 import { createsRequire, escapes, isOwnRequire } from './require.js';
 import { isDeclared, isFunction } from './scope.js';
@@ -21,8 +22,13 @@ export function rewriteBody(draft: Draft): void {
     if (key !== 'callee' && !isLabel(key, ancestors.at(-1)!) && isOwnRequire(draft, node, ancestors)) {
       draft.computed ||= escapes(draft, node, ancestors);
     }
-    if (node.type === 'Identifier') return rewriteName(draft, node, key, ancestors);
     if (node.type === 'Literal') return;
+    if (node.type === 'Identifier') {
+      const marked = key === 'object' ? markServer(draft, node, ancestors) : undefined;
+      rewriteName(draft, node, key, ancestors);
+      return marked?.();
+    }
+    const marked = markServer(draft, node, ancestors);
     if (topLevel && draft.quiet) draft.quiet = isQuiet(node);
     const outer = topLevel ? watchTopLevel(draft, node) : undefined;
     const inner = rewriteNode(draft, node, ancestors);
@@ -39,6 +45,7 @@ export function rewriteBody(draft: Draft): void {
     ancestors.pop();
     if (inner) draft.edits.insert(node.end!, inner);
     outer?.();
+    marked?.();
   };
 
   for (const node of program.body) {
@@ -53,7 +60,7 @@ function findMentions(code: string, imports: readonly string[]): number[] {
   const words = ['import', 'require', 'createRequire', 'setInterval', ...imports]
     .join('|')
     .replaceAll('$', '\\$');
-  const pattern = new RegExp(String.raw`(?<![\w$])(?:${words})(?![\w$])|\\u`, 'g');
+  const pattern = new RegExp(String.raw`(?<![\w$])(?:${words})(?![\w$])|${serverWords}|\\u`, 'g');
   return Array.from(code.matchAll(pattern), ({ index }) => index);
 }
 

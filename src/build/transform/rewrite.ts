@@ -4,7 +4,9 @@ import { createRequireUses } from './create-require.js';
 import { findBindings, rewriteDeclarations } from './declarations.js';
 import { Draft } from './draft.js';
 import { fixedNames } from './fixed.js';
+import { findFlow } from './flow/index.js';
 import type { Parsed } from './language.js';
+import { serverPrologue } from './listening.js';
 import { requireVariables } from './require.js';
 import type { Transformed } from './types.js';
 
@@ -21,7 +23,7 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   const { runtime, requests, computed, resolves, async, quiet } = draft;
 
   // Captured, the runtime lives as long as any function of the module, and with it the source map.
-  const hold = `()=>${runtime}`;
+  const hold = `${serverPrologue(draft)}()=>${runtime}`;
   // The brackets make V8 compile the function at once, rather than scan it now and parse it later.
   let prologue: string;
   if (format === 'commonjs') {
@@ -50,6 +52,7 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   const { code, shifts } = draft.edits.apply(prologue, `\n${async ? `;${runtime}.end()` : ''}})})`);
   const positions: Positions = mappings === undefined ? { shifts } : { shifts, mappings };
   const traits = { typescript, interop, resolves, async, quiet };
-  const shape = { version: shapeVersion, format, ...bindings, fixed, ...traits };
+  const facts = { flow: JSON.stringify(findFlow(draft)), ...(draft.listens && { listens: true as const }) };
+  const shape = { version: shapeVersion, format, ...bindings, fixed, ...traits, ...facts };
   return { requests, computed, shape, code, sourceMap: JSON.stringify(positions) };
 }

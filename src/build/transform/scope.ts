@@ -38,17 +38,28 @@ function boundByAll(nodes: readonly Maybe[], names = new Set<string>()): Set<str
   return names;
 }
 
-const statementKeys = 'body cases consequent alternate block handler finalizer init left'.split(' ');
+/** Where each kind of statement has other statements or a declaration. */
+const innerKeys: Partial<Record<string, string[]>> = {
+  BlockStatement: ['body'],
+  CatchClause: ['body'],
+  DoWhileStatement: ['body'],
+  ForInStatement: ['left', 'body'],
+  ForOfStatement: ['left', 'body'],
+  ForStatement: ['init', 'body'],
+  IfStatement: ['consequent', 'alternate'],
+  LabeledStatement: ['body'],
+  SwitchCase: ['consequent'],
+  SwitchStatement: ['cases'],
+  TryStatement: ['block', 'handler', 'finalizer'],
+  WhileStatement: ['body'],
+  WithStatement: ['body'],
+};
 
 /** Adds each `var` among these statements, however deep in blocks. */
-function hoist(nodes: Maybe | readonly Maybe[], names: Set<string>): Set<string> {
-  for (const node of [nodes].flat()) {
-    if (node?.type === 'VariableDeclaration') {
-      if (node.kind === 'var') boundNames(node, names);
-    } else if (node && /Statement$|^SwitchCase$|^CatchClause$/.test(node.type)) {
-      for (const key of statementKeys) hoist(Reflect.get(node, key) as Maybe, names);
-    }
-  }
+function hoist(node: Maybe | Maybe[], names: Set<string>): Set<string> {
+  if (Array.isArray(node)) for (const each of node) hoist(each, names);
+  else if (node?.type === 'VariableDeclaration') return node.kind === 'var' ? boundNames(node, names) : names;
+  else if (node) for (const key of innerKeys[node.type] ?? []) hoist(Reflect.get(node, key) as Maybe, names);
   return names;
 }
 
