@@ -86,6 +86,16 @@ describe('a JSON file that the app writes starts no pushes', () => {
     await saved(2, counting);
     expect(agent.generation).toBe(5);
   });
+
+  test('just after each load', async () => {
+    const counting = `import fs from 'node:fs'; import { dir } from 'host'; import loads from './state.json';
+      import { onActivate } from 'rootswap/hot';
+      onActivate(() => void setTimeout(() => fs.writeFileSync(dir + '/state.json', String(loads + 1)), 100));`;
+    const { agent, warned } = await running({ 'app.js': app(1, counting), 'state.json': '0' });
+    await warned(/whenever the code loads/);
+    await sleep(1500);
+    expect(agent.generation).toBeLessThan(10);
+  });
 });
 
 test("a person's edits of a JSON file that nothing imports go live at once", async () => {

@@ -14,7 +14,7 @@ const loadingMs = 5000;
 /** Code that has just been loaded may take this long to write. */
 const echoMs = 500;
 /** How many pushes of a waiting file must be followed by a write, to show that pushing causes them. */
-const echoesForProof = 3;
+const echoesForProof = 5;
 
 const reasons = {
   load: 'is written whenever the code loads',
@@ -35,7 +35,8 @@ class Writer {
   released = false;
   /** Set while it waits: how long it must be still. */
   waitMs: number | undefined;
-  told = false;
+  /** The ends of a wait that the user has been told of. */
+  readonly told = new Set<string>();
 }
 
 function onTimer(gaps: number[]): boolean {
@@ -106,9 +107,9 @@ export class Writers {
     if (now - last < oneWriteMs && last > this.#push.begunAt) return;
     writer.writes = [...writer.writes, now].slice(-manyWrites);
     const reason = this.#judge(writer, now);
-    if (!reason || writer.told) return;
-    writer.told = true;
     const until = reason === 'load' ? 'it is edited' : 'it has come to rest';
+    if (!reason || writer.told.has(until)) return;
+    writer.told.add(until);
     const message = `${key} ${reasons[reason]}, so a program seems to be writing it, and its changes start no push until ${until}. Have the program write outside the watched folder, or exclude the file and read it with fs.`;
     this.#warn(new RootswapError('folder-changed', 'build', message, { module: name }));
   }
@@ -119,8 +120,8 @@ export class Writers {
     const loading = now < Math.min(endedAt, begunAt + loadingMs);
     const echo = loading || (now >= endedAt && now < endedAt + echoMs);
     writer.whileLoading = loading ? writer.whileLoading + 1 : 0;
-    if (writer.released && loading) writer.echoes = echoesForProof;
-    else if (writer.released && echo) writer.echoes++;
+    const again = writer.released && echo;
+    if (writer.released) writer.echoes = loading ? echoesForProof : echo ? writer.echoes + 1 : 0;
     writer.released = false;
 
     const gaps = writer.writes.slice(1).map((at, index) => at - writer.writes[index]!);
@@ -128,7 +129,7 @@ export class Writers {
     const longest = Math.max(...gaps);
     if (echo && writer.echoes >= echoesForProof) writer.waitMs = Infinity;
     else if (many && onTimer(gaps)) writer.waitMs = Math.max(pauseMs, longest * 1.5);
-    else if (writer.whileLoading > 1 || (many && longest < pauseMs)) writer.waitMs = pauseMs;
+    else if (again || writer.whileLoading > 1 || (many && longest < pauseMs)) writer.waitMs = pauseMs;
     // A write to a file that waits only makes it wait longer, unless it waits for an edit such as this.
     else if (writer.waitMs === Infinity) writer.waitMs = undefined;
     if (writer.waitMs === undefined) return undefined;
