@@ -189,3 +189,18 @@ test("a kept module's parent is the new version of its requirer", async () => {
   await push({ ...main(1), 'child.cjs': 'module.exports = () => module.parent.exports.n;' });
   expect((await push(main(2))).module('main').child()).toBe(2);
 });
+
+test('createRequire reaches the generation from TypeScript that compiles to CommonJS', async () => {
+  const { push } = target();
+  const first = await push({
+    '../package.json': '{}',
+    '../tsconfig.json': '{ "compilerOptions": { "module": "commonjs", "esModuleInterop": true } }',
+    'lib/n.cjs': 'module.exports = 1;',
+    'main.ts': `import { createRequire, createRequire as make } from 'node:module'; import * as all from 'module';
+      export const n = () => [createRequire(__filename)('./lib/n.cjs'), make(__filename)('./lib/n.cjs'),
+        all.createRequire(__dirname + '/lib/')('./n.cjs')];`,
+  });
+  const second = await push({ 'lib/n.cjs': 'module.exports = 2;' });
+  expect(first.module('main').n()).toEqual([1, 1, 1]);
+  expect(second.module('main').n()).toEqual([2, 2, 2]);
+});
