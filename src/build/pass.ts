@@ -41,7 +41,7 @@ export type Pass = {
   readonly listing: Listing | undefined;
   /** The configuration files that were read, and the files besides modules whose types were. */
   readonly configs: ReadonlySet<string>;
-  /** The modules that were built as leading to a top-level await. */
+  /** The modules that were kept from becoming CommonJS, for what they import. */
   readonly waiting: ReadonlySet<string>;
   /** What was built, also when the pass failed. */
   readonly modules: ReadonlyMap<string, BuiltModule>;
@@ -186,7 +186,7 @@ class Walk {
 
   async #route({ wanted, input }: Pick<Job, 'wanted' | 'input'>): Promise<Job | void> {
     try {
-      return jobFor(wanted, ...(await this.router.route(wanted.file, input, this.waiting.has(wanted.name))));
+      return jobFor(wanted, ...(await this.router.route(wanted, input, this.waiting.has(wanted.name))));
     } catch (error) {
       this.failures.push({ name: wanted.name, failure: asFailure(error) });
     }
@@ -309,7 +309,7 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
   try {
     listing ??= scanFolder(settings, observe);
     project = new Project(listing.root, freshResolver(), observe);
-    const router = new Router(project);
+    const router = new Router(listing, project);
     walk = new Walk(settings, listing, project, router, waiting, options);
     await walk.run();
     // Which TypeScript files must stay ES modules is known only once their imports are.

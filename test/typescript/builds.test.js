@@ -117,6 +117,7 @@ describe("tsc's CommonJS output", () => {
       'logic/meta.ts': `export const file = import.meta.url.split('/').pop();`,
       'logic/bytes.ts': `import bytes from './a.txt' with { type: 'bytes' }; export const first = bytes[0];`,
       'logic/a.txt': 'A',
+      'logic/text.ts': `import text from './a.txt'; export const lower = text.toLowerCase();`,
       'logic/main.ts': `import sum from './middle'; import { file } from './meta'; import { first } from './bytes';
         export const all = [sum, file, first];`,
     });
@@ -151,9 +152,9 @@ test('simple ES modules do not load TypeScript', async () => {
     {
       'logic/kind.ts':
         'export enum Kind { A } export class Row { constructor(public id: number) {} static of() {} }',
-      'logic/main.ts': `import fs from 'node:fs'; import { Row } from './kind.js';
+      'logic/main.ts': `import fs from 'node:fs'; import { Kind, Row } from './kind.js';
         /** @param timer See README.md */
-        export const f = (timer: NodeJS.Timeout) => [Row.of(), Math.PI, fs.constants.R_OK, 'a@b.c'];`,
+        export const f = (timer: NodeJS.Timeout) => [Row.of(), Kind.A, Math.PI, fs.constants.R_OK, 'a@b.c'];`,
     },
     { manifest: { type: 'module' }, options: { module: 'nodenext' } },
   );

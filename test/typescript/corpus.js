@@ -59,7 +59,8 @@ export const corpus = {
         const make = () => 1;
         namespace Deep { export class Row {} export function check() {} }
         function inner() { class Row {} const make = (a: number, b = 2) => a; return [Row.name, make.name]; }
-        export const check = () => [Kind[0], Row.own, make.name, Deep.Row.name, Deep.check.name, inner()];`,
+        function late() { let make; make ??= async (a = { b: 1 }) => a; return make.name; }
+        export const check = () => [late(), Kind[0], Row.own, make.name, Deep.Row.name, Deep.check.name, inner()];`,
     },
   },
   'metadata of types from other files': {
@@ -114,6 +115,29 @@ export const corpus = {
       },
     ]),
   ),
+  'const enums that another file passes on, and import = require, as ES modules': {
+    ...esm,
+    warns: true,
+    files: {
+      'node_modules/modes/package.json': '{}',
+      'node_modules/modes/index.js': '',
+      'node_modules/modes/index.d.ts': 'export const enum Mode { Up = 3 }',
+      'logic/all.ts': "export { Mode } from 'modes';",
+      'logic/old.cts': 'export = 4;',
+      'logic/main.ts': `import { Mode as mode } from './all.js'; import old = require('./old.cjs');
+        export const check = () => [mode.Up, old];`,
+    },
+  },
+  'metadata of a class that only typings declare': {
+    options: legacy,
+    files: {
+      ...marks,
+      'node_modules/db/index.js': '',
+      'node_modules/db/index.d.ts': 'export class Session {}',
+      'logic/main.ts': `import { Mark, seen } from './marks'; import { Session } from 'db';
+        class Job { @Mark() session: Session; } export const check = () => seen;`,
+    },
+  },
   'statements between imports': {
     warns: true,
     files: {

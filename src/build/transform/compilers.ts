@@ -48,7 +48,7 @@ function withoutMapComment(text: string): string {
 
 /** esbuild calls a class that names itself `_A`, and a name that hides another `A2`. */
 const renamed =
-  /\b(?:class|function\*?)\s+(_?[\p{ID_Continue}$]+)|([\p{ID_Continue}$]+\d) = (?=class\b|function\b|async\b|\(.*\) =>|\(\{$|[\w$]+ =>)/gmu;
+  /\b(?:class|function\*?)\s+(_?[\p{ID_Continue}$]+)|([\p{ID_Continue}$]+\d) [?|&]*= (?=class\b|function\b|async\b|\(|[\w$]+ =>)/gu;
 
 function mayHaveRenamed(code: string, source: string): boolean {
   const words = new Set(source.match(/[\p{ID_Continue}$]+/gu));

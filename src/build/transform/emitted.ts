@@ -27,7 +27,9 @@ function importsOf({ code, locate }: Parsed, source: string, { requests }: Trans
     const guarded = reads.filter((read) => read[1] === 'typeof ' || passedOn(read.index));
     const skipped = new Set(guarded.map((read) => read[2]));
     for (const { 1: lead = '', 2: name, index } of reads) {
-      if (skipped.has(name)) continue;
+      // Typings may declare a class that the code does not export, and metadata does without it.
+      const line = code.slice(code.lastIndexOf('\n', index), index);
+      if (skipped.has(name) || line.includes('__metadata("design:')) continue;
       skipped.add(name);
       // Through the interop helper, a default need not be there.
       const interop = helper !== undefined && name === 'default';

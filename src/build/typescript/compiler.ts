@@ -55,6 +55,7 @@ export class Compiler {
     const files = [...edited.keys()];
     if (files.some((file) => file.endsWith('.json'))) return this.#forget();
     if (moved) {
+      for (const file of this.#kept.keys()) if (!this.#disk.fileExists(file)) this.#kept.delete(file);
       const before = JSON.stringify(this.#parsed?.options);
       this.#parsed = undefined;
       // A file that `extends` names can appear without any other changing.

@@ -14,7 +14,8 @@ export interface Needs {
   doubts: string[];
 }
 
-const prose = /(?<![^\s;{(])(?:\/\*[^]*?\*\/|\/\/.*)|(['"])(?:\\.|(?!\1)[^\\\n])*\1/g;
+const prose =
+  /(?<![^\s;{(])(?:\/\*[^]*?\*\/|\/\/.*)|('[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*")/g;
 const decorator = /(?<![\p{ID_Continue}$`/])@[\p{ID_Start}_$(]/u;
 /** Only types tell whether these pass on a value. */
 const passesOn =
@@ -23,12 +24,15 @@ const passesOn =
 const memberRead =
   /(?<![\p{ID_Continue}$#]|[^.]\.)([\p{ID_Start}_$][\p{ID_Continue}$]*)((?:\s*\??\.\s*[\p{ID_Continue}$]+|\[\s*''\s*\])+)(\s*\()?/gu;
 
+/** Gives the text of the folder's module that a specifier leads to, if it leads to one. */
+export type ReadImport = (specifier: string) => string | undefined;
+
 const withoutProse = (text: string): string => text.replace(prose, (_, quote) => (quote ? "''" : ' '));
 const mentions = (text: string, before: string, name: string): boolean =>
   new RegExp(`${before}(?<![\\w$])${name.replaceAll('$', '\\$')}(?![\\w$])`).test(text);
 
 /** The names, declared elsewhere, of what is read like an enum: by a path with a capital letter in it. */
-function enumLike(code: string, text: string): string[] {
+function enumLike(code: string, text: string, read: ReadImport): string[] {
   const imports = (text.match(/\bimport\b[^'"`;(]*(?:\(\s*)?['"][^'"\n]*/g) ?? []).filter(
     (statement) => !/['"]node:/.test(statement),
   );
@@ -38,17 +42,21 @@ function enumLike(code: string, text: string): string[] {
     if (members !== '' && /(?:^|\.\s*)\p{Lu}/u.test(head + members)) names.add(head!);
   }
   return [...names].filter((name) => {
-    if (imports.some((statement) => mentions(statement, '', name))) return true;
+    const statement = imports.find((one) => mentions(one.replace(/['"].*/, ''), '', name));
+    if (statement !== undefined) {
+      const other = read(statement.replace(/^[^'"]*./, ''));
+      return other === undefined || /\bconst\s+enum\b|\bexport\s*\*/.test(other) || passesOn.test(other);
+    }
     if (!/^\p{Lu}/u.test(name) || name in globalThis) return false;
     return !mentions(text, String.raw`\b(?:class|const|let|var|function|enum|namespace)\s+`, name);
   });
 }
 
-async function mayReadConstEnum(text: string, code: string): Promise<boolean> {
-  if (enumLike(code, text).length === 0) return false;
+async function mayReadConstEnum(text: string, code: string, read: ReadImport): Promise<boolean> {
+  if (enumLike(code, text, read).length === 0) return false;
   // Most such paths are types, such as `NodeJS.Timeout`.
   const stripped = await stripTypes(text);
-  return stripped === undefined || enumLike(withoutProse(stripped), text).length > 0;
+  return stripped === undefined || enumLike(withoutProse(stripped), text, read).length > 0;
 }
 
 /** `major` is the version of the project's TypeScript. Before 6, no `target` means ES5 and so CommonJS. */
@@ -56,6 +64,7 @@ export async function needsOf(
   text: string,
   loadAs: LoadAs,
   options: CompilerOptions,
+  read: ReadImport,
   major = 5,
 ): Promise<Needs> {
   const code = withoutProse(text);
@@ -73,7 +82,7 @@ export async function needsOf(
   const metadata = decorated && options.emitDecoratorMetadata === true;
   const enums =
     (imports && /\benum\s/.test(code) && /\benum\s[^}]*=\s*[^\s\d'-]/.test(code)) ||
-    (await mayReadConstEnum(text, code));
+    (await mayReadConstEnum(text, code, read));
   const fields = defaultsToEs5 && options.useDefineForClassFields === undefined && /\bclass\b/.test(code);
   const lowered = decorated || fields || usingDeclaration.test(code);
   const doubts = [

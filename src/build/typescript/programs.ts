@@ -23,7 +23,9 @@ export class Programs {
       getSourceFile: (file, how) => {
         const text = readFile(file);
         if (text === undefined) return undefined;
-        if (this.#parsed.get(file)?.text !== text)
+        const old = this.#parsed.get(file);
+        const format = typeof how === 'object' ? how.impliedNodeFormat : undefined;
+        if (old?.text !== text || old.impliedNodeFormat !== format)
           this.#parsed.set(file, typescript.createSourceFile(file, text, how));
         return this.#parsed.get(file);
       },

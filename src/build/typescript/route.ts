@@ -1,9 +1,12 @@
 // Chooses, for each TypeScript file of a folder, between the project's own compiler and the fast ones.
+import fs from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Failure } from '../../model/errors.js';
 import { compareNames } from '../../model/names.js';
 import { decodeLossy } from '../../model/text.js';
 import type { Project } from '../project.js';
+import { resolveRequest } from '../resolve.js';
+import type { FolderFile, Listing } from '../scan.js';
 import { declarationFile, typeScriptFile } from '../selection.js';
 import { lineIndex, syntaxFailure } from '../transform/positions.js';
 import type { TransformInput } from '../transform/types.js';
@@ -24,12 +27,14 @@ const sliceMs = 20;
 
 /** Serves one pass over a folder. */
 export class Router {
+  readonly #listing: Listing;
   readonly #project: Project;
   readonly #installed = new Map<string, Installed | undefined>();
   readonly #compilers = new Map<string, Compiler>();
   #sliceEnd = performance.now() + sliceMs;
 
-  constructor(project: Project) {
+  constructor(listing: Listing, project: Project) {
+    this.#listing = listing;
     this.#project = project;
   }
 
@@ -38,8 +43,9 @@ export class Router {
     return [...this.#compilers.values()].flatMap((compiler) => compiler.ownFiles());
   }
 
-  /** Gives `input` with tsc's output, if it needs that. A file that `waits` for top-level await stays an ES module. */
-  async route(file: string, input: TransformInput, waits: boolean): Promise<[TransformInput, Route]> {
+  /** Gives `input` with tsc's output, if it needs that. With `stays`, it remains an ES module. */
+  async route(from: FolderFile, input: TransformInput, stays: boolean): Promise<[TransformInput, Route]> {
+    const { file } = from;
     const { name, loadAs, compilerOptions } = input;
     if (!compilerOptions || !typeScriptFile.test(name) || declarationFile.test(name)) return [input, {}];
     const config = this.#project.tsconfigOf(file);
@@ -47,10 +53,17 @@ export class Router {
     if (!this.#installed.has(config)) this.#installed.set(config, findTypeScript(config));
     const installed = this.#installed.get(config);
     const text = decodeLossy(input.source);
-    const needs = await needsOf(text, loadAs, compilerOptions, installed?.major);
-    if (!installed) return [input, { doubts: needs.doubts }];
+    let looked = false;
+    const read = (specifier: string): string | undefined => {
+      looked = true;
+      const to = resolveRequest(this.#listing, from, { specifier, kind: 'import' }, this.#project);
+      return to.kind === 'module' ? fs.readFileSync(to.file, 'utf8') : undefined;
+    };
+    const needs = await needsOf(text, loadAs, compilerOptions, read, installed?.major);
+    if (!installed) return [input, { typed: looked, doubts: needs.doubts }];
     const { typed, lowered } = needs;
-    if (!(needs.commonjs || typed || lowered) || text.includes('\0')) return [input, {}];
+    if (!(needs.commonjs || typed || lowered) || text.slice(0, 2).includes('\0'))
+      return [input, { typed: looked }];
 
     // The compiler runs on this thread, which may also be serving sockets.
     if (performance.now() > this.#sliceEnd) {
@@ -61,12 +74,12 @@ export class Router {
     this.#compilers.set(config, compiler);
     const commonjs =
       needs.commonjs &&
-      (loadAs === 'commonjs' || !(waits || dataAttribute.test(text) || compiler.needsModule(file, text)));
-    if (!(commonjs || typed || lowered)) return [input, {}];
+      (loadAs === 'commonjs' || !(stays || dataAttribute.test(text) || compiler.needsModule(file, text)));
+    if (!(commonjs || typed || lowered)) return [input, { typed: looked }];
     const format = commonjs ? 'commonjs' : loadAs === 'esm' ? 'native' : 'esm';
     const output = compiler.emit({ file, text, format, typed });
     if ('why' in output) throw syntaxFailure(name, text, lineIndex(text)(output.offset), output.why);
-    return [{ ...input, emitted: { ...output, commonjs } }, { typed: typed || name.endsWith('x') }];
+    return [{ ...input, emitted: { ...output, commonjs } }, { typed: typed || looked || name.endsWith('x') }];
   }
 }
 
