@@ -15,9 +15,10 @@ export const tones: Record<LifecycleState, Tone> = {
 
 export const isTroubled = ({ state, link }: TargetStatus): boolean => state === 'broken' || link === 'lost';
 
-export function conditionOf({ state, link, reason, held }: TargetStatus): [Tone, string] {
+export function conditionOf({ state, link, reason, held, trouble }: TargetStatus): [Tone, string] {
   if (state === 'broken') return ['bad', `broken: ${reason?.replace('-', ' ')}`];
   if (link === 'lost') return ['warn', 'lost'];
+  if (trouble) return ['bad', 'not serving'];
   return held ? ['busy', 'held'] : [tones[state], state];
 }
 

@@ -119,7 +119,7 @@ function PushCharts() {
 }
 
 function TargetChart({ target }: { target: TargetStatus }) {
-  const { name, engine, generation, counts, failure, draining } = target;
+  const { name, engine, generation, counts, failure, trouble, draining } = target;
   const actor = useSession().world.actors.get(slotOf({ kind: 'target', name }));
   const [tone, word] = conditionOf(target);
   const { calls = 0, errors = 0 } = counts.find((each) => each.generation === generation) ?? {};
@@ -133,6 +133,7 @@ function TargetChart({ target }: { target: TargetStatus }) {
         <Statechart kind="target" actor={actor} direction="RIGHT" />
       </figure>
       {failure && <FailureDetail failure={failure} />}
+      {trouble && <FailureDetail failure={trouble} />}
       {draining.length > 0 && <Pins drains={drainsOf([target])} />}
     </>
   );

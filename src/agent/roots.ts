@@ -3,6 +3,7 @@ import type { DrainingStatus, PinStatus } from '../model/api.js';
 import type { Clock } from '../model/clock.js';
 import { clip, RootswapError } from '../model/errors.js';
 import { maxReported, type Report } from '../protocol/messages.js';
+import { OutsidePins } from './outside.js';
 import { LiveRoot } from './pin.js';
 
 const maxLabelLength = 200;
@@ -19,6 +20,7 @@ export class Roots {
   #ended: Report['counts'] = [];
   #reported = new WeakSet<LiveRoot>();
   #lastPinId = 0;
+  readonly #outside = new OutsidePins(() => ++this.#lastPinId);
 
   /** `reported`: the orchestrator was told that the root was draining. */
   constructor(clock: Clock, retire: (root: EngineRoot, reported: boolean) => void) {
@@ -43,6 +45,8 @@ export class Roots {
       this.#checkIdle();
     };
     this.#draining.add(old);
+    const outside = old.root?.outside;
+    if (outside) void outside.drained().then(this.keep(old));
     return () => old.unpin();
   }
 
@@ -62,15 +66,20 @@ export class Roots {
     this.#checkIdle();
   }
 
+  /** Operations on any root, inside this process or outside it. */
   get pins(): number {
+    return this.#all().reduce((sum, live) => sum + runningOn(live), 0);
+  }
+
+  get #pinsInside(): number {
     let pins = this.active?.pins ?? 0;
     for (const live of this.#draining) pins += live.pins;
     return pins;
   }
 
-  /** Resolves once no operation runs on any root, or the signal fires. */
+  /** Resolves once no operation of this process runs on any root, or the signal fires. */
   idle(signal?: AbortSignal): Promise<void> {
-    if (this.pins === 0) return Promise.resolve();
+    if (this.#pinsInside === 0) return Promise.resolve();
     return new Promise((resolve) => {
       const done = (): void => {
         this.#idleWaiters.delete(done);
@@ -85,13 +94,16 @@ export class Roots {
   /** With neither `generation` nor `pin`, every operation on a draining root. */
   abort({ generation, pin }: { generation?: number | undefined; pin?: number | undefined }): number {
     const named = generation !== undefined || pin !== undefined;
-    const operations = (named ? this.#all() : [...this.#draining])
-      .filter((live) => generation === undefined || live.generation === generation)
+    const roots = (named ? this.#all() : [...this.#draining]).filter(
+      (live) => generation === undefined || live.generation === generation,
+    );
+    const operations = roots
       .flatMap((live) => [...live.operations()])
       .filter(({ id }) => pin === undefined || (id !== 0 && id === pin));
     const reason = new RootswapError('aborted', 'call', 'An operator asked this operation to stop.');
     for (const operation of operations) operation.abort(reason);
-    return operations.length;
+    const outside = roots.flatMap((live) => live.root?.outside ?? []);
+    return outside.reduce((sum, work) => sum + this.#outside.abort(work, pin), operations.length);
   }
 
   includes(live: LiveRoot): boolean {
@@ -114,7 +126,7 @@ export class Roots {
   draining(): DrainingStatus[] {
     return [...this.#draining].slice(0, maxReported).map((live) => ({
       generation: live.generation,
-      count: live.pins,
+      count: runningOn(live),
       ageMs: Math.round(this.#clock.now() - live.replacedAt),
       pins: this.#pinsOf(live),
     }));
@@ -147,12 +159,22 @@ export class Roots {
       const label = clip(tally.label, maxLabelLength) + (tally.running > 1 ? ` ×${tally.running}` : '');
       pins.push({ id: (tally.id ||= ++this.#lastPinId), label, ageMs: Math.round(now - since) });
     }
+    for (const pin of live.root?.outside ? this.#outside.list(live.root.outside) : []) {
+      pins.push({ ...pin, label: clip(pin.label, maxLabelLength) });
+    }
     return pins.slice(0, maxReported);
   }
 
   #checkIdle(): void {
-    if (this.#idleWaiters.size > 0 && this.pins === 0) for (const done of [...this.#idleWaiters]) done();
+    if (this.#idleWaiters.size > 0 && this.#pinsInside === 0)
+      for (const done of [...this.#idleWaiters]) done();
   }
 }
 
-const countsOf = ({ generation, calls, errors }: LiveRoot) => ({ generation, calls, errors });
+const runningOn = ({ pins, root }: LiveRoot): number => pins + (root?.outside?.running ?? 0);
+
+const countsOf = ({ generation, calls, errors, root }: LiveRoot) => ({
+  generation,
+  calls: calls + (root?.outside?.calls ?? 0),
+  errors: errors + (root?.outside?.errors ?? 0),
+});

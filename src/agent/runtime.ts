@@ -53,6 +53,7 @@ export class Runtime {
   #unheard: Failure[] | undefined = [];
   /** The last failure to catch up. The orchestrator tries again and again, and once is enough to hear. */
   #lastBehind: string | undefined;
+  #trouble: Failure | undefined;
 
   constructor(
     readonly settings: AgentSettings,
@@ -77,6 +78,7 @@ export class Runtime {
       changed: () => {
         this.handles.reset();
         this.orders.gateChanged();
+        engine.setHeld?.(this.gate.held);
       },
     });
     this.handles = new Handles(this.gate, this.roots);
@@ -113,6 +115,10 @@ export class Runtime {
       rootsLost: () => {
         if (this.actor.getSnapshot().status === 'active') this.actor.send({ type: 'roots.lost' });
       },
+      setTrouble: (failure) => {
+        this.#trouble = failure && bounded(failure);
+        if (this.online) this.ping();
+      },
     });
     this.actor.start();
     await this.connected.promise;
@@ -129,6 +135,7 @@ export class Runtime {
     const closed = new RootswapError('closed', 'close', 'The agent is closed.');
     this.ready.reject(closed);
     this.gate.close();
+    if (this.engine.stop) await this.engine.stop();
     // Short operations end by themselves. Only those that do not are asked to stop.
     await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => this.roots.abortAll(closed));
     await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => {});
@@ -149,6 +156,7 @@ export class Runtime {
   async drain(signal: AbortSignal): Promise<void> {
     this.orders.holdFor(this.slot.prepared);
     await this.roots.idle(signal);
+    if (this.engine.idle) await this.engine.idle(signal);
   }
 
   hello(): void {
@@ -176,7 +184,8 @@ export class Runtime {
   }
 
   report(): Report {
-    return { seq: this.link.stamp(), held: this.gate.held, ...this.roots.report() };
+    const trouble = this.#trouble && { trouble: this.#trouble };
+    return { seq: this.link.stamp(), held: this.gate.held, ...this.roots.report(), ...trouble };
   }
 
   hangUp(): void {

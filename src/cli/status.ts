@@ -13,14 +13,18 @@ const stateColours = {
   closed: 'dim',
 } as const;
 
-function targetRow({ name, state, link, generation, pins, held, reason, failure }: TargetStatus): Text[] {
+function targetRow(target: TargetStatus): Text[] {
+  const { name, state, link, generation, pins, held, reason, failure, trouble } = target;
   return [
     name,
-    style(stateColours[state], `${state}${reason ? ` (${reason})` : ''}${held ? ', held' : ''}`),
+    style(
+      trouble && state === 'ready' ? 'yellow' : stateColours[state],
+      `${state}${reason ? ` (${reason})` : ''}${held ? ', held' : ''}`,
+    ),
     link === 'connected' ? link : style('yellow', link),
     generation ?? '-',
     pins,
-    failure?.message ?? '',
+    failure?.message ?? trouble?.message.split('\n')[0] ?? '',
   ];
 }
 

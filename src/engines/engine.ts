@@ -8,6 +8,20 @@ import type { Reload } from '../model/push.js';
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
 export type Exports = Record<string, any>;
 
+/** The operations of one root that run outside the agent's process, as the engine last heard of them. */
+export interface OutsideWork {
+  readonly running: number;
+  /** Operations begun, and failed, since the root was made. */
+  readonly calls: number;
+  readonly errors: number;
+  /** The oldest of those that run. A key names one operation for as long as it runs. */
+  operations(): { key: string; label: string; ageMs: number }[];
+  /** Ends one operation, or all. Returns how many it asked to stop. */
+  abort(key?: string): number;
+  /** Asked once the root is replaced. It is disposed of only after this resolves, and this never rejects. */
+  drained(): Promise<void>;
+}
+
 /** One generation's linked module instances. */
 export interface EngineRoot extends RootId {
   /** Throws `unknown-module`. The name may leave out what an import could. */
@@ -18,6 +32,8 @@ export interface EngineRoot extends RootId {
   readonly warnings?: readonly Failure[];
   /** Modules that lost their instances only because others register themselves in them. */
   readonly reloaded?: readonly Reload[];
+  /** For a root that takes work by itself, such as requests to another process. */
+  readonly outside?: OutsideWork;
 }
 
 export interface PrepareRequest<Root extends EngineRoot = EngineRoot> extends RootId {
@@ -44,6 +60,8 @@ export interface EngineHost {
   warn(failure: Failure): void;
   /** Every root is gone. The agent forgets them, says hello as a new incarnation and catches up. */
   rootsLost(): void;
+  /** Has status show why the active root cannot serve just now. Undefined takes that back. */
+  setTrouble(failure: Failure | undefined): void;
 }
 
 /**
@@ -76,6 +94,12 @@ export interface Engine<Root extends EngineRoot = EngineRoot> {
   dispose(root: Root, reason: 'discarded' | 'retired'): void | Promise<void>;
   /** Where in the swapped code something that it threw was made. */
   locate?(thrown: unknown): SourceLocation | undefined;
+  /** While held, no outside operation may begin on any root, even one that is swapped in meanwhile. */
+  setHeld?(held: boolean): void;
+  /** Asked while held. Resolves once no outside operation runs and none can begin, or the signal fires. */
+  idle?(signal: AbortSignal): Promise<void>;
+  /** Ends all outside work for good. The agent waits for it before it leaves its registry. */
+  stop?(): Promise<void>;
   /** Ends the active root, and any that are still pinned. */
   close?(): void | Promise<void>;
 }

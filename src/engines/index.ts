@@ -10,5 +10,5 @@ export {
 } from '../model/artifact.js';
 export { type Failure, RootswapError } from '../model/errors.js';
 export { type Bundle, type Manifest, type ManifestChange, sealManifest } from '../model/manifest.js';
-export type { Engine, EngineHost, EngineRoot, Exports, PrepareRequest } from './engine.js';
+export type { Engine, EngineHost, EngineRoot, Exports, OutsideWork, PrepareRequest } from './engine.js';
 export { nodeEngine, type NodeEngineOptions } from './node/index.js';

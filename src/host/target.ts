@@ -222,7 +222,7 @@ export class Target {
     const { code, link } = snapshot.value;
     const state = stateOf(code) as TargetStatus['state'];
     const why = typeof code === 'object' && 'broken' in code && stateOf(code.broken!);
-    const { held = false, pins = 0, draining = [], counts = [] } = this.report ?? {};
+    const { held = false, pins = 0, draining = [], counts = [], trouble } = this.report ?? {};
     return {
       name: this.name,
       state,
@@ -231,6 +231,7 @@ export class Target {
       engine: this.member.engine,
       ...(why && { reason: why === 'inDoubt' ? 'in-doubt' : (why as 'failed' | 'ahead') }),
       ...(why && why !== 'inDoubt' && this.failure && { failure: this.failure }),
+      ...(trouble && { trouble }),
       held,
       pins,
       draining,
@@ -282,7 +283,15 @@ export class Target {
     if (!events.has('target') || (!this.report && code !== 'closed')) return;
     const status = this.status();
     const draining = status.draining.map(({ generation, count }) => `${generation}:${count}`).join();
-    const shown = [status.state, status.link, status.generation, status.reason, status.held, draining].join();
+    const shown = [
+      status.state,
+      status.link,
+      status.generation,
+      status.reason,
+      status.held,
+      draining,
+      status.trouble?.message,
+    ].join();
     if (shown !== this.#shown) events.emit('target', status);
     this.#shown = shown;
   }

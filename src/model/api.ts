@@ -99,6 +99,8 @@ export interface TargetStatus {
   /** Why it is `broken`. */
   reason?: 'in-doubt' | 'failed' | 'ahead';
   failure?: Failure;
+  /** Why its active generation cannot serve just now, such as a crashed process. It still takes pushes. */
+  trouble?: Failure;
   held: boolean;
   /** Operations running on any generation, as of its last report. */
   pins: number;

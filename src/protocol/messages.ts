@@ -29,6 +29,8 @@ const report = z.object({
     }),
   ),
   counts: few(z.object({ generation: count, calls: count, errors: count })),
+  /** Only for status, so an orchestrator that does not know this field loses nothing else. */
+  trouble: z.optional(failure),
 });
 export type Report = z.infer<typeof report>;
 
