@@ -7,7 +7,6 @@ import { invalidOption } from '../model/options.js';
 import type { Orchestrator, OrchestratorOptions, Registry } from '../orchestrator.js';
 import { report, reportAsJson } from './dev/report.js';
 import { setting } from './shared/connect.js';
-import { stopRequested } from './shared/exit.js';
 import { checkWatchable } from './shared/folder.js';
 import {
   addHostOptions,
@@ -21,6 +20,7 @@ import { defaultDataDir, type Local, writeLocal } from './shared/local.js';
 import { note, print, printJson, style } from './shared/output.js';
 import { addFolderOptions, type FolderFlags, watchOptions } from './shared/pushing.js';
 import { repeated, whole } from './shared/values.js';
+import { stoppedOrOrphaned } from './shared/wrappers.js';
 
 interface Flags extends HostFlags, FolderFlags {
   registry: string;
@@ -52,12 +52,14 @@ async function supervise(command: string[], { env, stopped, restartOn }: Supervi
   const { App } = await import('./dev/app.js');
   for (;;) {
     const app = new App(command, env);
-    const end = await Promise.race([stopped, app.exited]);
-    if (typeof end === 'string') {
+    let end: NodeJS.Signals | number | undefined;
+    try {
+      end = await Promise.race([stopped, app.exited]);
+    } finally {
+      // A wrapper that has exited may have left the app itself running.
       await app.stop(end === 'SIGINT' && process.stdin.isTTY);
-      return 0;
     }
-    if (end === 0) return 0;
+    if (typeof end === 'string' || end === 0) return 0;
     note(
       style('red', `${command[0]} exited with code ${end}.`),
       restartOn ? ' The next save starts it again.' : '',
@@ -71,7 +73,7 @@ async function supervise(command: string[], { env, stopped, restartOn }: Supervi
 
 async function dev(folder: string, command: string[], flags: Flags): Promise<void> {
   await checkWatchable(folder);
-  const stopped = stopRequested();
+  const stopped = stoppedOrOrphaned();
   const { dataDir = defaultDataDir, minTargets, barrier, resetState, json } = flags;
   const name = checkName('--registry', flags.registry, 'start');
   const dir = path.resolve(folder);

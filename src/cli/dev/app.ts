@@ -1,64 +1,70 @@
-import { type ChildProcess, spawnSync } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { constants } from 'node:os';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import spawn from 'cross-spawn';
 import { invalidOption } from '../../model/options.js';
+import { Family } from './family.js';
 
 const ownStopMs = 1500;
 const graceMs = 10_000;
-const pollMs = 20;
+const lookMs = 1000;
 
-/** A process and all below it. A shell passes no signal on. Without `ps`, only the process itself. */
-function family(pid: number): number[] {
-  const listing = spawnSync('ps', ['-A', '-o', 'pid=,ppid='], { encoding: 'utf8' }).stdout ?? '';
-  const rows = listing.split('\n').map((line) => line.trim().split(/\s+/).map(Number));
-  const pids = [pid];
-  for (const parent of pids) pids.push(...rows.filter((row) => row[1] === parent).map((row) => row[0]!));
-  return pids;
-}
-
-/** Whether the process was there to be signalled. */
-function signal(pid: number, name: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(pid, name);
-  } catch {
-    return false;
-  }
+/** A shell that costs next to nothing while it waits. It keeps the last line it read, and its input ends if `dev` dies. */
+function guard(mark: string): ChildProcess {
+  const reaper = [process.execPath, fileURLToPath(new URL('reaper.js', import.meta.url)), mark];
+  const script = 'known=; while read -r line; do known=$line; done; exec "$@" "$known"';
+  const shell = spawn('/bin/sh', ['-c', script, 'rootswap-guard', ...reaper], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+    env: { ...process.env, NODE_OPTIONS: '' },
+  });
+  // Windows has no such shell, and itself ends the children of a process that dies.
+  shell.on('error', () => {}).stdin?.on('error', () => {});
+  return shell;
 }
 
 /** The user's command. It stays in this process group, so it keeps the terminal and shares its Ctrl-C. */
 export class App {
   /** Its exit code, as a shell would report it. Rejects if it could not be started. */
   readonly exited: Promise<number>;
-  readonly #child: ChildProcess;
-  #running = true;
+  readonly #family: Family;
+  readonly #guard: ChildProcess;
+  readonly #looking: NodeJS.Timeout;
+  /** Undefined once it has exited. */
+  #pid: number | undefined;
 
   constructor([program = '', ...args]: readonly string[], env: Record<string, string>) {
-    this.#child = spawn(program, args, { stdio: 'inherit', env: { ...process.env, ...env } });
+    // The name is what is unique, so that the command of a `dev` inside another carries both marks.
+    const mark = `ROOTSWAP_DEV_${randomBytes(8).toString('hex')}`;
+    this.#family = new Family(mark);
+    this.#guard = guard(mark);
+    const child = spawn(program, args, { stdio: 'inherit', env: { ...process.env, ...env, [mark]: '1' } });
+    this.#pid = child.pid;
     this.exited = new Promise<number>((resolve, reject) => {
-      this.#child.once('exit', (code, name) => resolve(code ?? 128 + constants.signals[name!]));
-      this.#child.once('error', (error: NodeJS.ErrnoException) => {
+      child.once('exit', (code, name) => resolve(code ?? 128 + constants.signals[name!]));
+      child.once('error', (error: NodeJS.ErrnoException) => {
         const why = error.code === 'ENOENT' ? 'there is no such program' : error.message;
         const hint = /\s/.test(program) ? ' Give the command without quotes around it.' : '';
         reject(invalidOption(`Cannot run ${JSON.stringify(program)}: ${why}.${hint}`, 'start'));
       });
-    }).finally(() => (this.#running = false));
+    }).finally(() => (this.#pid = undefined));
+    this.#looking = setInterval(() => void this.#look(), lookMs);
+    void this.#look();
   }
 
-  /** `interrupted`: it has had a Ctrl-C of its own, and gets a moment to act on that first. */
+  /**
+   * Ends the command and all that it started, and is also due after the command has exited by itself.
+   * `interrupted`: they have had a Ctrl-C of their own, and get a moment to act on that first.
+   */
   async stop(interrupted: boolean): Promise<void> {
-    if (!this.#running || this.#child.pid === undefined) return;
-    let pids = family(this.#child.pid);
-    const waitAtMost = async (ms: number): Promise<void> => {
-      const deadline = performance.now() + ms;
-      while ((pids = pids.filter((pid) => signal(pid, 0))).length > 0 && performance.now() < deadline) {
-        await sleep(pollMs);
-      }
-    };
-    if (interrupted) await waitAtMost(ownStopMs);
-    for (const pid of pids) signal(pid, 'SIGTERM');
-    await waitAtMost(graceMs);
-    for (const pid of pids) signal(pid, 'SIGKILL');
-    await this.exited;
+    clearInterval(this.#looking);
+    await this.#family.end(interrupted ? ownStopMs : 0, graceMs, () => this.#pid);
+    this.#guard.kill('SIGKILL');
+  }
+
+  async #look(): Promise<void> {
+    await this.#family.look(this.#pid);
+    this.#guard.stdin?.write(`${this.#family.known.join(',')}\n`);
   }
 }

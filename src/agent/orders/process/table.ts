@@ -62,7 +62,7 @@ export const procTable: Table = async () => {
 
 export const psTable: Table = async () => {
   const columns = ['pid', 'ppid', 'pgid', 'stat', 'lstart', 'comm'].flatMap((name) => ['-o', `${name}=`]);
-  const env = { ...process.env, LC_ALL: 'C', TZ: 'UTC' };
+  const env = { ...process.env, PATH: `${process.env.PATH}:/bin:/usr/bin`, LC_ALL: 'C', TZ: 'UTC' };
   const { stdout } = await promisify(execFile)('ps', ['-A', ...columns], { env, maxBuffer: 2 ** 26 });
   return stdout
     .trim()

@@ -1,0 +1,7 @@
+// Ends the command of a `dev` that was killed.
+import { Family } from './family.js';
+
+const graceMs = 3000;
+
+const [mark, known] = process.argv.slice(2);
+await new Family(mark!, known!.split(',')).end(0, graceMs);
