@@ -1,5 +1,6 @@
 import { Agent } from './agent.js';
-import { type ConnectOptions, resolveOptions } from './options.js';
+import type { Cache } from './cache.js';
+import { type AgentSettings, type ConnectOptions, resolveOptions } from './options.js';
 import { Runtime } from './runtime.js';
 
 /**
@@ -10,21 +11,35 @@ import { Runtime } from './runtime.js';
  * await agent.run((root) => root.module('pricing').quote(order));
  */
 export async function connect(options: ConnectOptions = {}): Promise<Agent> {
-  const settings = resolveOptions(options);
-  const { base, originals, keepInstances, cacheDir, registry } = settings;
+  const { agent, connected } = startAgent(await createRuntime(resolveOptions(options)));
+  await connected;
+  return agent;
+}
+
+export async function cacheOf({ cacheDir, registry }: AgentSettings): Promise<Cache | undefined> {
+  return cacheDir === undefined ? undefined : new (await import('./cache.js')).AgentCache(cacheDir, registry);
+}
+
+export async function createRuntime(settings: AgentSettings): Promise<Runtime> {
+  const { base, originals, keepInstances } = settings;
   const engine =
     settings.engine ??
     (await import('../engines/node/index.js')).nodeEngine({ base, originals, keepInstances });
-  const cache =
-    cacheDir === undefined ? undefined : new (await import('./cache.js')).AgentCache(cacheDir, registry);
-  const runtime = new Runtime(settings, engine, cache);
+  return new Runtime(settings, engine, await cacheOf(settings));
+}
+
+/** An agent that is still connecting. If `connected` rejects, the agent has been closed. */
+export interface Starting {
+  agent: Agent;
+  connected: Promise<void>;
+}
+
+export function startAgent(runtime: Runtime): Starting {
   const agent = new Agent(runtime);
-  try {
-    await runtime.start();
-  } catch (error) {
+  const connected = runtime.start().catch(async (error: unknown) => {
     // The first cause is the one reported.
     await agent.close().catch(() => {});
     throw error;
-  }
-  return agent;
+  });
+  return { agent, connected };
 }

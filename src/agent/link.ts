@@ -13,7 +13,12 @@ export interface LinkListener {
 }
 
 /** Answers that dialling again would not change. */
-const refusals: readonly ErrorCode[] = ['unauthorized', 'forbidden', 'key-mismatch', 'protocol-mismatch'];
+export const refusals: readonly ErrorCode[] = [
+  'unauthorized',
+  'forbidden',
+  'key-mismatch',
+  'protocol-mismatch',
+];
 /** Heartbeats that may wait for their answer. */
 const maxUnanswered = 64;
 
