@@ -76,9 +76,15 @@ export interface Standing {
 
 const stale = (message: string): RootswapError => new RootswapError('stale-root', 'stage', message);
 
+/** By the bundle's engine and the target's. */
+const advice: Record<string, string> = {
+  'process node': ' Push without --app, or start the target with `rootswap supervise <entry>`.',
+  'node process': ' It runs a whole app: push with --app <entry>, such as --app bin/www (the option `app`).',
+};
+
 export function checkEngine(built: string, own: string): void {
   if (built === own) return;
-  const message = `The bundle is for the engine "${built}", and this target runs "${own}".`;
+  const message = `The bundle is for the engine "${built}", and this target runs "${own}".${advice[`${built} ${own}`] ?? ''}`;
   throw new RootswapError('engine-mismatch', 'stage', message);
 }
 

@@ -6,6 +6,8 @@ import { defaultLimits, type Limits } from '../model/limits.js';
 import type { Bundle } from '../model/manifest.js';
 
 export interface BuildOptions {
+  /** The entry of a whole app, such as `bin/www`: bundle its files for the process engine. Default: none. */
+  app?: string | undefined;
   /** Globs, relative to the folder, of files to take besides its source files. Default: none. */
   include?: readonly string[] | undefined;
   /** Globs of files to leave out, unless something imports them. They win over `include`. Default: none. */
@@ -42,6 +44,7 @@ export interface Watcher {
 export interface Settings {
   /** Absolute, with its links not yet followed: a link may be pointed elsewhere between builds. */
   dir: string;
+  app: string | undefined;
   include: readonly string[];
   exclude: readonly string[];
   entries: readonly string[];
@@ -92,9 +95,19 @@ function checkFolder(dir: unknown): string {
   throw invalid('The folder must be a path or a file: URL.');
 }
 
+function checkApp({ app, entries }: BuildOptions): string | undefined {
+  if (app === undefined) return undefined;
+  if (typeof app !== 'string' || app === '' || app.includes('\0'))
+    throw invalid("app (--app) must be the path of the app's entry file, such as bin/www.");
+  if (entries?.length)
+    throw invalid('app (--app) takes the whole folder, so entries (--entry) does not apply.');
+  return app;
+}
+
 export function checkSettings(dir: string | URL, options: BuildOptions): Settings {
   return {
     dir: checkFolder(dir),
+    app: checkApp(options),
     include: checkGlobs('include', options.include),
     exclude: checkGlobs('exclude', options.exclude),
     entries: checkList('entries', options.entries),

@@ -6,6 +6,7 @@ import { codeFrame } from '../model/frame.js';
 import { type Bundle, sealManifest } from '../model/manifest.js';
 import { bslDescription, compareNames } from '../model/names.js';
 import { decodeLossy } from '../model/text.js';
+import { runAppPass } from './app/pass.js';
 import type { Settings } from './options.js';
 import { compileAll } from './pool.js';
 import { Project } from './project.js';
@@ -295,6 +296,7 @@ function bundleOf(modules: ReadonlyMap<string, BuiltModule>): Bundle {
 
 /** Reads a folder once. It never rejects: a failure is part of the result. */
 export async function runPass(settings: Settings, options: PassOptions): Promise<Pass> {
+  if (settings.app !== undefined) return runAppPass(settings, options);
   const { previous, saved, observe = () => {} } = options;
   let listing = saved && previous?.listing;
   let project: Project | undefined;

@@ -78,7 +78,7 @@ export function tooManyModules({ dir, bundleModules }: Settings): RootswapError 
   );
 }
 
-function entriesOf(directory: string): fs.Dirent[] {
+export function entriesOf(directory: string): fs.Dirent[] {
   try {
     return fs.readdirSync(directory, { withFileTypes: true }).sort((a, b) => compareNames(a.name, b.name));
   } catch (error) {
@@ -90,7 +90,7 @@ function entriesOf(directory: string): fs.Dirent[] {
 }
 
 /** A broken link counts as a file, so that reading it explains what is wrong. */
-function follow(link: string): { target: string; stats?: fs.Stats } {
+export function follow(link: string): { target: string; stats?: fs.Stats } {
   try {
     const target = fs.realpathSync.native(link);
     return { target, stats: fs.statSync(target) };

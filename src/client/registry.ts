@@ -50,7 +50,7 @@ export interface RemoteWatchOptions extends Omit<RemotePushOptions, 'key'>, Omit
 }
 
 const rollbackOptionNames = [...pushOptionNames, 'onProgress'];
-const remotePushOptionNames = [...rollbackOptionNames, 'include', 'exclude', 'entries'];
+const remotePushOptionNames = [...rollbackOptionNames, 'app', 'include', 'exclude', 'entries'];
 const watchOptionNames = [
   ...remotePushOptionNames.filter((name) => name !== 'key'),
   ...['settleMs', 'pollMs', 'onPush', 'onError', 'onWarning'],
@@ -246,8 +246,8 @@ export class RemoteRegistry extends RemoteOrders {
       .catch(() => {});
   }
 
-  #buildOptions({ include, exclude, entries }: RemotePushOptions): BuildOptions {
-    return { include, exclude, entries, limits: this.#link.welcome.limits };
+  #buildOptions({ app, include, exclude, entries }: RemotePushOptions): BuildOptions {
+    return { app, include, exclude, entries, limits: this.#link.welcome.limits };
   }
 
   async #build(source: string | URL | Bundle, options: RemotePushOptions): Promise<Built> {

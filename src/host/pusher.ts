@@ -18,7 +18,7 @@ const isFolder = (source: Source): source is string | URL =>
 /** What is no object is passed on as it is, to be refused. */
 export function withoutBuildOptions(options: SourceOptions): InternalPushOptions {
   if (typeof options !== 'object' || !options) return options;
-  const { include: _include, exclude: _exclude, entries: _entries, ...rest } = options;
+  const { app: _app, include: _include, exclude: _exclude, entries: _entries, ...rest } = options;
   return rest;
 }
 
@@ -75,10 +75,10 @@ export class Pusher {
     return this.#admit(isFolder(source) ? await this.#build(source, options) : source, options);
   }
 
-  #build(dir: string | URL, { include, exclude, entries }: SourceOptions, job?: Job): Promise<Bundle> {
+  #build(dir: string | URL, { app, include, exclude, entries }: SourceOptions, job?: Job): Promise<Bundle> {
     const { clock, settings } = this.#host;
     const startedAt = clock.now();
-    return build(dir, { include, exclude, entries, limits: settings.limits }).finally(() => {
+    return build(dir, { app, include, exclude, entries, limits: settings.limits }).finally(() => {
       if (job) job.timings.build = clock.now() - startedAt;
     });
   }

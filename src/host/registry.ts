@@ -89,7 +89,7 @@ export class Registry {
    * push does not stop it: listen to the `push` event.
    */
   async watch(dir: string | URL, options: RegistryWatchOptions = {}): Promise<Watcher> {
-    const { include, exclude, entries, settleMs, pollMs, ...given } = options;
+    const { app, include, exclude, entries, settleMs, pollMs, ...given } = options;
     const pushOptions = { waitTimeoutMs: maxDelayMs, ...given, key: undefined };
     this.#pusher.job('push', pushOptions);
     await this.#host.leading();
@@ -98,7 +98,7 @@ export class Registry {
     const { limits } = this.#host.settings;
     const inner = await watchFolder(
       dir,
-      { include, exclude, entries, settleMs, pollMs, limits },
+      { app, include, exclude, entries, settleMs, pollMs, limits },
       {
         push: (bundle, buildMs) =>
           this.#pusher.push(bundle, { ...pushOptions, buildMs }, job).finally(first.resolve),

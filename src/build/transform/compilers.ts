@@ -1,5 +1,5 @@
 // The tools that turn TypeScript and JSX into JavaScript. Each is loaded when a file first needs it.
-import type { TransformFailure } from 'esbuild';
+import type { TransformFailure, TransformOptions } from 'esbuild';
 import { messageOf } from '../../model/errors.js';
 import { metadataHelpers, withMetadata } from './metadata.js';
 import { syntaxFailure } from './positions.js';
@@ -61,7 +61,12 @@ function mayHaveRenamed(code: string, source: string): boolean {
 }
 
 /** Compiles what has to become other code: enums, namespaces, decorators, `using`, JSX. */
-export async function lower(name: string, text: string, language: Language): Promise<Lowered> {
+export async function lower(
+  name: string,
+  text: string,
+  language: Language,
+  extra: Pick<TransformOptions, 'platform' | 'supported'> = {},
+): Promise<Lowered> {
   const { typescript, jsx, commonjs, options } = language;
   const { transform } = await import('esbuild');
   const word = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
@@ -84,7 +89,8 @@ export async function lower(name: string, text: string, language: Language): Pro
       loader: typescript && !metadata ? (jsx ? 'tsx' : 'ts') : jsx ? 'jsx' : 'js',
       format: commonjs ? 'cjs' : undefined,
       target: 'es2024',
-      supported: { 'import-attributes': true },
+      ...extra,
+      supported: { 'import-attributes': true, ...extra.supported },
       charset: 'utf8',
       sourcemap: 'external',
       sourcesContent: false,

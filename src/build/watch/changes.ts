@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Failure } from '../../model/errors.js';
+import { classifyInApp } from '../app/changes.js';
 import type { Settings } from '../options.js';
 import type { Pass } from '../pass.js';
 import { inside, nameOf, statOf } from '../scan.js';
@@ -23,15 +24,19 @@ function lstatOf(file: string): fs.Stats | undefined {
 /** Sorts the paths that the system reports, by what the last pass found. */
 export class Changes {
   readonly #dir: string;
+  readonly #isApp: boolean;
   readonly #selection: Selection;
 
   constructor(settings: Settings) {
     this.#dir = settings.dir;
+    this.#isApp = settings.app !== undefined;
     this.#selection = selectionOf(settings);
   }
 
   /** The name of the JSON module that `file` is, or would be at the next reading. */
   jsonName(file: string, { listing, modules }: Pass): string | undefined {
+    // An app runs in a directory of its own, so what is written here is a person's.
+    if (this.#isApp) return undefined;
     const name = listing && file.endsWith('.json') ? nameOf(listing, file) : undefined;
     if (name === undefined || configFile.test(name)) return undefined;
     return modules.has(name) || this.#selection.takes(name) ? name : undefined;
@@ -41,6 +46,7 @@ export class Changes {
     const { listing } = pass;
     if (!listing || watched || pass.configs.has(file) || configFile.test(file)) return 'reshaped';
     if (file === this.#dir || inside(file, this.#dir) !== undefined) return 'reshaped';
+    if (this.#isApp) return classifyInApp(file, pass, lstatOf(file)?.isSymbolicLink() ?? false);
     const name = nameOf(listing, file);
     if (name === undefined) return 'litter';
     const stats = lstatOf(file);

@@ -8,10 +8,10 @@ const bsl = () => import('../../engines/bsl/folder.js');
 /** What to push for a folder: its bundle if it is another engine's, or else the folder itself. */
 export async function sourceOf(
   dir: string,
-  { include, exclude, entry }: FolderFlags,
+  { app, include, exclude, entry }: FolderFlags,
 ): Promise<string | Bundle> {
   const { isBslFolder, bslFolder } = await bsl();
-  if (!isBslFolder(dir)) return dir;
+  if (app !== undefined || !isBslFolder(dir)) return dir;
   if (!(include ?? exclude ?? entry)) return bslFolder(dir);
   throw invalidOption(
     `${dir} lists its BSL modules itself, so --include, --exclude and --entry do not apply.`,

@@ -15,12 +15,16 @@ export interface PushFlags extends ConnectionFlags, PushOptions {
   progress?: boolean;
 }
 
-export interface FolderFlags extends Pick<WatchOptions, 'include' | 'exclude' | 'settleMs' | 'pollMs'> {
+export interface FolderFlags extends Pick<
+  WatchOptions,
+  'app' | 'include' | 'exclude' | 'settleMs' | 'pollMs'
+> {
   entry?: string[];
 }
 
 export function addFolderOptions(command: Command): Command {
   return command
+    .option('--app <entry>', 'take the folder as a whole app that starts at this file, such as bin/www')
     .option('--include <glob>', 'take these files as well (repeatable)', repeated)
     .option('--exclude <glob>', 'leave these files out unless they are imported (repeatable)', repeated)
     .option('--entry <module>', 'take only this module and what it reaches (repeatable)', repeated)
@@ -28,7 +32,8 @@ export function addFolderOptions(command: Command): Command {
     .option('--poll-ms <ms>', 'also read a watched folder this often', milliseconds);
 }
 
-export const buildOptions = ({ include, exclude, entry }: FolderFlags): BuildOptions => ({
+export const buildOptions = ({ app, include, exclude, entry }: FolderFlags): BuildOptions => ({
+  app,
   include,
   exclude,
   entries: entry,

@@ -1,0 +1,29 @@
+// Data and cache directories can have any name, and hold tokens and keys, so they are known by their contents.
+import path from 'node:path';
+import { statOf } from '../scan.js';
+
+const dataFile = /^(store\.(db(-wal|-shm|-journal)?|lock|holder)|local\.json.*)$/;
+
+const has = (directory: string, name: string): boolean => statOf(path.join(directory, name)) !== undefined;
+const holdsStore = (directory: string): boolean => has(directory, 'store.lock') && has(directory, 'store.db');
+
+/** Whether a real path is, or lies in, what an orchestrator or an agent keeps. `root` is the app's folder. */
+export function ownDataTest(root: string): (file: string, isDirectory: boolean) => boolean {
+  const known = new Map<string, boolean>();
+  function isOwn(directory: string): boolean {
+    if (path.join(root, path.sep).startsWith(path.join(directory, path.sep))) return false;
+    if (path.dirname(directory) === directory) return false;
+    if (!known.has(directory)) {
+      const cache = /^[0-9a-f]{32}$/.test(path.basename(directory)) && has(directory, 'artifacts');
+      // A store may also be kept in a directory of the project, beside its code.
+      const data = holdsStore(directory) && !has(directory, 'package.json');
+      known.set(directory, cache || data || isOwn(path.dirname(directory)));
+    }
+    return known.get(directory)!;
+  }
+  return (file, isDirectory) => {
+    if (isDirectory) return isOwn(file);
+    const directory = path.dirname(file);
+    return isOwn(directory) || (dataFile.test(path.basename(file)) && holdsStore(directory));
+  };
+}

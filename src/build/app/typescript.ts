@@ -1,0 +1,97 @@
+// Compiles an app whose entry is TypeScript, and works out what its preload must know.
+import { type AppImports, compiledName } from '../../model/app.js';
+import { type Failure, messageOf } from '../../model/errors.js';
+import { decodeLossy } from '../../model/text.js';
+import type { Project } from '../project.js';
+import { resolveRequest } from '../resolve.js';
+import type { FolderFile } from '../scan.js';
+import { codeFile, declarationFile, typeScriptFile } from '../selection.js';
+import { Router, warningsAbout } from '../typescript/route.js';
+import { compileFile, type Memo, type Output } from './compile.js';
+import type { Contents } from './files.js';
+import type { AppListing } from './scan.js';
+
+type Source = FolderFile & Contents;
+type Unit = Source & Partial<Output> & { text: string; error?: unknown };
+
+/** A false match only adds an alias that is never asked for. */
+const request = /\b(from|import|require(?:\.resolve)?)\s*(\(\s*)?(['"`])([^'"`\n]+)\3/g;
+/** A glob, suffix or regular expression that picks `.ts` files out of a directory. */
+const picksTs = /\*[\w.-]*(?<!\.d)\.ts['"`]|['"`](\.[\w-]+)?(?<!\.d)\.ts['"`]|(?<!\\\.d)\\\.ts\$/;
+const computedImport = /\bimport\s*\(\s*(?!(['"])[^'"]*\1\s*[,)])/;
+
+/** The last app's compiled files, by real path. */
+let memos = new Map<string, Memo>();
+
+export const isSource = (name: string): boolean => codeFile.test(name) && !declarationFile.test(name);
+
+/** The bundled files that a unit imports. */
+function importsOf(unit: Unit, listing: AppListing, project: Project) {
+  return [...unit.text.matchAll(request)].flatMap(([, word, call, , specifier]) => {
+    const kind = word!.startsWith('require') ? 'require' : 'import';
+    if (kind === 'require' && !call) return [];
+    const to = resolveRequest(listing, unit, { specifier: specifier!, kind }, project);
+    return to.kind === 'module' ? { specifier: specifier!, kind, name: to.name } : [];
+  });
+}
+
+/** `configs` is given the files, besides the sources, on which the result depends. */
+export async function compileApp(
+  listing: AppListing,
+  project: Project,
+  sources: Source[],
+  configs: Set<string>,
+): Promise<{ files: Source[]; extension: 'js' | 'ts'; imports: string; warnings: Failure[] }> {
+  const router = new Router(listing, project);
+  const [before, after] = [memos, new Map<string, Memo>()];
+  const units = new Map<string, Unit>();
+  for (const source of sources) {
+    const { name, file } = source;
+    // MPEG video is called .ts too.
+    if (!typeScriptFile.test(name) || (source.source[0] === 0x47 && source.source.includes(0))) {
+      units.set(name, { ...source, text: decodeLossy(source.source) });
+      continue;
+    }
+    try {
+      const memo = await compileFile(source, project, router, before.get(file));
+      after.set(file, memo);
+      units.set(name, { ...source, ...memo.output });
+    } catch (error) {
+      // A broken test or browser script must not stop a push, nor load as if it were empty.
+      const code = `throw new SyntaxError(${JSON.stringify(messageOf(error))});\n`;
+      units.set(name, { ...source, text: '', code, commonjs: true, error });
+    }
+  }
+  memos = after;
+  for (const file of router.ownFiles()) if (!listing.files.has(file)) configs.add(file);
+
+  const imports = new Map<Unit, ReturnType<typeof importsOf>>();
+  const reached = new Set([units.get(listing.entry)!]);
+  for (const unit of reached) {
+    if (unit.error) throw unit.error;
+    imports.set(unit, importsOf(unit, listing, project));
+    for (const { name } of imports.get(unit)!) if (units.has(name)) reached.add(units.get(name)!);
+  }
+  // A directory scan must find each file once, under the extension that the app looks for.
+  const extension = [...reached].some(({ text }) => picksTs.test(text)) ? 'ts' : 'js';
+  const written = (name: string): string => (units.get(name)?.code ? compiledName(name, extension) : name);
+  const table: AppImports = { aliases: {}, formats: {}, hooks: extension === 'ts' };
+  for (const unit of units.values()) {
+    if (!unit.code && !reached.has(unit)) continue;
+    if (unit.code && extension === 'ts') table.formats[unit.name] = unit.commonjs ? 'commonjs' : 'module';
+    table.hooks ||= computedImport.test(unit.text);
+    for (const { specifier, kind, name } of imports.get(unit) ?? importsOf(unit, listing, project)) {
+      const relative = /^\.\.?(\/|$)/.test(specifier);
+      if (!relative) (table.aliases[written(unit.name)] ??= {})[specifier] = written(name);
+      const exact = relative && /\.[cm]?js$/.test(specifier);
+      table.hooks ||= kind === 'import' && !exact;
+    }
+  }
+  const json = JSON.stringify(JSON.stringify(table));
+  return {
+    files: [...units.values()],
+    extension,
+    imports: `globalThis[Symbol.for('rootswap.imports')] = { root: __dirname, ...JSON.parse(${json}) };\n`,
+    warnings: warningsAbout([...reached].map(({ name, route }) => ({ name, ...route }))),
+  };
+}
