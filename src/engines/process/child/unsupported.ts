@@ -1,0 +1,39 @@
+/** Ways to listen that a swap cannot carry over. */
+import type { Cluster } from 'node:cluster';
+import type { Socket } from 'node:dgram';
+import { subscribe } from 'node:diagnostics_channel';
+import { tell } from './supervisor.js';
+
+export function warn(message: string): void {
+  tell({ type: 'warning', message });
+}
+
+/** Requests in cluster workers are out of sight, so a swap would cut them off without a word. */
+export function refuseCluster(): void {
+  const { workers = {} } = process.getBuiltinModule('node:cluster') as unknown as Cluster;
+  // A worker's listen() is carried out here, by a server that `cluster` makes.
+  if (Object.keys(workers).length === 0 || !new Error().stack?.includes('node:internal/cluster/')) return;
+  console.error(
+    'rootswap: the app listens in workers of node:cluster, whose connections cannot be drained or moved. ' +
+      'Start it as one process, and use --instances to run several.',
+  );
+  process.exit(1);
+}
+
+export function warnOfUdp(): void {
+  subscribe('udp.socket', (message) => {
+    const { socket } = message as { socket: Socket };
+    const bind = socket.bind;
+    socket.bind = (...args: unknown[]) => {
+      const [first] = args;
+      const port = Number(typeof first === 'object' ? (first as { port?: number } | null)?.port : first);
+      if (port > 0) {
+        warn(
+          `The app binds UDP port ${port}, which cannot be handed over. The next generation starts while ` +
+            'this one runs, so it gets EADDRINUSE unless the socket is made with reuseAddr.',
+        );
+      }
+      return Reflect.apply(bind, socket, args);
+    };
+  });
+}
