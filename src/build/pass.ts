@@ -7,6 +7,7 @@ import { type Bundle, sealManifest } from '../model/manifest.js';
 import { bslDescription, compareNames } from '../model/names.js';
 import { decodeLossy } from '../model/text.js';
 import { runAppPass } from './app/pass.js';
+import { suggestApp } from './app/suggest.js';
 import type { Settings } from './options.js';
 import { compileAll } from './pool.js';
 import { Project } from './project.js';
@@ -279,7 +280,7 @@ function firstFailure(failures: Walk['failures']): Failure {
   };
 }
 
-function bundleOf(modules: ReadonlyMap<string, BuiltModule>): Bundle {
+function bundleOf(listing: Listing, modules: ReadonlyMap<string, BuiltModule>): Bundle {
   const entries: ModuleEntry[] = [];
   const artifacts = new Map<string, Artifact>();
   for (const { entry, artifact } of modules.values()) {
@@ -287,6 +288,8 @@ function bundleOf(modules: ReadonlyMap<string, BuiltModule>): Bundle {
     artifacts.set(artifact.digest, artifact);
   }
   const warnings = warningsAbout(modules.values());
+  const message = suggestApp(listing, modules, false);
+  if (message) warnings.push({ code: 'engine-mismatch', phase: 'build', message });
   return Object.freeze({
     manifest: sealManifest('node', entries),
     artifacts,
@@ -325,16 +328,25 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
     if (walk.failures.length > 0) throw RootswapError.from(firstFailure(walk.failures));
     const { modules } = walk;
     checkTextImports(modules);
-    return { listing, configs: configs(), waiting, modules, proven: modules, bundle: bundleOf(modules) };
+    return {
+      listing,
+      configs: configs(),
+      waiting,
+      modules,
+      proven: modules,
+      bundle: bundleOf(listing, modules),
+    };
   } catch (error) {
     const modules = walk?.modules ?? new Map();
+    const failure = asFailure(error);
+    const advice = listing && suggestApp(listing, modules, true);
     return {
       listing,
       configs: configs(),
       waiting,
       modules,
       proven: previous?.proven ?? modules,
-      failure: asFailure(error),
+      failure: advice ? { ...failure, message: `${failure.message} ${advice}` } : failure,
     };
   }
 }

@@ -1,11 +1,18 @@
 // Data and cache directories can have any name, and hold tokens and keys, so they are known by their contents.
+import fs from 'node:fs';
 import path from 'node:path';
 import { statOf } from '../scan.js';
 
-const dataFile = /^(store\.(db(-wal|-shm|-journal)?|lock|holder)|local\.json.*)$/;
+const dataFile = /^(store\.(db(-wal|-shm|-journal)?|lock|holder))$/;
 
 const has = (directory: string, name: string): boolean => statOf(path.join(directory, name)) !== undefined;
 const holdsStore = (directory: string): boolean => has(directory, 'store.lock') && has(directory, 'store.db');
+
+/** `dev` and `serve` leave their tokens in this file, whichever store they use. */
+function holdsTokens(file: string): boolean {
+  if (!/^cli\.json(\.\d+)?$/.test(path.basename(file)) || !statOf(file)?.isFile()) return false;
+  return /"tokens":\s*\{\s*"(operator|agent)"/.test(fs.readFileSync(file, 'utf8'));
+}
 
 /** Whether a real path is, or lies in, what an orchestrator or an agent keeps. `root` is the app's folder. */
 export function ownDataTest(root: string): (file: string, isDirectory: boolean) => boolean {
@@ -24,6 +31,8 @@ export function ownDataTest(root: string): (file: string, isDirectory: boolean) 
   return (file, isDirectory) => {
     if (isDirectory) return isOwn(file);
     const directory = path.dirname(file);
-    return isOwn(directory) || (dataFile.test(path.basename(file)) && holdsStore(directory));
+    return (
+      isOwn(directory) || holdsTokens(file) || (dataFile.test(path.basename(file)) && holdsStore(directory))
+    );
   };
 }

@@ -55,7 +55,7 @@ export async function runAppPass(settings: Settings, options: PassOptions): Prom
         else modules.set(from.name, sealFile(from, contents, old));
       }
     }
-    const compiled = await compiler?.compileApp(listing, project, sources, configs);
+    const compiled = await compiler?.compileApp(listing, project, sources, configs, saved);
     for (const one of compiled?.files ?? [])
       modules.set(one.name, sealFile(one, one, previous?.proven.get(one.name)));
 

@@ -20,8 +20,9 @@ const request = /\b(from|import|require(?:\.resolve)?)\s*(\(\s*)?(['"`])([^'"`\n
 const picksTs = /\*[\w.-]*(?<!\.d)\.ts['"`]|['"`](\.[\w-]+)?(?<!\.d)\.ts['"`]|(?<!\\\.d)\\\.ts\$/;
 const computedImport = /\bimport\s*\(\s*(?!(['"])[^'"]*\1\s*[,)])/;
 
-/** The last app's compiled files, by real path. */
-let memos = new Map<string, Memo>();
+/** Compiled files by name: those of a listing that a watcher still uses, and those of the last build. */
+const memos = new WeakMap<AppListing, Map<string, Memo>>();
+let latest = new Map<string, Memo>();
 
 export const isSource = (name: string): boolean => codeFile.test(name) && !declarationFile.test(name);
 
@@ -41,9 +42,11 @@ export async function compileApp(
   project: Project,
   sources: Source[],
   configs: Set<string>,
+  saved: ReadonlySet<string> | undefined,
 ): Promise<{ files: Source[]; extension: 'js' | 'ts'; imports: string; warnings: Failure[] }> {
   const router = new Router(listing, project);
-  const [before, after] = [memos, new Map<string, Memo>()];
+  const before = memos.get(listing) ?? latest;
+  const after = new Map<string, Memo>();
   const units = new Map<string, Unit>();
   for (const source of sources) {
     const { name, file } = source;
@@ -53,8 +56,10 @@ export async function compileApp(
       continue;
     }
     try {
-      const memo = await compileFile(source, project, router, before.get(file));
-      after.set(file, memo);
+      const old = before.get(name);
+      const stands = old && saved && !saved.has(file) && !old.output.route.typed;
+      const memo = stands ? old : await compileFile(source, project, router, old);
+      after.set(name, memo);
       units.set(name, { ...source, ...memo.output });
     } catch (error) {
       // A broken test or browser script must not stop a push, nor load as if it were empty.
@@ -62,7 +67,7 @@ export async function compileApp(
       units.set(name, { ...source, text: '', code, commonjs: true, error });
     }
   }
-  memos = after;
+  memos.set(listing, (latest = after));
   for (const file of router.ownFiles()) if (!listing.files.has(file)) configs.add(file);
 
   const imports = new Map<Unit, ReturnType<typeof importsOf>>();
