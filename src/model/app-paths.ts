@@ -3,9 +3,12 @@ import ignore, { type Ignore } from 'ignore';
 import picomatch from 'picomatch';
 import type { IgnoreRules } from './app.js';
 
+/** Where a supervisor keeps its files in an app's folder. No dot begins it, since Express serves no file under one. */
+export const appWorkDir = 'rootswap-files';
+
 /** Viewers and agents can read a bundle. Some disks ignore letter case, so this does too. */
 export const neverBundled =
-  /(^|\/)(\.git|node_modules|\.rootswap|\.rootswap-app\.json|\.rootswap-imports\.cjs|\.npmrc|\.env[^/]*)(\/|$)/i;
+  /(^|\/)(\.git|node_modules|rootswap-files|\.rootswap|\.rootswap-app\.json|\.rootswap-imports\.cjs|\.npmrc|\.env[^/]*)(\/|$)/i;
 
 export type PathTest = (name: string, isDirectory: boolean) => boolean;
 

@@ -1,0 +1,363 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { type AppDescription, openApp } from '../../../model/app.js';
+import type { Artifact } from '../../../model/artifact.js';
+import type { Digest } from '../../../model/digest.js';
+import { type Failure, messageOf, RootswapError } from '../../../model/errors.js';
+import type { Manifest } from '../../../model/manifest.js';
+import { isModuleName } from '../../../model/names.js';
+import { Packages } from '../packages/index.js';
+import {
+  agrees,
+  type Conflict,
+  describeConflicts,
+  reapply,
+  savedChanges,
+  saveChanges,
+  share,
+} from './changes.js';
+import { collect } from './collect.js';
+import { erase, eraseSlowly, isWithin, parentsOf, statOf, uniqueName } from './disk.js';
+import { Homes, leadsToDirectory } from './homes.js';
+import { linkHomes } from './links.js';
+import { type BundleFile, Tree } from './tree.js';
+import { Workspace } from './workspace.js';
+
+export interface DirectoriesOptions {
+  /** The app's folder on this machine, with its packages, its `.env` and its data. */
+  base: string;
+  /** Paths that every generation shares with `base`, relative to it. */
+  shared?: readonly string[] | undefined;
+  /** Install a lockfile that differs from the one in `base`. Default: false, which only warns. */
+  install?: boolean | undefined;
+  /** Holds generations, installed packages and what the app wrote. Default: `rootswap-files` in `base`. */
+  workDir?: string | undefined;
+  /** Hears of problems that arise between pushes. Without it they are warnings of the next directory. */
+  warn?: ((failure: Failure) => void) | undefined;
+}
+
+export interface DirectoryRequest {
+  generation: number;
+  manifest: Manifest;
+  artifact(digest: Digest): Artifact;
+  signal?: AbortSignal | undefined;
+  timeoutMs?: number | undefined;
+}
+
+export interface AppDirectory {
+  /** The working directory of the generation's processes. */
+  readonly path: string;
+  readonly description: AppDescription;
+  /** To add to the environment of those processes. */
+  readonly env: Readonly<Record<string, string>>;
+  readonly warnings: Failure[];
+}
+
+type Files = Map<string, BundleFile>;
+interface Opened {
+  workspace: Workspace;
+  homes: Homes;
+  packages: Packages;
+}
+
+/** How soon a generation sees a path that another has created while both run. */
+const overlapSyncMs = 500;
+/** From this many files on, the next directory is written ahead, so that a push writes only what it changes. */
+const writeAheadFiles = 300;
+
+/** The directories of an app's generations, and all that the app writes in them. See docs/app-files.md. */
+export class Directories {
+  readonly #options: DirectoriesOptions;
+  readonly #shared: Set<string>;
+  readonly #live = new Map<AppDirectory, { tree: Tree; files: Files; superseded: Conflict[] }>();
+  readonly #busy = new Set<Promise<unknown>>();
+  readonly #closing = new AbortController();
+  #opening: Promise<Opened> | undefined;
+  #opened!: Opened;
+  #ahead: Promise<Tree | undefined> | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #warnings: Failure[] = [];
+  /** Some directory holds files that could not be saved, and is left for the next supervisor. */
+  #unsaved = false;
+
+  constructor(options: DirectoriesOptions) {
+    this.#options = { ...options, base: path.resolve(options.base) };
+    this.#shared = new Set(options.shared?.map((given) => sharedName(this.#options.base, given)));
+  }
+
+  /** Writes a generation's directory whole. Refuses if it would undo what the app has written. */
+  create(request: DirectoryRequest, previous: AppDirectory | undefined): Promise<AppDirectory> {
+    return this.#track(
+      this.#create(request, previous && this.#live.get(previous)?.tree).catch((error: unknown) => {
+        if (error instanceof RootswapError) throw error;
+        const message = `The directory of generation ${request.generation} could not be made: ${messageOf(error)}`;
+        throw new RootswapError('engine-failed', 'prepare', message, { cause: error });
+      }),
+    );
+  }
+
+  /** Carries over what the app has written since `create`. Never throws, since the push is committed. */
+  swap(directory: AppDirectory, previous: AppDirectory | undefined): void {
+    const next = this.#live.get(directory);
+    if (!next) return;
+    const old = previous && this.#live.get(previous)?.tree;
+    next.tree.served = true;
+    this.#attempt(() => {
+      // The bundle now has these files, so a further write by the old process changes a file of the bundle.
+      for (const conflict of next.superseded.splice(0)) {
+        if (!agrees(conflict, next.files)) continue;
+        const { name, file } = conflict;
+        const written = next.tree.files.get(name);
+        if (old?.links.delete(name) || old?.files.delete(name)) {
+          if (written) old.files.set(name, { ...written, mtimeMs: 0 });
+          old.saved.delete(name);
+        }
+        if (file.startsWith(this.#opened.homes.root + path.sep)) erase(file);
+      }
+      this.#sync();
+      next.tree.record();
+    });
+    if (old) this.#timer ??= setInterval(() => this.#attempt(() => this.#sync()), overlapSyncMs).unref();
+    if (next.files.size >= writeAheadFiles)
+      this.#ahead ??= this.#track(this.#writeAhead(next.files, next.tree));
+    next.files = new Map();
+  }
+
+  /** Saves what the app wrote, then removes the directory. Its processes must have ended. */
+  async remove(directory: AppDirectory): Promise<void> {
+    const tree = this.#live.get(directory)?.tree;
+    if (!tree) return;
+    this.#live.delete(directory);
+    const saved = this.#save(tree);
+    if (!this.#closing.signal.aborted) this.#attempt(() => this.#sync());
+    if (this.#live.size < 2) this.#timer = void clearInterval(this.#timer);
+    if (saved) await this.#track(this.#erase(tree));
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(new RootswapError('closed', 'close', 'The supervisor is closing.'));
+    clearInterval(this.#timer);
+    await Promise.allSettled(this.#busy);
+    await Promise.all([...this.#live.keys()].map((directory) => this.remove(directory)));
+    const opened = await this.#opening?.catch(() => undefined);
+    await opened?.workspace.close(!this.#unsaved);
+  }
+
+  async #create(request: DirectoryRequest, previous: Tree | undefined): Promise<AppDirectory> {
+    const signal = AbortSignal.any([this.#closing.signal, ...(request.signal ? [request.signal] : [])]);
+    signal.throwIfAborted();
+    const app = openApp(request.manifest, (digest) => request.artifact(digest));
+    const { description } = app;
+    const all = checkedFiles(app.files);
+    const { workspace, homes, packages } = await (this.#opening ??= this.#open());
+
+    const isShared = (name: string): boolean => this.#shared.size > 0 && isWithin(name, this.#shared);
+    if (isShared(description.entry)) {
+      const message = `--shared covers the entry, ${description.entry}, so no push could change it.`;
+      throw new RootswapError('invalid-option', 'prepare', message);
+    }
+    const files: Files = new Map([...all].filter(([name]) => !isShared(name)));
+    share(
+      homes,
+      [...all.values()].filter(({ name }) => isShared(name)),
+      this.#live.size === 0,
+    );
+
+    const ahead = this.#ahead;
+    this.#ahead = undefined;
+    const at = path.join(workspace.generations, `${request.generation}-${uniqueName()}`);
+    const tree = (await ahead) ?? new Tree(at);
+    try {
+      if (tree.path !== at) fs.renameSync(tree.path, at);
+      Object.assign(tree, { path: at, description });
+      await tree.write(files, previous, signal);
+      const warnings = await packages.provide(tree, all, signal, request.timeoutMs);
+      signal.throwIfAborted();
+      const superseded = this.#carry(tree, files, previous);
+      tree.record();
+      warnings.push(...this.#warnings.splice(0));
+      const directory = { path: at, description, env: { PWD: at }, warnings };
+      this.#live.set(directory, { tree, files, superseded });
+      return directory;
+    } catch (error) {
+      await this.#erase(tree);
+      throw error;
+    }
+  }
+
+  /** Links into `tree` what the app has written. Returns what its bundle now brings with the same content. */
+  #carry(tree: Tree, files: Files, previous: Tree | undefined): Conflict[] {
+    const { homes } = this.#opened;
+    this.#sync();
+    if (previous) {
+      previous.served = true;
+      saveChanges(previous, homes, true);
+      previous.record();
+      // A push that stops ignoring a path must not take it from the app. Build output is no data.
+      const offered = homes.offeredTo(tree);
+      const dropped = [...previous.links].filter(
+        ([name, { home }]) =>
+          home === path.join(homes.base, name) &&
+          !offered.has(name) &&
+          !files.has(name) &&
+          !tree.description.entry.startsWith(`${name}/`),
+      );
+      homes.add(
+        'linked',
+        dropped.map(([name]) => name),
+      );
+    }
+    const overlaps = [...savedChanges(homes), ...createdAndPushed(tree, homes, previous)];
+    const conflicts = overlaps.filter((overlap) => !agrees(overlap, files));
+    if (conflicts.length > 0) {
+      const message = describeConflicts(conflicts);
+      if (previous)
+        throw new RootswapError('engine-failed', 'prepare', message, { module: conflicts[0]!.name });
+      // With nothing running, a refusal would keep the app down. It starts on its own version of the files.
+      this.#warn(`${message} Until then the app's version is in use, and pushes are refused.`);
+      for (const conflict of conflicts) {
+        if (conflict.did !== 'created') reapply(tree, conflict);
+        else tree.drop(conflict.name);
+      }
+    }
+    linkHomes(tree, homes);
+    return overlaps.filter((overlap) => !conflicts.includes(overlap));
+  }
+
+  async #open(): Promise<Opened> {
+    const { install = false, workDir } = this.#options;
+    try {
+      const base = fs.realpathSync(this.#options.base);
+      const workspace = await Workspace.open(base, workDir && path.resolve(workDir));
+      const homes = new Homes(base, workspace.root, this.#shared, (message) => this.#warn(message));
+      this.#opened = { workspace, homes, packages: new Packages(base, workspace, install) };
+      if (workspace.temporary) {
+        this.#warn(
+          `${base} is read-only, so generations and the files that the app creates are kept in ${workspace.root}.`,
+        );
+      }
+      for (const dead of await workspace.adoptDead()) {
+        const saved = Tree.recorded(dead).map((tree) => this.#save(tree));
+        if (saved.every(Boolean)) await eraseSlowly(dead);
+      }
+      for (const given of this.#options.shared ?? []) {
+        if (given.endsWith('/')) fs.mkdirSync(path.resolve(base, given), { recursive: true });
+      }
+      return this.#opened;
+    } catch (error) {
+      this.#opening = undefined;
+      throw error;
+    }
+  }
+
+  #sync(): void {
+    const trees = [...this.#live.values()].map(({ tree }) => tree);
+    const state = (tree: Tree): string => JSON.stringify([tree.dirs.size, ...tree.links]);
+    const before = trees.map(state);
+    for (const tree of trees) collect(tree, this.#opened.homes, true);
+    trees.forEach((tree, index) => {
+      linkHomes(tree, this.#opened.homes);
+      if (state(tree) !== before[index]) tree.record();
+    });
+  }
+
+  /** False if `tree` still holds something that exists nowhere else. */
+  #save(tree: Tree): boolean {
+    const { homes } = this.#opened;
+    const saved = this.#attempt(() => {
+      collect(tree, homes, false);
+      const changed = saveChanges(tree, homes, false);
+      const conflicts = savedChanges(homes).filter(({ name }) => changed.includes(name));
+      if (conflicts.length > 0 && this.#live.size > 0) this.#warn(describeConflicts(conflicts));
+      tree.forget();
+    });
+    this.#unsaved ||= !saved;
+    return saved;
+  }
+
+  async #writeAhead(files: Files, like: Tree): Promise<Tree | undefined> {
+    const tree = new Tree(path.join(this.#opened.workspace.generations, `next-${uniqueName()}`));
+    try {
+      await new Promise(setImmediate);
+      await tree.write(files, like, this.#closing.signal);
+      return tree;
+    } catch {
+      // The next push writes its own directory, and reports the cause if it is still there.
+      return void (await this.#erase(tree));
+    }
+  }
+
+  async #erase(tree: Tree): Promise<void> {
+    this.#opened.packages.release(tree);
+    await eraseSlowly(tree.path).catch((error) =>
+      this.#warn(`${tree.path} could not be removed: ${messageOf(error)}`),
+    );
+  }
+
+  #attempt(action: () => void): boolean {
+    try {
+      action();
+      return true;
+    } catch (error) {
+      const where = this.#opened.workspace.run;
+      this.#warn(
+        `Files that the app wrote could not be carried over, and remain in ${where}: ${messageOf(error)}`,
+      );
+      return false;
+    }
+  }
+
+  #warn(message: string): void {
+    const failure: Failure = { code: 'engine-failed', phase: 'prepare', message };
+    if (this.#options.warn) this.#options.warn(failure);
+    else
+      this.#warnings = [...this.#warnings.filter((other) => other.message !== message).slice(-19), failure];
+  }
+
+  #track<T>(work: Promise<T>): Promise<T> {
+    const done = (): boolean => this.#busy.delete(work);
+    this.#busy.add(work);
+    work.then(done, done);
+    return work;
+  }
+}
+
+/** Paths that the app has created and that the bundle in `tree` has too, as a file or in place of one. */
+function createdAndPushed(tree: Tree, homes: Homes, previous: Tree | undefined): Conflict[] {
+  const found: Conflict[] = [];
+  const kept = new Set(statOf(homes.kept) ? fs.readdirSync(homes.kept) : []);
+  for (const name of [...tree.dirs, ...tree.files.keys()]) {
+    if (name === '' || previous?.files.has(name)) continue;
+    const linked = [...parentsOf(name), name].find((part) => previous?.links.has(part));
+    if (linked === undefined && !kept.has(name.split('/', 1)[0]!)) continue;
+    if (linked !== undefined && tree.description.entry.startsWith(`${linked}/`)) continue;
+    const file = linked
+      ? previous!.links.get(linked)!.home + name.slice(linked.length)
+      : path.join(homes.kept, name);
+    if (statOf(file) && !(tree.dirs.has(name) && leadsToDirectory(file)))
+      found.push({ name, did: 'created', file });
+  }
+  return found;
+}
+
+function checkedFiles(given: Iterable<BundleFile>): Files {
+  const files: Files = new Map();
+  for (const file of given) {
+    if (!isModuleName(file.name) || /(^|\/)node_modules(\/|$)/i.test(file.name)) {
+      const message = `${JSON.stringify(file.name)} cannot name a file of an app: a name is a path inside the folder, and outside node_modules.`;
+      throw new RootswapError('invalid-name', 'prepare', message);
+    }
+    files.set(file.name, file);
+  }
+  return files;
+}
+
+function sharedName(base: string, given: string): string {
+  const name = path.relative(base, path.resolve(base, given)).split(path.sep).join('/');
+  if (isModuleName(name)) return name;
+  throw new RootswapError(
+    'invalid-option',
+    'start',
+    `--shared ${JSON.stringify(given)} must name a path inside ${base}.`,
+  );
+}
