@@ -1,10 +1,12 @@
 import type { ChildProcess, SendHandle } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { cmd, questionsFd } from './messages.js';
 import type { Address, AppReport, Binding, Command, FromApp } from './messages.js';
 import type { Handle, ListenAnswer, Question, ToApp } from './messages.js';
 import type { Moving, Port, PortUser } from './port.js';
+import { listeningPorts } from './stray-ports.js';
 
 export interface LinkHandlers {
   /** A server of the app listens. A probe for a free port, which closes at once, does not count. */
@@ -22,6 +24,9 @@ export interface PortTable {
   leave(port: Port, user: PortUser): void;
   ended(): void;
 }
+
+/** A worker thread or child takes an unknown time to start listening. */
+const strayPortPausesMs = [200, 500, 1000, 3000, 10_000];
 
 type Done = Omit<Extract<FromApp, { type: 'done' }>, 'type' | 'id'>;
 
@@ -208,8 +213,32 @@ export class AppLink {
         return this.#handlers.report?.(message.report);
       case 'warning':
         return this.#handlers.warning?.(message.message);
+      case 'spawned':
+        return void this.#warnOfStrayPorts(message.inspectorPort);
       case 'drained':
         return this.#onDrained();
+    }
+  }
+
+  async #warnOfStrayPorts(inspectorPort: number): Promise<void> {
+    const known = new Set([inspectorPort]);
+    for (const pauseMs of strayPortPausesMs) {
+      await sleep(pauseMs, undefined, { ref: false });
+      if (this.#state === 'ended') return;
+      // A ready check opens a port of its own for a moment, so a port must be seen twice.
+      const seen = await listeningPorts(this.#child.pid!);
+      for (const { port } of this.#servers.values()) {
+        if (typeof port.address !== 'string') known.add(port.address.port);
+      }
+      if (seen.every((port) => known.has(port))) continue;
+      for (const port of await listeningPorts(this.#child.pid!)) {
+        if (known.has(port) || !seen.includes(port)) continue;
+        known.add(port);
+        this.#handlers.warning?.(
+          `A worker thread or child process of the app listens on port ${port}, which cannot be handed over: ` +
+            'the next generation gets EADDRINUSE if it asks for the same port. Listen in the main thread of the entry.',
+        );
+      }
     }
   }
 

@@ -85,4 +85,6 @@ export type FromApp =
   | { type: 'connection'; server: number; used: boolean }
   | { type: 'report'; report: AppReport }
   | { type: 'warning'; message: string }
+  /** The app has started its first worker thread or child. */
+  | { type: 'spawned'; inspectorPort: number }
   | { type: 'drained' };

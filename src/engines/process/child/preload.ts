@@ -4,7 +4,7 @@ import { linkVariable } from '../messages.js';
 import { obeySupervisor } from './commands.js';
 import { takeOverListen } from './listen.js';
 import { endWithSupervisor } from './supervisor.js';
-import { warnOfUdp } from './unsupported.js';
+import { reportFirstSpawn, warnOfUdp } from './unsupported.js';
 
 const flag = process.env[linkVariable];
 if (flag && isMainThread && process.send) {
@@ -14,5 +14,6 @@ if (flag && isMainThread && process.send) {
   endWithSupervisor();
   takeOverListen();
   warnOfUdp();
+  reportFirstSpawn();
   obeySupervisor();
 }

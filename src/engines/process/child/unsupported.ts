@@ -37,3 +37,15 @@ export function warnOfUdp(): void {
     };
   });
 }
+
+/** The supervisor then looks for ports that a worker thread or child has opened. */
+export function reportFirstSpawn(): void {
+  let told = false;
+  const onSpawn = () => {
+    if (told) return;
+    told = true;
+    const url = process.features.inspector ? process.getBuiltinModule('node:inspector').url() : undefined;
+    tell({ type: 'spawned', inspectorPort: url ? Number(new URL(url).port) : 0 });
+  };
+  for (const channel of ['worker_threads', 'child_process']) subscribe(channel, onSpawn);
+}
