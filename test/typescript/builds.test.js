@@ -7,7 +7,7 @@ import { findModule } from '../../src/model/manifest.js';
 import { inProcess, refusal, watched } from '../build/support.js';
 import { drive } from '../loader/drive.js';
 import { failureOf, fleet } from '../support/fleet.js';
-import { writeFiles } from '../support/folder.js';
+import { folder, writeFiles } from '../support/folder.js';
 import { cli, finish, launch } from '../support/launch.js';
 import { project } from './support.js';
 
@@ -155,6 +155,9 @@ test('simple ES modules do not load TypeScript', async () => {
       'logic/main.ts': `import fs from 'node:fs'; import { Kind, Row } from './kind.js';
         /** @param timer See README.md */
         export const f = (timer: NodeJS.Timeout) => [Row.of(), Kind.A, Math.PI, fs.constants.R_OK, 'a@b.c'];`,
+      'logic/rows.ts': `import { z } from 'zod'; import { f } from './main.js'; export const text = z.string();
+        export const g = (row: { id: number }, { a: other }: any, ...rest: any[]) =>
+          [row.id, other.b, rest.length, f.name, process.env.PORT, rest.map((one) => one.id), \`SELECT u.id\`];`,
     },
     { manifest: { type: 'module' }, options: { module: 'nodenext' } },
   );
@@ -162,6 +165,16 @@ test('simple ES modules do not load TypeScript', async () => {
     const { cache } = (await import('node:module')).createRequire(${JSON.stringify(base)});
     console.log(JSON.stringify(Object.keys(cache).filter((file) => file.endsWith('typescript.js'))));`);
   expect(loaded).toEqual([]);
+});
+
+test('with no tsconfig, only a file that tsc may compile otherwise is warned of', async () => {
+  const dir = folder({
+    'a.ts': 'const n = 4; export enum Kind { A = n, B }',
+    'main.ts': `import { Kind } from './a'; export class Row { kind = Kind.A; }`,
+  });
+  expect((await build(dir)).warnings).toMatchObject([
+    { message: expect.stringMatching(/no tsconfig\.json, so a\.ts may .* enum members that are computed/) },
+  ]);
 });
 
 describe('without TypeScript, the warning', () => {

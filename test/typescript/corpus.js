@@ -237,6 +237,42 @@ export const corpus = {
       }),
     },
   },
+  'const enums with no capital letter, and in templates': {
+    ...esm,
+    files: {
+      'node_modules/modes/index.js': 'exports.other = 1;',
+      'node_modules/modes/index.d.ts': 'export const enum mode { up = 3 } export const enum Mode { Up = 4 }',
+      'typings/all.d.ts':
+        'declare const enum level { high = 2 } declare namespace api { const enum Kind { A = 5 } }',
+      'logic/named.ts': `import { mode } from 'modes'; export default +mode['up'];`,
+      'logic/all.ts': `import * as modes from 'modes'; export default modes.mode.up;`,
+      'logic/global.ts': 'const row: { level: level } = { level: level.high }; export default row;',
+      'logic/typed.ts': 'export default ((of: level) => of === level.high)(2);',
+      'logic/nested.ts': 'export default api.Kind.A;',
+      'logic/quoted.ts': "import { Mode } from 'modes'; export default `it's ${Mode.Up}, isn't it`;",
+      'logic/slashes.ts': 'export default `see //host/${level.high}`;',
+      'logic/main.ts': `import a from './named.js'; import b from './all.js'; import c from './global.js';
+        import d from './typed.js'; import e from './nested.js'; import f from './quoted.js';
+        import g from './slashes.js'; export const check = () => [a, b, c, d, e, f, g];`,
+    },
+  },
+  'enum members that are computed from constants': {
+    ...esm,
+    warns: true,
+    files: {
+      'logic/own.ts': `const word = 's'; export const n = 4; export enum Own { A = word, B = n, C }`,
+      'logic/main.ts': `import { n, Own } from './own.js'; enum Sum { A = 1 + n, B }
+        export const check = () => [Own, Sum];`,
+    },
+  },
+  'a namespace that is declared twice': {
+    ...esm,
+    warns: true,
+    files: {
+      'logic/main.ts': `namespace Count { export let n = 1; } namespace Count { export const next = () => ++n; }
+        export const check = () => [Count.next(), Count.n];`,
+    },
+  },
   JSX: {
     options: { module: 'nodenext', jsx: 'react-jsx', jsxImportSource: 'ui' },
     files: {

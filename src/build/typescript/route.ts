@@ -17,13 +17,20 @@ import { needsOf } from './needs.js';
 export interface Route {
   /** A change to another file can change its output. */
   readonly typed?: boolean;
-  /** What may differ from tsc's result, since the project has no TypeScript to ask. */
+  /** What may differ from tsc's result, since the project `lacks` what it takes to ask. */
   readonly doubts?: readonly string[];
+  readonly lacks?: keyof typeof remedies;
 }
 
 /** `require` has no way to ask for text or bytes. */
 const dataAttribute = /\bwith\s*:?\s*\{\s*type\s*:\s*['"](?:text|bytes)['"]/;
 const sliceMs = 20;
+/** With no tsconfig, nothing asks for CommonJS or for an older target. */
+const asNodeRunsIt = { module: 'esnext', target: 'esnext' };
+const remedies = {
+  tsconfig: ['no tsconfig.json', 'Add one, and install TypeScript.'],
+  typescript: ['no TypeScript 5 or 6 installed', 'Install it with "npm install -D typescript@6".'],
+};
 
 /** Serves one pass over a folder. */
 export class Router {
@@ -49,9 +56,6 @@ export class Router {
     const { name, loadAs, compilerOptions } = input;
     if (!compilerOptions || !typeScriptFile.test(name) || declarationFile.test(name)) return [input, {}];
     const config = this.#project.tsconfigOf(file);
-    if (config === undefined) return [input, {}];
-    if (!this.#installed.has(config)) this.#installed.set(config, findTypeScript(config));
-    const installed = this.#installed.get(config);
     const text = decodeLossy(input.source);
     let looked = false;
     const read = (specifier: string): string | undefined => {
@@ -59,8 +63,14 @@ export class Router {
       const to = resolveRequest(this.#listing, from, { specifier, kind: 'import' }, this.#project);
       return to.kind === 'module' ? fs.readFileSync(to.file, 'utf8') : undefined;
     };
+    if (config === undefined) {
+      const { doubts } = await needsOf(text, 'esm', asNodeRunsIt, read, undefined);
+      return [input, { typed: looked, doubts, lacks: 'tsconfig' }];
+    }
+    if (!this.#installed.has(config)) this.#installed.set(config, findTypeScript(config));
+    const installed = this.#installed.get(config);
     const needs = await needsOf(text, loadAs, compilerOptions, read, installed?.major);
-    if (!installed) return [input, { typed: looked, doubts: needs.doubts }];
+    if (!installed) return [input, { typed: looked, doubts: needs.doubts, lacks: 'typescript' }];
     const { typed, lowered } = needs;
     if (!(needs.commonjs || typed || lowered) || text.slice(0, 2).includes('\0'))
       return [input, { typed: looked }];
@@ -90,8 +100,10 @@ export function warningsAbout(modules: Iterable<Route & { name: string }>): Fail
   const names = doubtful.map(({ name }) => name).sort(compareNames);
   const more = names.length > 5 ? ` and ${names.length - 5} more` : '';
   const doubts = [...new Set(doubtful.flatMap(({ doubts }) => doubts!))].sort();
+  const [lack, remedy] =
+    remedies[doubtful.some(({ lacks }) => lacks === 'tsconfig') ? 'tsconfig' : 'typescript'];
   const message =
-    `The project has no TypeScript 5 or 6 installed, so ${names.slice(0, 5).join(', ')}${more} may behave ` +
-    `differently from tsc's output in: ${doubts.join('; ')}. Install it with "npm install -D typescript@6".`;
+    `The project has ${lack}, so ${names.slice(0, 5).join(', ')}${more} may behave ` +
+    `differently from tsc's output in: ${doubts.join('; ')}. ${remedy}`;
   return [{ code: 'build-failed', phase: 'build', message, module: names[0] }];
 }

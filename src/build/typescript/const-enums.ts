@@ -1,0 +1,74 @@
+// Tells from a file's text whether it may read a const enum that only a declaration elsewhere describes.
+import { isBuiltin } from 'node:module';
+import { stripTypes } from '../transform/compilers.js';
+import { passesOn, withoutProse } from './scanning.js';
+
+/** Gives the text of the folder's module that a specifier leads to, if it leads to one. */
+export type ReadImport = (specifier: string) => string | undefined;
+
+/** `a.b.c` or `a['b']`, and whether it is called: an enum's member cannot be. */
+const memberRead =
+  /(?<![\p{ID_Continue}$#]|[^.]\.|\.\s+)([\p{ID_Start}_$][\p{ID_Continue}$]*)((?:\s*\??\.\s*[\p{ID_Continue}$]+|\[\s*''\s*\])+)(\s*(?:<[^()]*>)?\()?/gu;
+const alwaysDefined = /^(?:this|super|import|new|arguments|module|exports|require|__dirname|__filename)$/;
+/** A name that is no property, has no member read, and is no key of a value that it gives itself. */
+const standsAlone =
+  /(?<![\p{ID_Continue}$]|[^.]\.)([\p{ID_Start}_$][\p{ID_Continue}$]*)(?![\p{ID_Continue}$]|\s*\??\.|\s*:\s*\1\s*\.|\[\s*'')/gu;
+/** The same, but for where a type would stand. */
+const standsAsValue = new RegExp(
+  String.raw`(?=[\p{ID_Start}_$])(?<!(?:[:<|]|\bas\s)\s*)${standsAlone.source}`,
+  'gu',
+);
+const declared = /\b(?:class|const|let|var|function|enum|namespace)\s+([\p{ID_Continue}$]+)/gu;
+
+const namesIn = (text: string, pattern: RegExp): Set<string> =>
+  new Set(Array.from(text.matchAll(pattern), (match) => match[1]!));
+
+/** The names that are read like an enum, each with whether a capital letter makes that likely. */
+function readNames(code: string): Map<string, boolean> {
+  const names = new Map<string, boolean>();
+  for (const [, head, rest, call] of code.matchAll(memberRead)) {
+    const members = call ? rest!.replace(/\.[^.]*$/, '') : rest!;
+    if (members !== '') names.set(head!, names.get(head!) || /(?:^|\.\s*)\p{Lu}/u.test(head + members));
+  }
+  return names;
+}
+
+/** The specifier behind each word of the file's `import` statements. */
+function importedNames(text: string): Map<string, string> {
+  const statements = text.matchAll(/\bimport\b([^'"`;(]*)(?:\(\s*)?['"]([^'"\n]*)/g);
+  return new Map(
+    [...statements].flatMap(([, names, specifier]) =>
+      (names!.match(/[\p{ID_Continue}$]+/gu) ?? []).map((name) => [name, specifier!] as const),
+    ),
+  );
+}
+
+/** With `likelyOnly`, an enum is expected to have a capital letter, since a warning must not cry wolf. */
+export async function mayReadConstEnum(
+  text: string,
+  read: ReadImport,
+  likelyOnly: boolean,
+): Promise<boolean> {
+  const imports = importedNames(text);
+  const reads = (code: string, bound: RegExp): boolean => {
+    const [declarations, variables] = [namesIn(code, declared), namesIn(code, bound)];
+    // The text of a template, such as `SELECT u.id`, reads like code.
+    const outsideTemplates = readNames(code.replace(/`[^`]*`/g, (all) => String(all.match(/\$\{[^}]*/g))));
+    return [...readNames(code)].some(([name, likely]) => {
+      const specifier = imports.get(name);
+      if (specifier === undefined) {
+        if (name in globalThis || alwaysDefined.test(name) || declarations.has(name)) return false;
+        return /^\p{Lu}/u.test(name) || (!likelyOnly && !variables.has(name) && outsideTemplates.has(name));
+      }
+      // An enum of the folder exists at run time, so only a likely one is worth reading its file at each save.
+      if (isBuiltin(specifier) || (!likely && (likelyOnly || specifier.startsWith('.')))) return false;
+      const other = read(specifier);
+      if (other === undefined) return true;
+      return likely && (/\bconst\s+enum\b|\bexport\s*\*/.test(other) || passesOn.test(other));
+    });
+  };
+  if (!reads(withoutProse(text), standsAsValue)) return false;
+  // Most such paths are types, such as `NodeJS.Timeout`.
+  const stripped = await stripTypes(text);
+  return stripped === undefined || reads(withoutProse(stripped), standsAlone);
+}
