@@ -108,6 +108,16 @@ test("a person's edits of a JSON file that nothing imports go live at once", asy
   expect(warnings).toEqual([]);
 });
 
+test('a script that edits a JSON file as soon as its last edit is live sees each go live', async () => {
+  const { dir, agent } = await running({ 'app.js': app(1), 'rates.json': '0' });
+  for (let rate = 1; rate <= 9; rate++) {
+    writeFiles(dir, { 'rates.json': String(rate) });
+    const live = () => agent.run((root) => root.module('rates.json').default);
+    await expect.poll(live, { timeout: 40_000 }).toBe(rate);
+    await sleep(100);
+  }
+}, 90_000);
+
 test('generations that change only JSON push no code out of those retained', async () => {
   const { registry, join } = await fleet({ keep: 3 });
   await join('a');

@@ -15,6 +15,8 @@ const loadingMs = 5000;
 const echoMs = 500;
 /** How many pushes of a waiting file must be followed by a write, to show that pushing causes them. */
 const echoesForProof = 5;
+/** A write during the push itself is far better proof than one just after it, and counts as this many. */
+const echoesWhileLoading = 9;
 
 const reasons = {
   load: 'is written whenever the code loads',
@@ -30,12 +32,13 @@ class Writer {
   ctimeMs = -Infinity;
   /** How many of its writes in a row came while a push was loading. */
   whileLoading = 0;
+  /** How many pushes in a row that ended its wait were followed by a write. */
   echoes = 0;
   /** Its last write was pushed because it had come to rest. */
   released = false;
   /** Set while it waits: how long it must be still. */
   waitMs: number | undefined;
-  /** The ends of a wait that the user has been told of. */
+  /** The kinds of wait that the user has been told of. */
   readonly told = new Set<string>();
 }
 
@@ -107,10 +110,10 @@ export class Writers {
     if (now - last < oneWriteMs && last > this.#push.begunAt) return;
     writer.writes = [...writer.writes, now].slice(-manyWrites);
     const reason = this.#judge(writer, now);
-    const until = reason === 'load' ? 'it is edited' : 'it has come to rest';
-    if (!reason || writer.told.has(until)) return;
-    writer.told.add(until);
-    const message = `${key} ${reasons[reason]}, so a program seems to be writing it, and its changes start no push until ${until}. Have the program write outside the watched folder, or exclude the file and read it with fs.`;
+    const wait = reason === 'load' ? 'wait longer each time' : 'start no push until it has come to rest';
+    if (!reason || writer.told.has(wait)) return;
+    writer.told.add(wait);
+    const message = `${key} ${reasons[reason]}, so a program seems to be writing it, and its changes ${wait}. Have the program write outside the watched folder, or exclude the file and read it with fs.`;
     this.#warn(new RootswapError('folder-changed', 'build', message, { module: name }));
   }
 
@@ -121,19 +124,22 @@ export class Writers {
     const echo = loading || (now >= endedAt && now < endedAt + echoMs);
     writer.whileLoading = loading ? writer.whileLoading + 1 : 0;
     const again = writer.released && echo;
-    if (writer.released) writer.echoes = loading ? echoesForProof : echo ? writer.echoes + 1 : 0;
+    if (writer.released)
+      writer.echoes = echo ? Math.max(writer.echoes + 1, loading ? echoesWhileLoading : 0) : 0;
     writer.released = false;
 
     const gaps = writer.writes.slice(1).map((at, index) => at - writer.writes[index]!);
     const many = writer.writes.length === manyWrites;
     const longest = Math.max(...gaps);
-    if (echo && writer.echoes >= echoesForProof) writer.waitMs = Infinity;
+    const proven = writer.echoes >= echoesForProof;
+    // A script that edits the file as soon as its last edit is live looks the same, so no wait is for ever.
+    if (echo && proven) writer.waitMs = pauseMs * 2 ** (writer.echoes - echoesForProof + 1);
     else if (many && onTimer(gaps)) writer.waitMs = Math.max(pauseMs, longest * 1.5);
     else if (again || writer.whileLoading > 1 || (many && longest < pauseMs)) writer.waitMs = pauseMs;
     // A write to a file that waits only makes it wait longer, unless it waits for an edit such as this.
-    else if (writer.waitMs === Infinity) writer.waitMs = undefined;
+    else if (proven) writer.waitMs = undefined;
     if (writer.waitMs === undefined) return undefined;
-    if (writer.waitMs === Infinity || writer.whileLoading > 1) return 'load';
+    if ((echo && proven) || writer.whileLoading > 1) return 'load';
     return writer.waitMs > pauseMs ? 'timer' : 'often';
   }
 
