@@ -19,7 +19,7 @@ export interface ConnectOptions {
   token?: string | undefined;
   /** Default: `ROOTSWAP_REGISTRY`, or `default`. */
   registry?: string | undefined;
-  /** Unique among the registry's targets. Default: `ROOTSWAP_NAME`, or the host's name, process id and thread id. */
+  /** Unique among the registry's targets. Default: `ROOTSWAP_NAME`, or the host's name and process id; in a worker, with its thread id. */
   name?: string | undefined;
   /** Where the folder would lie: originals resolve from there. Default: `ROOTSWAP_BASE`, or the working directory. */
   base?: string | URL | undefined;
@@ -82,11 +82,15 @@ const known = `url token registry name base cacheDir originals engine onLeaseLos
 /** The count of agents with a default name. It is global, since a thread may load several copies of this package. */
 const unnamed = Symbol.for('rootswap.unnamedAgents');
 
-/** Two agents in one process must not displace each other. Its worker threads share its id. */
-function defaultName(): string {
+/** Worker threads share their process's id, and inherit its `ROOTSWAP_NAME`. */
+const inThread = (name: string): string => (threadId > 0 ? `${name}-t${threadId}` : name);
+
+/** Two agents in one process must not displace each other. */
+function defaultName(inherited: string | undefined): string {
+  if (inherited !== undefined) return inThread(inherited);
   const counts = globalThis as { [unnamed]?: number };
   const count = (counts[unnamed] = (counts[unnamed] ?? 0) + 1);
-  return `${hostname()}-${process.pid}${threadId > 0 ? `-t${threadId}` : ''}${count > 1 ? `-${count}` : ''}`;
+  return inThread(`${hostname()}-${process.pid}`) + (count > 1 ? `-${count}` : '');
 }
 
 function directory(option: string, value: unknown): string {
@@ -115,7 +119,7 @@ export function resolveOptions(options: ConnectOptions): AgentSettings {
   }
   const addresses = parseAddresses(options.url ?? env('URL') ?? []);
   const registry = checkName('registry', options.registry ?? env('REGISTRY') ?? 'default', 'connect');
-  const name = checkName('name', options.name ?? env('NAME') ?? defaultName(), 'connect');
+  const name = checkName('name', options.name ?? defaultName(env('NAME')), 'connect');
   const cacheDir = options.cacheDir ?? env('CACHE_DIR');
   return {
     addresses,

@@ -17,8 +17,6 @@ export interface Need {
   fits(value: unknown): boolean;
   /** It is no fault that it has never been there. */
   optional?: boolean;
-  /** Losing it is a warning, not a refusal. */
-  removable?: boolean;
 }
 
 interface Checked {
@@ -30,7 +28,7 @@ interface Checked {
 
 type Finding = { value: unknown } | { failure: Failure; absent?: boolean };
 
-/** A host may make an adapter for each request, with a name from its URL. */
+/** Bounds memory, since a host may make an adapter for each request, with a name from its URL. */
 const maxNeeds = 1000;
 
 function find(root: EngineRoot, { adapter, module, names, expected, fits }: Need): Finding {
@@ -80,6 +78,7 @@ export class Served {
   /** Each app that was started and is not closed, with the roots that serve it. */
   readonly #apps = new Map<FastifyApp, { module: string; roots: Set<EngineRoot> }>();
   #active: EngineRoot | undefined;
+  #full = false;
 
   constructor(
     readonly settings: AgentSettings,
@@ -89,10 +88,18 @@ export class Served {
 
   add(need: Need): void {
     const key = JSON.stringify([need.adapter, need.module, need.names]);
-    if (this.#needs.has(key) || this.#needs.size >= maxNeeds) return;
+    if (this.#needs.has(key) || this.#full) return;
+    // The host may add its `warning` listener just after making the adapter.
+    const warnSoon = (failure: Failure): unknown =>
+      this.settings.clock.setTimeout(() => this.warn(failure), 0);
+    this.#full = this.#needs.size >= maxNeeds;
+    if (this.#full) {
+      const { adapter, module } = need;
+      const message = `Adapters serve more than ${maxNeeds} exports. Pushes are not checked for what ${adapter} serves of ${module}, nor for later adapters.`;
+      return void warnSoon({ code: 'invalid-option', phase: 'start', module, message });
+    }
     this.#needs.set(key, need);
-    // The host adds its `warning` listener after making the adapter as often as before.
-    this.#review((failure) => this.settings.clock.setTimeout(() => this.warn(failure), 0));
+    this.#review(warnSoon);
   }
 
   /** Throws or rejects when `root` loses what the active root serves, or its Fastify app does not start. */
@@ -111,8 +118,8 @@ export class Served {
         continue;
       }
       const lost = this.#active && this.#roots.get(this.#active)?.met.get(need);
-      if (lost && !(need.removable && found.absent)) refusal ??= found.failure;
-      else if (lost || !(need.optional && found.absent)) checked.warnings.push(found.failure);
+      if (lost) refusal ??= found.failure;
+      else if (!(need.optional && found.absent)) checked.warnings.push(found.failure);
     }
     if (refusal) throw RootswapError.from({ ...refusal, phase });
     if (apps.size === 0) return undefined;

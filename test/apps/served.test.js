@@ -88,14 +88,24 @@ describe.each(
   });
 });
 
-test('a socket module may drop a handler other than message, with a warning', async () => {
+test('a socket module need not have every handler, but may lose none', async () => {
   const { join, push } = await world();
   socketHandler(await join(), 'app');
-  await push('export function open() {} export function message() {}');
-  expect(await failureOf(push('export function open() {}'))).toMatchObject({ code: 'unknown-export' });
-  expect((await push('export function message() {}')).warnings).toMatchObject([
-    { message: expect.stringContaining('no export open') },
-  ]);
+  const handlers = (names) => names.map((name) => `export function ${name}() {}`).join('\n');
+  expect((await push(handlers(['message']))).warnings).toEqual([]);
+  const all = ['open', 'message', 'close', 'error'];
+  await push(handlers(all));
+  for (const lost of all) {
+    const { message } = await failureOf(push(handlers(all.filter((name) => name !== lost))));
+    expect(message).toContain(`no export ${lost}`);
+  }
+});
+
+test('adapters past the limit of checked exports are warned of, once', async () => {
+  const { join, warnings } = await world();
+  const agent = await join();
+  for (let count = 0; count < 1003; count++) httpHandler(agent, `app${count}`);
+  await expect.poll(() => warnings).toEqual([expect.stringMatching(/more than 1000 exports.* app1000,/)]);
 });
 
 test('a missing export is heard after a catch-up and after a start from the cache', async () => {

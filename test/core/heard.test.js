@@ -39,17 +39,20 @@ test('`rootswap run` prints why it has no code, and starts once that is mended',
   await target.printed(/runs generation 2/);
 });
 
-test('worker threads, and the agents of one thread, have default names of their own', async () => {
-  const { registry, url, token, join } = await fleet();
-  const agentUrl = new URL('../../dist/src/agent/index.js', import.meta.url).href;
-  const script = `const { workerData, parentPort } = require('node:worker_threads');
+test.each([{}, { ROOTSWAP_NAME: 'web' }])(
+  'threads and their agents have default names of their own, with %j',
+  async (env) => {
+    const { registry, url, token, join } = await fleet();
+    const agentUrl = new URL('../../dist/src/agent/index.js', import.meta.url).href;
+    const script = `const { workerData, parentPort } = require('node:worker_threads');
     import(${JSON.stringify(agentUrl)}).then(async ({ connect }) => parentPort.postMessage((await connect(workerData)).name));`;
-  const names = [(await join()).name, (await join()).name];
-  for (let count = 0; count < 2; count++) {
-    const worker = new Worker(script, { eval: true, workerData: { url, token, registry: 'shop' } });
-    onTestFinished(() => worker.terminate());
-    names.push(...(await once(worker, 'message')));
-  }
-  expect(new Set(names).size).toBe(4);
-  expect((await registry.push(await versioned(1))).targets.toSorted()).toEqual(names.toSorted());
-});
+    const names = [(await join()).name, (await join()).name];
+    for (let count = 0; count < 2; count++) {
+      const worker = new Worker(script, { eval: true, env, workerData: { url, token, registry: 'shop' } });
+      onTestFinished(() => worker.terminate());
+      names.push(...(await once(worker, 'message')));
+    }
+    expect(new Set(names).size).toBe(4);
+    expect((await registry.push(await versioned(1))).targets.toSorted()).toEqual(names.toSorted());
+  },
+);

@@ -50,9 +50,7 @@ export function socketHandler<Socket extends Connection>(
   const need = { adapter: 'socketHandler', module, expected: 'a function', fits: isCallable };
   // That the module handles anything at all. Each handler's kind is checked by itself.
   agent.serves({ ...need, names: events, fits: () => true });
-  // Without `message`, what the peers send would be dropped unseen.
-  for (const name of events)
-    agent.serves({ ...need, names: [name], optional: true, removable: name !== 'message' });
+  for (const name of events) agent.serves({ ...need, names: [name], optional: true });
 
   return (socket, ...request) => {
     const name = (what: string): string => label?.(socket) ?? `${module} ${what}`;
