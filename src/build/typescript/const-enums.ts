@@ -10,9 +10,9 @@ export type ReadImport = (specifier: string) => string | undefined;
 const memberRead =
   /(?<![\p{ID_Continue}$#]|[^.]\.|\.\s+)([\p{ID_Start}_$][\p{ID_Continue}$]*)((?:\s*\??\.\s*[\p{ID_Continue}$]+|\[\s*''\s*\])+)(\s*(?:<[^()]*>)?\()?/gu;
 const alwaysDefined = /^(?:this|super|import|new|arguments|module|exports|require|__dirname|__filename)$/;
-/** A name that is no property, has no member read, and is no key of a value that it gives itself. */
+/** A name that is no property, has no member read, and is no key as in `level: level.high`. */
 const standsAlone =
-  /(?<![\p{ID_Continue}$]|[^.]\.)([\p{ID_Start}_$][\p{ID_Continue}$]*)(?![\p{ID_Continue}$]|\s*\??\.|\s*:\s*\1\s*\.|\[\s*'')/gu;
+  /(?<![\p{ID_Continue}$]|[^.]\.)([\p{ID_Start}_$][\p{ID_Continue}$]*)(?![\p{ID_Continue}$]|\s*\??\.|\s*:\s*\1\b|\[\s*'')/gu;
 /** The same, but for where a type would stand. */
 const standsAsValue = new RegExp(
   String.raw`(?=[\p{ID_Start}_$])(?<!(?:[:<|]|\bas\s)\s*)${standsAlone.source}`,
