@@ -240,6 +240,7 @@ export const corpus = {
   'const enums with no capital letter, and in templates': {
     ...esm,
     files: {
+      'node_modules/modes/package.json': '{}',
       'node_modules/modes/index.js': 'exports.other = 1;',
       'node_modules/modes/index.d.ts': 'export const enum mode { up = 3 } export const enum Mode { Up = 4 }',
       'typings/all.d.ts':
