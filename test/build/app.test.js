@@ -165,6 +165,8 @@ test('a watched app is pushed for bundled files alone', async () => {
   expect(bundles).toHaveLength(2);
   writeFiles(dir, { 'public/new/a.css': 'css' });
   await pushed('public/new/a.css', 'css');
+  writeFiles(dir, { 'public/new/a.css': '' });
+  await pushed('public/new/a.css', '');
   writeFiles(dir, { '.gitignore': '*.tmp' });
   await pushed('logs/a', 'x');
   fs.rmSync(path.join(dir, 'views'), { recursive: true });

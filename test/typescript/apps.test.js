@@ -110,3 +110,24 @@ test('a save recompiles the files whose output depends on its types', async () =
   writeFiles(dir, { 'logic/id.ts': 'export type Id = number;' });
   await expect.poll(main).toContain('[Number]');
 });
+
+test.each([
+  ['./made/client', 'imports logic/made/client.ts, which is ignored'],
+  ['../../shared', 'imports ../shared/index.ts, which lies outside the folder'],
+])('TypeScript that is imported as %s and not bundled refuses the build', async (specifier, why) => {
+  const top = folder({
+    [`app/${app}`]: `import '${specifier}';`,
+    'app/.gitignore': 'made',
+    'app/logic/made/client.ts': '',
+    'shared/index.ts': '',
+  });
+  expect((await refusal(path.join(top, 'app'), { app })).message).toContain(why);
+});
+
+test.each([
+  ["scan('dist/**/*.entity{.ts,.js}')", 'finds an old build or nothing'],
+  ["import './a'; scan('*.js')", 'logic/main.ts will not find them'],
+])('%s, which would miss the compiled files, is warned of', async (text, why) => {
+  const { warnings } = await build(folder({ [app]: text, 'logic/a.ts': "scan('*.ts')" }), { app });
+  expect(warnings.map(({ message }) => message).join()).toContain(why);
+});

@@ -3,38 +3,26 @@ import { type AppImports, compiledName } from '../../model/app.js';
 import { type Failure, messageOf } from '../../model/errors.js';
 import { decodeLossy } from '../../model/text.js';
 import type { Project } from '../project.js';
-import { resolveRequest } from '../resolve.js';
 import type { FolderFile } from '../scan.js';
 import { codeFile, declarationFile, typeScriptFile } from '../selection.js';
 import { Router, warningsAbout } from '../typescript/route.js';
 import { compileFile, type Memo, type Output } from './compile.js';
 import type { Contents } from './files.js';
+import { checkLeftOut, type Import, importsOf } from './imports.js';
 import type { AppListing } from './scan.js';
+import { extensionFor } from './scans.js';
 
 type Source = FolderFile & Contents;
 type Unit = Source & Partial<Output> & { text: string; error?: unknown };
 
-/** A false match only adds an alias that is never asked for. */
-const request = /\b(from|import|require(?:\.resolve)?)\s*(\(\s*)?(['"`])([^'"`\n]+)\3/g;
-/** A glob, suffix or regular expression that picks `.ts` files out of a directory. */
-const picksTs = /\*[\w.-]*(?<!\.d)\.ts['"`]|['"`](\.[\w-]+)?(?<!\.d)\.ts['"`]|(?<!\\\.d)\\\.ts\$/;
-const computedImport = /\bimport\s*\(\s*(?!(['"])[^'"]*\1\s*[,)])/;
+/** An import() of a computed path, or the path of a .ts file, which a package may be given to import. */
+const computedImport = /\.[cm]?ts['"`]|\bimport\s*\(\s*(?!(['"])[^'"]*\1\s*[,)])/;
 
 /** Compiled files by name: those of a listing that a watcher still uses, and those of the last build. */
 const memos = new WeakMap<AppListing, Map<string, Memo>>();
 let latest = new Map<string, Memo>();
 
 export const isSource = (name: string): boolean => codeFile.test(name) && !declarationFile.test(name);
-
-/** The bundled files that a unit imports. */
-function importsOf(unit: Unit, listing: AppListing, project: Project) {
-  return [...unit.text.matchAll(request)].flatMap(([, word, call, , specifier]) => {
-    const kind = word!.startsWith('require') ? 'require' : 'import';
-    if (kind === 'require' && !call) return [];
-    const to = resolveRequest(listing, unit, { specifier: specifier!, kind }, project);
-    return to.kind === 'module' ? { specifier: specifier!, kind, name: to.name } : [];
-  });
-}
 
 /** `configs` is given the files, besides the sources, on which the result depends. */
 export async function compileApp(
@@ -70,15 +58,17 @@ export async function compileApp(
   memos.set(listing, (latest = after));
   for (const file of router.ownFiles()) if (!listing.files.has(file)) configs.add(file);
 
-  const imports = new Map<Unit, ReturnType<typeof importsOf>>();
+  const imports = new Map<Unit, Import[]>();
   const reached = new Set([units.get(listing.entry)!]);
   for (const unit of reached) {
     if (unit.error) throw unit.error;
     imports.set(unit, importsOf(unit, listing, project));
-    for (const { name } of imports.get(unit)!) if (units.has(name)) reached.add(units.get(name)!);
+    for (const { name } of imports.get(unit)!) {
+      if (units.has(name)) reached.add(units.get(name)!);
+      else checkLeftOut(unit.name, name);
+    }
   }
-  // A directory scan must find each file once, under the extension that the app looks for.
-  const extension = [...reached].some(({ text }) => picksTs.test(text)) ? 'ts' : 'js';
+  const { extension, warnings } = extensionFor([...reached]);
   const written = (name: string): string => (units.get(name)?.code ? compiledName(name, extension) : name);
   const table: AppImports = { aliases: {}, formats: {}, hooks: extension === 'ts' };
   for (const unit of units.values()) {
@@ -97,6 +87,6 @@ export async function compileApp(
     files: [...units.values()],
     extension,
     imports: `globalThis[Symbol.for('rootswap.imports')] = { root: __dirname, ...JSON.parse(${json}) };\n`,
-    warnings: warningsAbout([...reached].map(({ name, route }) => ({ name, ...route }))),
+    warnings: [...warnings, ...warningsAbout([...reached].map(({ name, route }) => ({ name, ...route })))],
   };
 }

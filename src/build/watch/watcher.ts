@@ -214,7 +214,9 @@ class FolderWatcher {
       else if (doubts?.changed !== 1 || unconfirmed) still = Math.max(still, stillMs.burst);
 
       if ((await this.#staysStill(still + this.#platform.eventLagMs)) && !unconfirmed) {
-        const error = pass.failure ? RootswapError.from(pass.failure) : doubts?.emptied;
+        // An app may well have an empty style sheet or template.
+        const emptied = this.#settings.app === undefined ? doubts?.emptied : undefined;
+        const error = pass.failure ? RootswapError.from(pass.failure) : emptied;
         if (error) return this.#outbox.fail(error);
         if (this.#onlyHeldBack(this.#pushed, pass)) return;
         this.#writers.begin(pass.modules);

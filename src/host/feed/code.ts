@@ -29,5 +29,5 @@ export function sourceOf(live: LiveRegistry | undefined, artifact: string): Sour
   const { source, code } = openArtifact(artifactOf(entry));
   if (source.length === 0 && code.length > 0) return { missing: 'not-kept' };
   if (source.length > maxSourceBytes) return { missing: 'too-large' };
-  return isUtf8(source) ? { text: source.toString() } : { missing: 'binary' };
+  return isUtf8(source) && !source.includes(0) ? { text: source.toString() } : { missing: 'binary' };
 }
