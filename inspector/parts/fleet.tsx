@@ -13,12 +13,13 @@ export const tones: Record<LifecycleState, Tone> = {
   closed: 'idle',
 };
 
-export const isTroubled = ({ state, link }: TargetStatus): boolean => state === 'broken' || link === 'lost';
+export const isTroubled = ({ state, link, trouble }: TargetStatus): boolean =>
+  state === 'broken' || link === 'lost' || !!trouble;
 
 export function conditionOf({ state, link, reason, held, trouble }: TargetStatus): [Tone, string] {
   if (state === 'broken') return ['bad', `broken: ${reason?.replace('-', ' ')}`];
   if (link === 'lost') return ['warn', 'lost'];
-  if (trouble) return ['bad', 'not serving'];
+  if (trouble && state === 'ready' && !held) return ['warn', 'troubled'];
   return held ? ['busy', 'held'] : [tones[state], state];
 }
 

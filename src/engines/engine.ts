@@ -60,7 +60,7 @@ export interface EngineHost {
   warn(failure: Failure): void;
   /** Every root is gone. The agent forgets them, says hello as a new incarnation and catches up. */
   rootsLost(): void;
-  /** Has status show why the active root cannot serve just now. Undefined takes that back. */
+  /** Has status show what has gone wrong with the active root, such as a crash. Undefined takes that back. */
   setTrouble(failure: Failure | undefined): void;
 }
 
