@@ -1,0 +1,138 @@
+import type { EngineRoot, OutsideWork } from '../engine.js';
+import { systemClock, within } from '../../model/clock.js';
+import { type Failure, RootswapError } from '../../model/errors.js';
+import type { RootId } from '../../model/manifest.js';
+import type { Launch } from './app-process.js';
+import type { AppDirectory } from './directories/index.js';
+import { Instance, type Supervision } from './instance.js';
+import type { Readiness } from './readiness.js';
+
+/** The processes of one generation. */
+export class AppRoot implements EngineRoot, OutsideWork {
+  readonly generation: number;
+  readonly digest: string;
+  readonly warnings: Failure[];
+  readonly outside = this;
+  readonly instances: Instance[] = [];
+  /** The code on the disk of `base` has none. */
+  readonly directory: AppDirectory | undefined;
+  readonly #supervision: Supervision;
+
+  constructor({ generation, digest }: RootId, directory: AppDirectory | undefined, supervision: Supervision) {
+    this.generation = generation;
+    this.digest = digest;
+    this.directory = directory;
+    this.warnings = [...(directory?.warnings ?? [])];
+    this.#supervision = supervision;
+  }
+
+  module(name: string): never {
+    const message = `This target runs a whole app in a process of its own, so ${name} cannot be called. Send the app a request instead.`;
+    throw new RootswapError('unknown-module', 'call', message);
+  }
+
+  /** If this rejects, the caller stops what has started. */
+  async start(launch: Launch, readiness: Readiness): Promise<void> {
+    for (let index = 0; index < this.#supervision.settings.instances; index++) {
+      this.instances.push(new Instance(launch, index, this.#supervision));
+    }
+    const said = await Promise.all(this.instances.map((instance) => instance.ready(readiness)));
+    for (const message of new Set(said)) {
+      if (message) this.warnings.push({ code: 'timeout', phase: readiness.phase, message });
+    }
+  }
+
+  /** What status should say of its crashes. */
+  get trouble(): Failure | undefined {
+    const { instances } = this;
+    const down = instances.flatMap((instance) => instance.down ?? []);
+    if (down[0]) {
+      const state =
+        down.length < instances.length
+          ? `${down.length} of ${instances.length} instances down and restarting.`
+          : 'Down and restarting, while connections wait.';
+      return { ...down[0], message: `${state} ${down[0].message}` };
+    }
+    const [last] = instances.flatMap(({ lastCrash }) => lastCrash ?? []).sort((a, b) => +b.at - +a.at);
+    if (!last) return undefined;
+    const restarts = this.#sum((instance) => instance.restarts);
+    const times = restarts === 1 ? 'once after a crash' : `${restarts} times after crashes`;
+    const message = `Restarted ${times}: the app ${last.end} at ${last.at.toISOString()}.`;
+    return { code: 'engine-failed', phase: 'call', message };
+  }
+
+  get running(): number {
+    return this.#sum(({ app }) => (app.end === undefined ? app.link.lastReport.pinned : 0));
+  }
+
+  get calls(): number {
+    return this.#sum(({ app, past }) => past.calls + app.link.lastReport.calls);
+  }
+
+  get errors(): number {
+    return this.#sum(({ app, past }) => past.errors + app.link.lastReport.errors);
+  }
+
+  operations() {
+    return this.#pins().sort((a, b) => b.ageMs - a.ageMs);
+  }
+
+  abort(key?: string): number {
+    if (key === undefined) {
+      const { running } = this;
+      for (const { app } of this.instances) void app.link.abort();
+      return running;
+    }
+    const pin = this.#pins().find((one) => one.key === key);
+    void pin?.link.abort(pin.id);
+    return pin ? 1 : 0;
+  }
+
+  /** Has each process that is up take connections. */
+  async accept(): Promise<void> {
+    await Promise.all(this.instances.map(({ app, down }) => down ?? app.link.accept()));
+  }
+
+  /** Resolves once no request runs, and none can begin before `accept`. */
+  async hold(): Promise<void> {
+    await Promise.all(this.instances.map(({ app }) => app.link.hold()));
+  }
+
+  /** Resolves once its processes have said what runs in them. */
+  async refresh(): Promise<void> {
+    await Promise.all(this.instances.map(({ app }) => app.link.report()));
+  }
+
+  /** Resolves once it takes no more connections. From then on a process that ends stays down. */
+  async release(): Promise<void> {
+    for (const instance of this.instances) instance.retire();
+    await Promise.all(this.instances.map(({ app }) => app.link.release()));
+  }
+
+  async drained(): Promise<void> {
+    const { settings, warn } = this.#supervision;
+    const drained = Promise.all(this.instances.map(({ app }) => app.link.drained)).then(() => {});
+    await within(systemClock, settings.drainTimeoutMs, drained, () => {
+      const labels = this.operations().slice(0, 10).map(({ label }) => label);
+      const open = labels.length > 0 ? ` Still open: ${labels.join('; ')}.` : '';
+      warn(`Generation ${this.generation} did not drain within ${settings.drainTimeoutMs} ms (drainTimeoutMs), and is being stopped.${open}`, 'drain-timeout');
+    });
+  }
+
+  async stop(graceMs: number): Promise<void> {
+    for (const instance of this.instances) instance.retire();
+    await Promise.all(this.instances.map(({ app }) => app.stop(graceMs)));
+  }
+
+  #pins() {
+    return this.instances.flatMap(({ app: { link, end }, restarts }, index) =>
+      end === undefined
+        ? link.lastReport.pins.map((pin) => ({ ...pin, key: `${index} ${restarts} ${pin.id}`, link }))
+        : [],
+    );
+  }
+
+  #sum(count: (instance: Instance) => number): number {
+    return this.instances.reduce((sum, instance) => sum + count(instance), 0);
+  }
+}
