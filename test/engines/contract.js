@@ -10,9 +10,10 @@ import { fleet } from './fleet.js';
  * `subject.engine()` makes an engine. `subject.bundle(modules)` builds `{ name: spec }` in its language: every
  * module exports `echo(x)`, `count()`, `own()`, `fail()` and `total()`. `own` gives `spec.value`, and `total`
  * adds the `own` of each of `spec.uses`. With `spec.broken` the module throws as it is created.
- * `subject.brokenLine` is the line on which it does, if the engine can tell.
+ * `subject.brokenLine` is the line on which it does, if the engine can tell. `subject.takesCalls` is false
+ * for an engine that refuses `registry.call`.
  */
-export function engineContract({ engine, bundle, brokenLine }) {
+export function engineContract({ engine, bundle, brokenLine, takesCalls = true }) {
   const version = (value) => bundle({ rate: { value }, price: { value: 100, uses: ['rate'] } });
   const total = (root) => root.module('price').total();
   const broken = () => bundle({ rate: { value: 2, broken: true }, price: { value: 100, uses: ['rate'] } });
@@ -144,7 +145,7 @@ export function engineContract({ engine, bundle, brokenLine }) {
       expect(await agent.run(total)).toBe(102);
     });
 
-    test('registry.call carries plain values and failures', async () => {
+    test.runIf(takesCalls)('registry.call carries plain values and failures', async () => {
       const { registry } = await serving();
       const value = { list: [0, -1234.5, true, null, {}], 'not a name': 'a "b"\\\r\n\tё😀', text: '' };
       expect(await registry.call('rate', 'echo', [value])).toEqual(value);

@@ -41,6 +41,7 @@ export async function driverOf(engine) {
   };
   await engine.open?.({
     warn: (failure) => driver.warnings.push(failure),
+    setTrouble: (failure) => (driver.trouble = failure),
     rootsLost() {
       driver.losses++;
       driver.active = undefined;

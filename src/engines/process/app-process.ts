@@ -110,7 +110,9 @@ export class AppProcess {
       void within(systemClock, lastOutputMs, closed, () => {}).then(ended.resolve);
     };
     child.on('error', (error) => child.pid === undefined && note(`could not be started (${error.message})`));
-    child.once('exit', (code, signal) => note(signal ? `was killed by ${signal}` : `exited with code ${code}`));
+    child.once('exit', (code, signal) =>
+      note(signal ? `was killed by ${signal}` : `exited with code ${code}`),
+    );
     this.ended = ended.promise;
   }
 

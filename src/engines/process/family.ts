@@ -64,7 +64,11 @@ export function guardFamily(leader: number): () => void {
   const script = 'read _ || { kill -s STOP -- "-$3"; "$@" || kill -s KILL -- "-$3"; }';
   // Found by the package, since this file may be running as source.
   const manifest = createRequire(import.meta.url).resolve('rootswap/package.json');
-  const reaper = [process.execPath, path.join(manifest, '../dist/src/engines/process/reaper.js'), String(leader)];
+  const reaper = [
+    process.execPath,
+    path.join(manifest, '../dist/src/engines/process/reaper.js'),
+    String(leader),
+  ];
   const shell = spawn('/bin/sh', ['-c', script, 'rootswap-guard', ...reaper], {
     cwd: '/',
     detached: true,

@@ -63,7 +63,7 @@ export class Instance {
   async #keepRunning(): Promise<never> {
     const { signal } = this.#retired;
     const { settings, changed } = this.#supervision;
-    for (let failures = 0; ; ) {
+    for (let failures = 0; ;) {
       const crashed = this.app;
       await crashed.ended;
       signal.throwIfAborted();
@@ -81,7 +81,12 @@ export class Instance {
           this.app = this.#spawn();
           this.past.calls += calls;
           this.past.errors += errors;
-          await this.ready({ before: this.habits, timeoutMs: settings.startTimeoutMs, signal, phase: 'start' });
+          await this.ready({
+            before: this.habits,
+            timeoutMs: settings.startTimeoutMs,
+            signal,
+            phase: 'start',
+          });
           this.down = undefined;
         } catch (error) {
           this.down = toFailure(error, 'engine-failed', 'start');

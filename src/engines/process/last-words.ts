@@ -6,7 +6,8 @@ import type { ErrorCode, FailureDetails } from '../../model/errors.js';
 const keptBytes = 16 * 1024;
 
 /** Lines that Node prints around every error, and that would crowd out the error itself. */
-const noise = /^\s+at (.* \()?node:|^Node\.js v\d|^Debugger (listening|attached)|^For help, see: https:\/\/nodejs/;
+const noise =
+  /^\s+at (.* \()?node:|^Node\.js v\d|^Debugger (listening|attached)|^For help, see: https:\/\/nodejs/;
 
 const endOf = (text: string, length: number): string =>
   text.length <= length ? text : `…${text.slice(1 - length)}`;

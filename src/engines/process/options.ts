@@ -17,7 +17,7 @@ export interface ProcessEngineOptions {
   shared?: readonly string[] | undefined;
   /** Installs the packages of a lockfile that differs from that of `base`. Default: false. */
   install?: boolean | undefined;
-  /** Where the generations' directories lie. */
+  /** Holds the generations' directories. Default: `rootswap-files` in `base`. */
   workDir?: string | undefined;
   /** The app's own arguments. Default: none. */
   args?: readonly string[] | undefined;
@@ -78,7 +78,9 @@ export function resolveOptions(options: ProcessEngineOptions) {
   const nodeArgs = strings('nodeArgs', options.nodeArgs);
   const waiting = nodeArgs.find((flag) => /^--(inspect-brk|inspect-wait|watch)(=|$)/.test(flag));
   if (waiting) {
-    throw invalid(`Node's ${waiting} cannot be used: the app must start by itself, in the process made for it.`);
+    throw invalid(
+      `Node's ${waiting} cannot be used: the app must start by itself, in the process made for it.`,
+    );
   }
   // Two generations overlap, so they cannot both be given the debugger's port.
   const flagged = nodeArgs.map((flag) => inspectFlag.exec(flag)).findLast(Boolean);

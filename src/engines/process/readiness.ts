@@ -107,5 +107,7 @@ export async function untilReady(
     await sleep(checkEveryMs);
   }
   const lacking = missing(app.habits, before);
-  return lacking && `The app did not ${lacking}, as the version before it did. It was taken to be ready without.`;
+  return (
+    lacking && `The app did not ${lacking}, as the version before it did. It was taken to be ready without.`
+  );
 }

@@ -113,9 +113,14 @@ export class AppRoot implements EngineRoot, OutsideWork {
     const { settings, warn } = this.#supervision;
     const drained = Promise.all(this.instances.map(({ app }) => app.link.drained)).then(() => {});
     await within(systemClock, settings.drainTimeoutMs, drained, () => {
-      const labels = this.operations().slice(0, 10).map(({ label }) => label);
+      const labels = this.operations()
+        .slice(0, 10)
+        .map(({ label }) => label);
       const open = labels.length > 0 ? ` Still open: ${labels.join('; ')}.` : '';
-      warn(`Generation ${this.generation} did not drain within ${settings.drainTimeoutMs} ms (drainTimeoutMs), and is being stopped.${open}`, 'drain-timeout');
+      warn(
+        `Generation ${this.generation} did not drain within ${settings.drainTimeoutMs} ms (drainTimeoutMs), and is being stopped.${open}`,
+        'drain-timeout',
+      );
     });
   }
 

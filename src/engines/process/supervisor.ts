@@ -15,7 +15,10 @@ import type { Readiness } from './readiness.js';
 import { AppRoot } from './root.js';
 import { nodeArgsFor } from './typescript/index.js';
 
-type Request = Pick<PrepareRequest, 'generation' | 'digest' | 'manifest' | 'artifact' | 'timeoutMs' | 'signal'>;
+type Request = Pick<
+  PrepareRequest,
+  'generation' | 'digest' | 'manifest' | 'artifact' | 'timeoutMs' | 'signal'
+>;
 
 /** How long a swap waits to hear that the ports have changed hands. A blocked process never says so. */
 const handOverMs = 1000;
@@ -49,7 +52,13 @@ export class Supervisor implements Engine<AppRoot> {
   constructor(settings: ProcessSettings) {
     const { base, shared, install, workDir } = settings;
     this.#settings = settings;
-    this.#directories = new Directories({ base, shared, install, workDir });
+    this.#directories = new Directories({
+      base,
+      shared,
+      install,
+      workDir,
+      warn: (failure) => this.#warn(failure),
+    });
     this.#supervision = {
       settings,
       ports: this.#ports,
@@ -57,7 +66,8 @@ export class Supervisor implements Engine<AppRoot> {
       inspectorChanged: () => this.#leadDebugger(),
       changed: (failure) => {
         // The rest of the message is the app's output, which has been shown already.
-        if (failure) this.#warn({ ...failure, message: `${failure.message.split('\n')[0]} It is started again.` });
+        if (failure)
+          this.#warn({ ...failure, message: `${failure.message.split('\n')[0]} It is started again.` });
         void this.#serve();
       },
     };
@@ -92,7 +102,7 @@ export class Supervisor implements Engine<AppRoot> {
       await dead.ended;
       throw dead.failure(`The app ${dead.end} after it was ready, before the swap.`, 'swap', 'swap-failed');
     }
-    await this.#directories.swap(root.directory!, previous?.directory);
+    this.#directories.swap(root.directory!, previous?.directory);
     this.#fallback?.abort();
     await this.#handOver(root);
   }
@@ -157,14 +167,25 @@ export class Supervisor implements Engine<AppRoot> {
     const id = { generation: 0, digest: '' };
     await this.#openDebugger();
     if (!/\.[cm]?tsx?$/.test(entry)) {
-      const launch = { generation: 0, directory: base, entry: path.resolve(base, entry), nodeArgs: [], env: {} };
+      const launch = {
+        generation: 0,
+        directory: base,
+        entry: path.resolve(base, entry),
+        nodeArgs: [],
+        env: {},
+      };
       const root = new AppRoot(id, undefined, this.#supervision);
       return this.#start(root, launch, { before: undefined, timeoutMs, signal, phase: 'start' });
     }
     // Only a TypeScript fallback needs the compiler, which is heavy.
     const { build } = await import('../../build/index.js');
-    const { manifest, artifacts } = await build(base, { app: path.relative(base, path.resolve(base, entry)) });
-    return this.#startBundle({ ...id, manifest, artifact: (digest) => artifacts.get(digest)!, timeoutMs, signal }, 'start');
+    const { manifest, artifacts } = await build(base, {
+      app: path.relative(base, path.resolve(base, entry)),
+    });
+    return this.#startBundle(
+      { ...id, manifest, artifact: (digest) => artifacts.get(digest)!, timeoutMs, signal },
+      'start',
+    );
   }
 
   async #startBundle(request: Request, phase: Readiness['phase']): Promise<AppRoot> {
