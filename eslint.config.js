@@ -41,4 +41,9 @@ export default tseslint.config(
       `${layer} may import only: ${allowed.join(', ') || 'itself'}.`,
     );
   }),
+  forbid(
+    ['src/engines/process/family.ts'],
+    '^(\\.\\./)+(?!agent/orders/process/(group|table)\\.js$)\\w',
+    "The process engine shares only the agent's view of process groups.",
+  ),
 );

@@ -27,7 +27,7 @@ export class AppRoot implements EngineRoot, OutsideWork {
   }
 
   module(name: string): never {
-    const message = `This target runs a whole app in a process of its own, so ${name} cannot be called. Send the app a request instead.`;
+    const message = `This target runs a whole app in a process of its own, so ${name} cannot be called or given a work order. Send the app a request instead.`;
     throw new RootswapError('unknown-module', 'call', message);
   }
 

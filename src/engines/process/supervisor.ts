@@ -31,7 +31,6 @@ const idlePollMs = 20;
 /** The process engine. It decides which generation's processes have the ports, and when the others end. */
 export class Supervisor implements Engine<AppRoot> {
   readonly name = appEngine;
-  readonly takesOnlyJson = true;
   readonly #settings: ProcessSettings;
   readonly #ports = new Ports();
   readonly #debugger = new DebuggerPort();

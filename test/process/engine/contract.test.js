@@ -39,9 +39,8 @@ function engine() {
   const CALLS = `${folder()}/calls`;
   const lines = new Map();
   const server = net.createServer(async (socket) => {
-    const answers = createInterface({ input: socket })
-      .on('error', () => {})
-      [Symbol.asyncIterator]();
+    const input = createInterface({ input: socket }).on('error', () => {});
+    const answers = input[Symbol.asyncIterator]();
     lines.set(Number((await answers.next()).value), { socket, answers });
     server.emit('line');
   });

@@ -118,12 +118,7 @@ test('call and work orders are refused, with the reason', async () => {
   await push(server('one'));
   await expect(registry.call('app.js', 'main', [])).rejects.toThrow('runs a whole app');
   const order = { id: 'one', module: 'app.js', export: 'main' };
-  await registry.dispatch(order);
-  const { failure } = await registry.observe('one', { waitMs: 20_000 });
-  expect(failure).toMatchObject({
-    code: 'order-refused',
-    message: expect.stringContaining('runs a whole app'),
-  });
+  await expect(registry.dispatch(order)).rejects.toThrow('runs a whole app');
 });
 
 test('a debugger reaches the active generation at one port', async () => {
