@@ -190,6 +190,29 @@ describe('what the app creates', () => {
     expect(fs.readdirSync(path.join(base, 'rootswap-files/run'))).toHaveLength(1);
   });
 
+  test('in base, before the first generation, is carried over', async () => {
+    const base = folder({ ...app, ...source, 'deleted.js': '', 'db.json': 'pushed', 'media/older': '' });
+    for (const name of fs.readdirSync(base, { recursive: true })) fs.utimesSync(path.join(base, name), 1, 1);
+    const s = supervisor(base);
+    const ended = s.directories.followBase();
+    const soon = (files) => {
+      writeFiles(base, files);
+      for (const name of Object.keys(files)) fs.utimesSync(path.join(base, name), 4e9, 4e9);
+    };
+    soon({ ...made, 'db.json': 'change', 'media/newer': '' });
+    await expect(s.prepare({ ...source, 'db.json': 'pushed' })).rejects.toThrow('--shared db.json');
+    await s.push({ ...source, 'db.json': 'change' });
+    soon({ 'at-exit': 'last' });
+    ended();
+    const dir = await s.push(source);
+    expect([all(dir), read(dir, 'at-exit')]).toEqual([made, 'last']);
+    expect(['media/older', 'deleted.js', 'db.json'].map((name) => has(dir, name))).toEqual([
+      true,
+      false,
+      false,
+    ]);
+  });
+
   test('is merged between two supervisors, which leave each other alone', async () => {
     const base = folder();
     const [a, b] = [supervisor(base), supervisor(base)];
@@ -220,7 +243,8 @@ describe('what the app creates', () => {
     fs.mkdirSync(at(first, 'logs'));
     const fds = ['app.log', 'logs/out'].map((name) => fs.openSync(at(first, name), 'a'));
     const second = await s.push(source);
-    for (const fd of fds) (fs.writeSync(fd, 'late'), fs.closeSync(fd));
+    for (const fd of fds) fs.writeSync(fd, 'late');
+    for (const fd of fds) fs.closeSync(fd);
     expect([read(second, 'app.log'), read(second, 'logs/out')]).toEqual(['late', 'late']);
   });
 

@@ -25,7 +25,7 @@ type List = 'linked' | 'seeded';
 const unlinkable = new Set(['.git', '.rootswap', 'node_modules', appWorkDir]);
 const rules = new WeakMap<AppDescription, PathTest>();
 
-function ignoreRule(description: AppDescription): PathTest {
+export function ignoreRule(description: AppDescription): PathTest {
   if (!rules.has(description)) rules.set(description, ignoredBy(description));
   return rules.get(description)!;
 }
@@ -128,6 +128,13 @@ export class Homes {
     return readJson<string[]>(path.join(this.root, `${list}.json`)) ?? [];
   }
 
+  /** Once a bundle has a file, the one in base must not come back when a later push deletes it. */
+  unlink(pushed: ReadonlyMap<string, unknown>): void {
+    const linked = this.list('linked');
+    const rest = linked.filter((name) => !pushed.has(name));
+    if (rest.length < linked.length) writeJson(path.join(this.root, 'linked.json'), rest);
+  }
+
   add(list: List, names: readonly string[]): void {
     if (names.length === 0) return;
     writeJson(path.join(this.root, `${list}.json`), [...new Set([...this.list(list), ...names])]);
@@ -148,7 +155,7 @@ export function hasSameContent(a: string, b: string): boolean {
 export const leadsToDirectory = (file: string): boolean => fs.existsSync(`${file}${path.sep}.`);
 
 /** Base may hold directories of other users, such as `lost+found`. */
-function canList(dir: string): boolean {
+export function canList(dir: string): boolean {
   try {
     fs.accessSync(dir, fs.constants.R_OK | fs.constants.X_OK);
     return true;

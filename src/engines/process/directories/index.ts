@@ -18,6 +18,7 @@ import {
 } from './changes.js';
 import { collect } from './collect.js';
 import { erase, eraseSlowly, isWithin, parentsOf, statOf, uniqueName } from './disk.js';
+import { writtenInBase } from './fallback.js';
 import { Homes, leadsToDirectory } from './homes.js';
 import { linkHomes } from './links.js';
 import { type BundleFile, Tree } from './tree.js';
@@ -79,6 +80,8 @@ export class Directories {
   #warnings: Failure[] = [];
   /** Some directory holds files that could not be saved, and is left for the next supervisor. */
   #unsaved = false;
+  /** Set while the app runs in base itself. */
+  #inBaseSinceMs: number | undefined;
 
   constructor(options: DirectoriesOptions) {
     this.#options = { ...options, base: path.resolve(options.base) };
@@ -94,6 +97,16 @@ export class Directories {
         throw new RootswapError('engine-failed', 'prepare', message, { cause: error });
       }),
     );
+  }
+
+  /** Call before the app starts in base itself, and call the result once it has ended there. */
+  followBase(): () => void {
+    this.#inBaseSinceMs = Date.now();
+    return () => {
+      if (this.#live.size > 0) this.#attempt(() => this.#sync());
+      this.#inBaseSinceMs = undefined;
+      if (this.#live.size < 2) this.#timer = void clearInterval(this.#timer);
+    };
   }
 
   /** Carries over what the app has written since `create`. Never throws, since the push is committed. */
@@ -114,10 +127,12 @@ export class Directories {
         }
         if (file.startsWith(this.#opened.homes.root + path.sep)) erase(file);
       }
+      this.#opened.homes.unlink(next.tree.files);
       this.#sync();
       next.tree.record();
     });
-    if (old) this.#timer ??= setInterval(() => this.#attempt(() => this.#sync()), overlapSyncMs).unref();
+    if (old || this.#inBaseSinceMs !== undefined)
+      this.#timer ??= setInterval(() => this.#attempt(() => this.#sync()), overlapSyncMs).unref();
     if (next.files.size >= writeAheadFiles)
       this.#ahead ??= this.#track(this.#writeAhead(next.files, next.tree));
     next.files = new Map();
@@ -207,6 +222,15 @@ export class Directories {
         dropped.map(([name]) => name),
       );
     }
+    if (this.#inBaseSinceMs !== undefined && !previous) {
+      const { created, changed } = writtenInBase(homes, tree, this.#inBaseSinceMs);
+      const [name] = changed;
+      if (name !== undefined) {
+        const message = `${name} has changed in ${homes.base} while the app ran there, and the pushed files would undo that. To keep that version, start rootswap again with --shared ${name}. To use the pushed one, start it again as it is.`;
+        throw new RootswapError('engine-failed', 'prepare', message, { module: name });
+      }
+      homes.add('linked', created);
+    }
     const overlaps = [...savedChanges(homes), ...createdAndPushed(tree, homes, previous)];
     const conflicts = overlaps.filter((overlap) => !agrees(overlap, files));
     if (conflicts.length > 0) {
@@ -254,9 +278,13 @@ export class Directories {
     const trees = [...this.#live.values()].map(({ tree }) => tree);
     const state = (tree: Tree): string => JSON.stringify([tree.dirs.size, ...tree.links]);
     const before = trees.map(state);
-    for (const tree of trees) collect(tree, this.#opened.homes, true);
+    const { homes } = this.#opened;
+    if (this.#inBaseSinceMs !== undefined && trees[0]) {
+      homes.add('linked', writtenInBase(homes, trees[0], this.#inBaseSinceMs).created);
+    }
+    for (const tree of trees) collect(tree, homes, true);
     trees.forEach((tree, index) => {
-      linkHomes(tree, this.#opened.homes);
+      linkHomes(tree, homes);
       if (state(tree) !== before[index]) tree.record();
     });
   }
