@@ -1,10 +1,9 @@
-import type { Engine, EngineRoot, Exports } from '../engines/engine.js';
-import { within } from '../model/clock.js';
-import { type Failure, messageOf, type Phase, RootswapError, toFailure } from '../model/errors.js';
+import type { Engine, EngineRoot } from '../engines/engine.js';
+import { type Failure, type Phase, RootswapError, toFailure } from '../model/errors.js';
 import type { Manifest } from '../model/manifest.js';
-import { closeApp, isClosed, startApp } from './adapters/fastify-apps.js';
 import { describeKind, exportOf, type FastifyApp, isFastify } from './adapters/kinds.js';
 import type { AgentSettings } from './options.js';
+import { ServedApps } from './served-apps.js';
 
 /** An export that an adapter serves. */
 export interface Need {
@@ -55,36 +54,22 @@ function find(root: EngineRoot, { adapter, module, names, expected, fits }: Need
   }
 }
 
-/** The Fastify apps that any module of a root exports. */
-function appsIn(root: EngineRoot, { modules }: Manifest): FastifyApp[] {
-  return modules.flatMap(({ name }) => {
-    try {
-      const exports: Exports = root.module(name);
-      return Object.keys(exports)
-        .map((key) => exportOf(exports, key))
-        .filter(isFastify);
-    } catch {
-      // A getter that throws is not an app.
-      return [];
-    }
-  });
-}
-
-/** What the adapters serve: it checks each candidate for that, and starts and closes Fastify apps. */
+/** Checks each candidate for the exports that the adapters serve. */
 export class Served {
   readonly #needs = new Map<string, Need>();
   /** Every root that is prepared, active or draining. */
   readonly #roots = new Map<EngineRoot, Checked>();
-  /** Each app that was started and is not closed, with the roots that serve it. */
-  readonly #apps = new Map<FastifyApp, { module: string; roots: Set<EngineRoot> }>();
+  readonly #apps: ServedApps;
   #active: EngineRoot | undefined;
   #full = false;
 
   constructor(
     readonly settings: AgentSettings,
-    readonly engine: Engine,
+    engine: Engine,
     readonly warn: (failure: Failure) => void,
-  ) {}
+  ) {
+    this.#apps = new ServedApps(settings, engine, warn);
+  }
 
   add(need: Need): void {
     const key = JSON.stringify([need.adapter, need.module, need.names]);
@@ -107,14 +92,14 @@ export class Served {
     const checked: Checked = { manifest, met: new Map(), warnings: [] };
     this.#roots.set(root, checked);
     // A migration makes modules anew, so a second check may find other apps.
-    for (const { roots } of this.#apps.values()) roots.delete(root);
+    this.#apps.forget(root);
     const apps = new Map<FastifyApp, string>();
     let refusal: Failure | undefined;
     for (const need of this.#needs.values()) {
       const found = find(root, need);
       checked.met.set(need, 'value' in found);
       if ('value' in found) {
-        if (isFastify(found.value)) apps.set(this.#keep(found.value, need, root), need.module);
+        if (isFastify(found.value)) apps.set(this.#apps.keep(found.value, need.module, root), need.module);
         continue;
       }
       const lost = this.#active && this.#roots.get(this.#active)?.met.get(need);
@@ -123,7 +108,7 @@ export class Served {
     }
     if (refusal) throw RootswapError.from({ ...refusal, phase });
     if (apps.size === 0) return undefined;
-    return Promise.all([...apps].map(([app, module]) => this.#start(app, module, phase, timeoutMs)));
+    return Promise.all([...apps].map(([app, module]) => this.#apps.start(app, module, phase, timeoutMs)));
   }
 
   /** What `root` lacks that the root before it lacked too. */
@@ -139,21 +124,15 @@ export class Served {
   /** Closes the apps that only `root` had. Undefined when there are none. */
   release(root: EngineRoot): Promise<unknown> | undefined {
     this.#roots.delete(root);
-    for (const { roots } of this.#apps.values()) roots.delete(root);
-    const unserved = [...this.#apps].filter(([, { roots }]) => roots.size === 0);
-    if (unserved.length === 0) return undefined;
-    // An app in a module that has not changed can be served again, as by a rollback.
-    const exported = new Set([...this.#roots].flatMap(([each, { manifest }]) => appsIn(each, manifest)));
-    return Promise.all(
-      unserved.filter(([app]) => !exported.has(app)).map(([app, { module }]) => this.#close(app, module)),
-    );
+    this.#apps.forget(root);
+    return this.#apps.closeUnserved(this.#roots);
   }
 
   /** Code that failed to load may have started its app already, as a probe that calls `inject()` does. */
   abandon(partial: EngineRoot): void {
     for (const need of this.#needs.values()) {
       const found = find(partial, need);
-      if ('value' in found && isFastify(found.value)) this.#keep(found.value, need, partial);
+      if ('value' in found && isFastify(found.value)) this.#apps.keep(found.value, need.module, partial);
     }
     void this.release(partial);
   }
@@ -161,7 +140,7 @@ export class Served {
   releaseAll(): Promise<unknown> {
     this.#active = undefined;
     this.#roots.clear();
-    return Promise.all([...this.#apps].map(([app, { module }]) => this.#close(app, module)));
+    return this.#apps.closeAll();
   }
 
   /** Checks the active root for the adapters that were made after it was prepared. Nothing can be refused now. */
@@ -176,52 +155,8 @@ export class Served {
       if ('failure' in found) {
         if (!(need.optional && found.absent)) warn(found.failure);
       } else if (isFastify(found.value)) {
-        startApp(this.#keep(found.value, need, root))?.catch((error: unknown) =>
-          warn(this.#notReady(error, need.module, 'start').toJSON()),
-        );
+        this.#apps.startLate(this.#apps.keep(found.value, need.module, root), need.module, warn);
       }
     }
-  }
-
-  #keep(app: FastifyApp, { module }: Need, root: EngineRoot): FastifyApp {
-    if (!isClosed(app))
-      this.#apps.set(app, { module, roots: (this.#apps.get(app)?.roots ?? new Set()).add(root) });
-    return app;
-  }
-
-  async #start(app: FastifyApp, module: string, phase: Phase, timeoutMs: number): Promise<void> {
-    if (isClosed(app)) {
-      const message = `The Fastify app of ${module} was closed when no generation exported it. Make a new one.`;
-      throw new RootswapError('evaluation-failed', phase, message, { module });
-    }
-    const started = startApp(app)?.catch((error: unknown) =>
-      Promise.reject(this.#notReady(error, module, phase)),
-    );
-    if (!started) return;
-    await within(this.settings.clock, timeoutMs, started, () => {
-      const message = `The Fastify app of ${module} was not ready within ${timeoutMs} ms.`;
-      throw new RootswapError('timeout', phase, message, { module });
-    });
-  }
-
-  #notReady(cause: unknown, module: string, phase: Phase): RootswapError {
-    const location = this.engine.locate?.(cause);
-    const place = location ? `${location.file}:${location.line}:${location.column}: ` : '';
-    const message = `${place}The Fastify app of ${module} failed in ready(): ${messageOf(cause)}`;
-    return new RootswapError('evaluation-failed', phase, message, { module, location, cause });
-  }
-
-  #close(app: FastifyApp, module: string): Promise<void> {
-    this.#apps.delete(app);
-    const { clock, closeTimeoutMs } = this.settings;
-    const warn = (why: string): void =>
-      this.warn({
-        code: 'hook-failed',
-        phase: 'swap',
-        module,
-        message: `The Fastify app of ${module} ${why}`,
-      });
-    const closing = closeApp(app).catch((error: unknown) => warn(`failed to close: ${messageOf(error)}`));
-    return within(clock, closeTimeoutMs, closing, () => warn(`has not closed after ${closeTimeoutMs} ms.`));
   }
 }
