@@ -170,7 +170,10 @@ test('simple ES modules do not load TypeScript', async () => {
 test('with no tsconfig, only a file that tsc may compile otherwise is warned of', async () => {
   const dir = folder({
     'a.ts': 'const n = 4; export enum Kind { A = n, B }',
-    'main.ts': `import { Kind } from './a'; export class Row { kind = Kind.A; }`,
+    'main.ts': `import { Size } from './all'; const { Ids } = JSON.parse('{}');
+      export class Row { size = Size.Big; id = Ids.next; }`,
+    'size.ts': 'export const enum Size { Big }',
+    'all.ts': `export * from './size';`,
   });
   expect((await build(dir)).warnings).toMatchObject([
     { message: expect.stringMatching(/no tsconfig\.json, so a\.ts may .* enum members that are computed/) },

@@ -8,7 +8,7 @@ export type ReadImport = (specifier: string) => string | undefined;
 
 /** `a.b.c` or `a['b']`, and whether it is called: an enum's member cannot be. */
 const memberRead =
-  /(?<![\p{ID_Continue}$#]|[^.]\.|\.\s+)([\p{ID_Start}_$][\p{ID_Continue}$]*)((?:\s*\??\.\s*[\p{ID_Continue}$]+|\[\s*''\s*\])+)(\s*(?:<[^()]*>)?\()?/gu;
+  /(?=[\p{ID_Start}_$])(?<![\p{ID_Continue}$#]|[^.]\.|\.\s+)([\p{ID_Start}_$][\p{ID_Continue}$]*)((?:\s*\??\.\s*[\p{ID_Continue}$]+|\[\s*''\s*\])+)(\s*(?:<[^()]*>)?\()?/gu;
 const alwaysDefined = /^(?:this|super|import|new|arguments|module|exports|require|__dirname|__filename)$/;
 /** A name that is no property, has no member read, and is no key as in `level: level.high`. */
 const standsAlone =
@@ -18,6 +18,7 @@ const standsAsValue = new RegExp(
   String.raw`(?=[\p{ID_Start}_$])(?<!(?:[:<|]|\bas\s)\s*)${standsAlone.source}`,
   'gu',
 );
+const importsPackage = /\bfrom\s*['"](?!\.|node:)/;
 const declared = /\b(?:class|const|let|var|function|enum|namespace)\s+([\p{ID_Continue}$]+)/gu;
 
 const namesIn = (text: string, pattern: RegExp): Set<string> =>
@@ -43,7 +44,7 @@ function importedNames(text: string): Map<string, string> {
   );
 }
 
-/** With `likelyOnly`, an enum is expected to have a capital letter, since a warning must not cry wolf. */
+/** With `likelyOnly`, an enum is expected to have a capital letter, since a needless warning costs more than a needless compile. */
 export async function mayReadConstEnum(
   text: string,
   read: ReadImport,
@@ -58,12 +59,15 @@ export async function mayReadConstEnum(
       const specifier = imports.get(name);
       if (specifier === undefined) {
         if (name in globalThis || alwaysDefined.test(name) || declarations.has(name)) return false;
-        return /^\p{Lu}/u.test(name) || (!likelyOnly && !variables.has(name) && outsideTemplates.has(name));
+        const capital = /^\p{Lu}/u.test(name);
+        if (likelyOnly) return capital && !variables.has(name);
+        return capital || (!variables.has(name) && outsideTemplates.has(name));
       }
       // An enum of the folder exists at run time, so only a likely one is worth reading its file at each save.
       if (isBuiltin(specifier) || (!likely && (likelyOnly || specifier.startsWith('.')))) return false;
       const other = read(specifier);
       if (other === undefined) return true;
+      if (likelyOnly && !importsPackage.test(other)) return false;
       return likely && (/\bconst\s+enum\b|\bexport\s*\*/.test(other) || passesOn.test(other));
     });
   };

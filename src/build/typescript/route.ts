@@ -72,8 +72,9 @@ export class Router {
     const needs = await needsOf(text, loadAs, compilerOptions, read, installed?.major);
     if (!installed) return [input, { typed: looked, doubts: needs.doubts, lacks: 'typescript' }];
     const { typed, lowered } = needs;
-    if (!(needs.commonjs || typed || lowered) || text.slice(0, 2).includes('\0'))
-      return [input, { typed: looked }];
+    // The transform has the clearer message for such a file.
+    const unmarkedUtf16 = text.slice(0, 2).includes('\0');
+    if (!(needs.commonjs || typed || lowered) || unmarkedUtf16) return [input, { typed: looked }];
 
     // The compiler runs on this thread, which may also be serving sockets.
     if (performance.now() > this.#sliceEnd) {
