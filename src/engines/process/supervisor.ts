@@ -44,6 +44,8 @@ export class Supervisor implements Engine<AppRoot> {
   /** The root that has the ports. It may be the fallback, of which the agent knows nothing. */
   #active: AppRoot | undefined;
   #fallback: AbortController | undefined;
+  /** Tells the directories that the fallback no longer writes in base. */
+  #leftBase: (() => void) | undefined;
   #held = false;
   #opening: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
@@ -174,6 +176,7 @@ export class Supervisor implements Engine<AppRoot> {
         env: {},
       };
       const root = new AppRoot(id, undefined, this.#supervision);
+      this.#leftBase = this.#directories.followBase();
       return this.#start(root, launch, { before: undefined, timeoutMs, signal, phase: 'start' });
     }
     // Only a TypeScript fallback needs the compiler, which is heavy.
@@ -242,7 +245,7 @@ export class Supervisor implements Engine<AppRoot> {
       this.#roots.get(root) ??
       root
         .stop(graceMs)
-        .then(() => root.directory && this.#directories.remove(root.directory))
+        .then(() => (root.directory ? this.#directories.remove(root.directory) : this.#leftBase?.()))
         .catch((error: unknown) => this.#warn(toFailure(error, 'engine-failed', 'swap')))
         .then(() => void this.#roots.delete(root));
     this.#roots.set(root, removal);

@@ -32,6 +32,8 @@ export function writtenInBase(
       const owner = name.slice(0, name.length - file.length + (databaseOf(file) ?? file).length);
       const written = tree.files.get(owner);
       if (!written) created.add(owner);
+      // Code in base is changed by whoever deploys there, not by the app.
+      else if (/\.[cm]?[jt]sx?$/.test(name)) continue;
       else if (
         owner === name ? written.digest !== digestOf(file) : name.endsWith('-wal') && statOf(file)?.size
       )

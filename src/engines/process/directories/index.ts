@@ -203,17 +203,15 @@ export class Directories {
   /** Links into `tree` what the app has written. Returns what its bundle now brings with the same content. */
   #carry(tree: Tree, files: Files, previous: Tree | undefined): Conflict[] {
     const { homes } = this.#opened;
-    this.#sync();
+    this.#sync(false);
     if (previous) {
-      previous.served = true;
-      saveChanges(previous, homes, true);
-      previous.record();
+      if (saveChanges(previous, homes, true).length > 0) previous.record();
       // A push that stops ignoring a path must not take it from the app. Build output is no data.
-      const offered = homes.offeredTo(tree);
+      let offered: Map<string, unknown> | undefined;
       const dropped = [...previous.links].filter(
         ([name, { home }]) =>
           home === path.join(homes.base, name) &&
-          !offered.has(name) &&
+          !(offered ??= homes.offeredTo(tree)).has(name) &&
           !files.has(name) &&
           !tree.description.entry.startsWith(`${name}/`),
       );
@@ -274,7 +272,8 @@ export class Directories {
     }
   }
 
-  #sync(): void {
+  /** Without `relink`, only the homes are brought up to date, which is all that a new directory needs. */
+  #sync(relink = true): void {
     const trees = [...this.#live.values()].map(({ tree }) => tree);
     const state = (tree: Tree): string => JSON.stringify([tree.dirs.size, ...tree.links]);
     const before = trees.map(state);
@@ -284,7 +283,7 @@ export class Directories {
     }
     for (const tree of trees) collect(tree, homes, true);
     trees.forEach((tree, index) => {
-      linkHomes(tree, homes);
+      if (relink) linkHomes(tree, homes);
       if (state(tree) !== before[index]) tree.record();
     });
   }
