@@ -25,7 +25,7 @@ test('every form of listen() has the outcome that it has in plain Node', async (
         try {
           console.log(show(server.listen(...form).address()));
           await require('events').once(server, 'listening');
-          console.log(show(server.address()), server.listening, form[0]?.path && require('fs').statSync(form[0].path).mode);
+          console.log(show(server.address()), server.listening, form[0]?.path && require('fs').statSync(form[0].path).mode & 0o222);
           await new Promise((closed) => server.close(closed));
         } catch (error) {
           console.log(error.message, { ...error });

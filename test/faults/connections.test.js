@@ -19,7 +19,7 @@ test(
     const load = versions.map(async (_, client) => {
       const agent = new http.Agent({ keepAlive: true, maxSockets: 1 });
       const { createConnection } = agent;
-      agent.createConnection = (...args) => (sockets++, createConnection(...args));
+      agent.createConnection = (...args) => (sockets++, createConnection.apply(agent, args));
       for (let turn = client; running && failures.length < 10; turn++) {
         const body = turn % 4 === 0 ? upload : undefined;
         try {

@@ -2,7 +2,7 @@ import type { Server as HttpServer, ServerResponse } from 'node:http';
 import type { ServerHttp2Session } from 'node:http2';
 import type { Server, Socket } from 'node:net';
 import type { ConnectionPin, Handle } from '../messages.js';
-import { isParsing } from './parsers.js';
+import { isParsing, spareWhileSilent } from './parsers.js';
 import { tell } from './supervisor.js';
 
 /** What Node's HTTP server keeps on a socket. */
@@ -12,10 +12,7 @@ export interface HttpSocket extends Socket {
   /** The response being written, until its last byte is flushed. */
   _httpMessage?: ServerResponse | null;
   /** Gone once the connection is upgraded. */
-  parser?: {
-    /** Exempts the connection from `headersTimeout` until its next message. */
-    remove(): void;
-  } | null;
+  parser?: object | null;
 }
 
 /**
@@ -127,7 +124,7 @@ export class Connection {
   /** Node takes a moved connection for a new one, which it would answer with 408 if it stayed silent. */
   keepAlive(): void {
     const { keepAliveTimeout } = this.server as HttpServer;
-    this.socket.parser?.remove();
+    spareWhileSilent(this.server, this.socket);
     // Node too allows a second more than it announces.
     const limitMs = keepAliveTimeout ? Math.min(keepAliveTimeout + 1000, 2 ** 30) : 2 ** 30;
     this.adoptedTimer = setTimeout(() => this.closeIfUnused(), limitMs).unref();
