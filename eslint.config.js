@@ -42,8 +42,8 @@ export default tseslint.config(
     );
   }),
   forbid(
-    ['src/engines/process/family.ts'],
-    '^(\\.\\./)+(?!agent/orders/process/(group|table)\\.js$)\\w',
-    "The process engine shares only the agent's view of process groups.",
+    ['src/engines/process/guard.ts'],
+    '^(\\.\\./)+(?!agent/orders/process/family\\.js$)\\w',
+    "The process engine shares only the agent's view of processes.",
   ),
 );

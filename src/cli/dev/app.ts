@@ -4,7 +4,7 @@ import { constants } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import spawn from 'cross-spawn';
 import { invalidOption } from '../../model/options.js';
-import { Family } from './family.js';
+import { Family } from '../../agent/orders/process/family.js';
 
 const ownStopMs = 1500;
 const graceMs = 10_000;

@@ -1,7 +1,9 @@
 import { type ChildProcess, spawn } from 'node:child_process';
+import type { Writable } from 'node:stream';
 import { deferred, systemClock, within } from '../../model/clock.js';
 import { type ErrorCode, type Phase, RootswapError } from '../../model/errors.js';
-import { Family, guardFamily } from './family.js';
+import { type Assignment, splitFlags } from './ahead.js';
+import { AppFamily, guardFamily, newMark } from './guard.js';
 import { LastWords } from './last-words.js';
 import type { ProcessSettings } from './options.js';
 import type { Address } from './messages.js';
@@ -54,10 +56,15 @@ function environment(launch: Launch, instance: number, { env, output }: ProcessS
   };
 }
 
+function fixedAtBoot(launch: Launch, settings: ProcessSettings): string {
+  const env = environment({ ...launch, generation: 0, directory: '' }, 0, settings);
+  return JSON.stringify([splitFlags(launch.nodeArgs).flags, env]);
+}
+
 /** One run of the app's entry, from its start until the last of its children has gone. */
 export class AppProcess {
   readonly link: AppLink;
-  readonly startedAt = performance.now();
+  startedAt = performance.now();
   /** How it ended, such as `exited with code 1`. */
   end: string | undefined;
   /** Resolves once it has ended and its output has been read. */
@@ -65,29 +72,35 @@ export class AppProcess {
   /** Set while a debugger can attach. */
   inspectorPort: number | undefined;
   readonly #child: ChildProcess;
-  readonly #words: LastWords;
-  readonly #family: Family | undefined;
+  #words: LastWords;
+  readonly #family: AppFamily | undefined;
   readonly #dismissGuard: (() => void) | undefined;
   readonly #habits: Habits = { addresses: [], saysReady: false };
+  /** For a process started ahead: all that it cannot change any more. */
+  readonly #fixed: string | undefined;
   #stopping: Promise<void> | undefined;
 
-  constructor(launch: Launch, instance: number, surroundings: Surroundings) {
+  /** With `ahead`, it only boots for an app like that of `launch`, and waits for `assign`. */
+  constructor(launch: Launch, instance: number, surroundings: Surroundings, ahead = false) {
     const { settings, ports, warn, inspectorChanged } = surroundings;
     const inspected = instance === 0 && settings.inspect;
     const link = linkSpawnOptions();
-    const flags = [...link.execArgv, ...launch.nodeArgs, ...settings.nodeArgs];
+    const mark = newMark();
+    const own = ahead ? splitFlags(launch.nodeArgs).flags : launch.nodeArgs;
+    const flags = [...link.execArgv, ...own, ...settings.nodeArgs];
+    this.#fixed = ahead ? fixedAtBoot(launch, settings) : undefined;
     if (inspected) flags.push('--inspect=127.0.0.1:0');
     const child = spawn(process.execPath, [...flags, '--', launch.entry, ...settings.args], {
-      cwd: launch.directory,
-      env: { ...environment(launch, instance, settings), ...link.env },
-      stdio: ['ignore', 'pipe', 'pipe', ...link.stdio],
+      cwd: ahead ? settings.base : launch.directory,
+      env: { ...environment(launch, instance, settings), ...link.env, [mark]: '1' },
+      stdio: ['ignore', 'pipe', 'pipe', ...link.stdio, ...(ahead ? ['pipe' as const] : [])],
       // A group of its own, so that one signal reaches its children, and Ctrl-C reaches only the supervisor.
       detached: true,
     });
     this.#child = child;
     if (child.pid !== undefined) {
-      this.#family = new Family(child.pid);
-      this.#dismissGuard = guardFamily(child.pid);
+      this.#family = new AppFamily(child.pid, mark);
+      this.#dismissGuard = guardFamily(child.pid, mark);
     }
     this.link = ports.attach(child, {
       listening: () => (this.#habits.addresses = this.link.addresses.map(nameOf)),
@@ -116,6 +129,24 @@ export class AppProcess {
     this.ended = ended.promise;
   }
 
+  /** Has a process that was started ahead run `launch`. False if it would differ from one started now. */
+  assign(launch: Launch, settings: ProcessSettings): boolean {
+    if (this.end !== undefined || this.#fixed !== fixedAtBoot(launch, settings)) return false;
+    const { generation, directory, entry, nodeArgs } = launch;
+    const assignment: Assignment = {
+      directory,
+      entry,
+      env: { PWD: directory, ROOTSWAP_GENERATION: String(generation) },
+      execArgv: [...nodeArgs, ...settings.nodeArgs],
+      preloads: splitFlags(nodeArgs).preloads,
+    };
+    this.startedAt = performance.now();
+    this.#words = new LastWords(directory);
+    // The pipe breaks only when the process dies, which `exit` reports.
+    (this.#child.stdio.at(-1) as Writable).on('error', () => {}).end(JSON.stringify(assignment));
+    return true;
+  }
+
   get habits(): Habits {
     const open = this.link.addresses;
     // A process that has ended has no port left, and is remembered as it was.
@@ -136,8 +167,8 @@ export class AppProcess {
 
   async #stop(graceMs: number): Promise<void> {
     const killAt = performance.now() + graceMs;
+    if (this.end === undefined) await this.#family?.note();
     if (this.end === undefined && graceMs > 0) {
-      await this.#family?.look();
       // Its children are left alone at first, since its handler may still need them.
       this.#child.kill('SIGTERM');
       await within(systemClock, graceMs, this.ended, () => {});

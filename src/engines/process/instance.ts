@@ -5,6 +5,8 @@ import { type Readiness, untilReady } from './readiness.js';
 
 /** What an instance needs of its supervisor. */
 export interface Supervision extends Surroundings {
+  /** A process that was started ahead and now runs `launch`, if there is one that can. */
+  takeAhead(launch: Launch): AppProcess | undefined;
   /** An active instance has gone down, with the reason, or has come up again. */
   changed(failure?: Failure): void;
 }
@@ -34,7 +36,7 @@ export class Instance {
     this.#launch = launch;
     this.#index = index;
     this.#supervision = supervision;
-    this.app = this.#spawn();
+    this.app = (index === 0 && supervision.takeAhead(launch)) || this.#spawn();
   }
 
   /** Those of its last process that was ready. */

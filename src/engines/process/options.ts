@@ -33,6 +33,8 @@ export interface ProcessEngineOptions {
   stopTimeoutMs?: number | undefined;
   /** How long the fallback, or a process started again after a crash, may take to be ready. Default 60,000. */
   startTimeoutMs?: number | undefined;
+  /** Keeps one idle Node process booted for the next push. Default: false. */
+  startAhead?: boolean | undefined;
   /** Where the app's output goes. Default: this process's own standard output and error. */
   output?: Output | undefined;
 }
@@ -41,7 +43,7 @@ export type Output = Record<'stdout' | 'stderr', { write(chunk: Buffer | string)
 export type ProcessSettings = ReturnType<typeof resolveOptions>;
 
 const known = `base instances ready readyAfterMs settleMs shared install workDir args nodeArgs env inspect
-  drainTimeoutMs stopTimeoutMs startTimeoutMs output`.split(/\s+/);
+  drainTimeoutMs stopTimeoutMs startTimeoutMs startAhead output`.split(/\s+/);
 const maxInstances = 256;
 const inspectFlag = /^--inspect(?:=(.*))?$/;
 
@@ -97,6 +99,7 @@ export function resolveOptions(options: ProcessEngineOptions) {
     nodeArgs: nodeArgs.filter((flag) => !inspectFlag.test(flag)),
     env: { ...options.env },
     inspect: debuggerAddress(options.inspect ?? (flagged ? (flagged[1] ?? true) : undefined)),
+    startAhead: options.startAhead === true,
     output: options.output ?? (process as Output),
     readyAfterMs: ms('readyAfterMs', 1000),
     settleMs: ms('settleMs', 20),

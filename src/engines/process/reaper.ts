@@ -1,4 +1,6 @@
 // Kills the processes of an app whose supervisor has died.
-import { Family } from './family.js';
+import { AppFamily } from './guard.js';
 
-await new Family(Number(process.argv[2])).end(0);
+const family = new AppFamily(Number(process.argv[2]), process.argv[3]!);
+await family.note();
+await family.end(0);

@@ -5,7 +5,8 @@ import { systemClock, within } from '../../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import { invalidOption } from '../../model/options.js';
 import type { Engine, EngineHost, PrepareRequest } from '../engine.js';
-import type { Launch } from './app-process.js';
+import { mayStartAhead } from './ahead.js';
+import { AppProcess, type Launch } from './app-process.js';
 import { DebuggerPort } from './debugger.js';
 import { Directories } from './directories/index.js';
 import type { Supervision } from './instance.js';
@@ -27,6 +28,8 @@ const refusedGraceMs = 250;
 /** The most that closing waits for running requests. */
 const closeDrainMs = 5000;
 const idlePollMs = 20;
+/** The next process boots only after the new one has had the processor for its first requests. */
+const aheadDelayMs = 200;
 
 /** The process engine. It decides which generation's processes have the ports, and when the others end. */
 export class Supervisor implements Engine<AppRoot> {
@@ -38,6 +41,7 @@ export class Supervisor implements Engine<AppRoot> {
   readonly #supervision: Supervision;
   /** Every root that may have a process, with its removal once that has begun. */
   readonly #roots = new Map<AppRoot, Promise<void> | undefined>();
+  /** What closing waits for, besides the roots. */
   readonly #starts = new Set<Promise<unknown>>();
   readonly #closed = new AbortController();
   #host: EngineHost | undefined;
@@ -46,6 +50,8 @@ export class Supervisor implements Engine<AppRoot> {
   #fallback: AbortController | undefined;
   /** Tells the directories that the fallback no longer writes in base. */
   #leftBase: (() => void) | undefined;
+  #ahead: AppProcess | undefined;
+  #aheadTimer: NodeJS.Timeout | undefined;
   #held = false;
   #opening: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
@@ -64,6 +70,12 @@ export class Supervisor implements Engine<AppRoot> {
       settings,
       ports: this.#ports,
       warn: (message, code = 'engine-failed') => this.#warn({ code, phase: 'call', message }),
+      takeAhead: (launch) => {
+        const app = this.#ahead;
+        if (!app?.assign(launch, settings)) return void this.#dropAhead();
+        this.#ahead = undefined;
+        return app;
+      },
       inspectorChanged: () => this.#leadDebugger(),
       changed: (failure) => {
         // The rest of the message is the app's output, which has been shown already.
@@ -140,6 +152,7 @@ export class Supervisor implements Engine<AppRoot> {
   async #close(): Promise<void> {
     this.#closed.abort(new RootswapError('closed', 'close', 'The process engine is closed.'));
     this.#debugger.close();
+    this.#dropAhead();
     const roots = [...this.#roots.keys()];
     for (const { instances } of roots) for (const instance of instances) instance.retire();
     const quiet = Promise.all(roots.map((root) => root.hold())).then(() => {});
@@ -213,7 +226,26 @@ export class Supervisor implements Engine<AppRoot> {
     } catch (error) {
       await this.#remove(root, Math.min(refusedGraceMs, this.#settings.stopTimeoutMs));
       throw error;
+    } finally {
+      this.#startAhead(launch);
     }
+  }
+
+  #startAhead(like: Launch): void {
+    if (this.#closed.signal.aborted || !mayStartAhead(this.#settings)) return;
+    clearTimeout(this.#aheadTimer);
+    this.#aheadTimer = setTimeout(() => {
+      this.#ahead ??= new AppProcess(like, 0, this.#supervision, true);
+    }, aheadDelayMs);
+  }
+
+  #dropAhead(): void {
+    clearTimeout(this.#aheadTimer);
+    const stopping = this.#ahead?.stop(0);
+    this.#ahead = undefined;
+    if (!stopping) return;
+    this.#starts.add(stopping);
+    void stopping.then(() => this.#starts.delete(stopping));
   }
 
   async #handOver(root: AppRoot): Promise<void> {

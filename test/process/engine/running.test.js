@@ -151,3 +151,17 @@ test('closing the agent lets requests end, and leaves no process', async () => {
   await closed;
   expect(await isAlive(pid)).toBe(false);
 });
+
+test.runIf(process.platform === 'linux')('a crash leaves no child behind, even a detached one', async () => {
+  const { push, get, output } = await target();
+  await push(
+    server(
+      'one',
+      `console.log(String(require('child_process').spawn('sleep', ['100'], { detached: true }).pid))`,
+    ),
+  );
+  const child = parseInt(output.text);
+  expect(await isAlive(child)).toBe(true);
+  await get('/crash').catch(() => {});
+  await eventually(() => isAlive(child)).toBe(false);
+});

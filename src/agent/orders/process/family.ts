@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Entry, systemTable } from '../../agent/orders/process/table.js';
+import { type Entry, systemTable } from './table.js';
 
 const pollMs = 20;
 /** How long the operating system has to carry out a SIGKILL. */
