@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { build, type BuildOptions, type Watcher, watchFolder, type WatchOptions } from '../build/index.js';
+import { withAppAdvice } from '../model/advice.js';
 import type {
   AbortOptions,
   CallOptions,
@@ -288,7 +289,7 @@ export class RemoteRegistry extends RemoteOrders {
               connection.request('push', { ...params, bundle: offer, buildMs }, { payload, onEvent }),
           });
         },
-      });
+      }).catch((error: unknown) => Promise.reject(withAppAdvice(error, bundle.warnings)));
       this.#base = bundle.manifest;
       return bundle.warnings ? { ...result, warnings: [...bundle.warnings, ...result.warnings] } : result;
     });

@@ -1,4 +1,5 @@
 import { build, type BuildOptions } from '../build/index.js';
+import { withAppAdvice } from '../model/advice.js';
 import { deferred } from '../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../model/errors.js';
 import type { Bundle, Manifest } from '../model/manifest.js';
@@ -60,7 +61,7 @@ export class Pusher {
       const bundle = isFolder(source) ? await this.#build(source, options, job) : source;
       job.manifest = await this.#admit(bundle, options);
       this.#announce((warnings = bundle.warnings ?? []));
-    });
+    }).catch((error: unknown) => Promise.reject(withAppAdvice(error, warnings)));
     return warnings.length > 0 ? { ...result, warnings: [...warnings, ...result.warnings] } : result;
   }
 

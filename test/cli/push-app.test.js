@@ -31,3 +31,17 @@ test('an embedded registry previews, pushes and watches a whole app', async () =
   await expect.poll(async () => (await registry.history())[0].changes.changed).toEqual(['bin/www']);
   await watcher.close();
 });
+
+test("a Node target's refusals say which flag to use", async () => {
+  const { orchestrator, registry, url, join } = await fleet();
+  await join('web');
+  const token = await orchestrator.createToken({ role: 'operator', name: 'deploy' });
+  const env = { ROOTSWAP_URL: url, ROOTSWAP_TOKEN: token, ROOTSWAP_REGISTRY: 'shop' };
+  const cwd = folder({
+    'package.json': '{"scripts":{"start":"node server.js"}}',
+    'server.js': "throw new Error('Cannot overwrite model');",
+  });
+  await expect(registry.push(cwd)).rejects.toThrow(/Cannot overwrite model.*--app server\.js/);
+  expect((await finish([cli, 'push', '.'], { cwd, env })).text).toContain('--app server.js');
+  await expect(registry.push(cwd, { app: 'server.js' })).rejects.toThrow('Push without --app');
+});
