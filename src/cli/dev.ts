@@ -1,11 +1,14 @@
 import path from 'node:path';
 import { Command } from 'commander';
+import type { Agent } from '../agent/index.js';
 import { deferred } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';
 import { checkName } from '../model/names.js';
 import { invalidOption } from '../model/options.js';
 import type { Orchestrator, OrchestratorOptions, Registry } from '../orchestrator.js';
 import { report, reportAsJson } from './dev/report.js';
+import { joinAsApp, withoutHistory } from './dev/whole-app.js';
+import { addAppOptions, type AppFlags, appOptions } from './shared/app-options.js';
 import { setting } from './shared/connect.js';
 import { checkWatchable } from './shared/folder.js';
 import {
@@ -22,7 +25,7 @@ import { addFolderOptions, type FolderFlags, watchOptions } from './shared/pushi
 import { repeated, whole } from './shared/values.js';
 import { stoppedOrOrphaned } from './shared/wrappers.js';
 
-interface Flags extends HostFlags, FolderFlags {
+interface Flags extends HostFlags, FolderFlags, AppFlags {
   registry: string;
   minTargets: number;
   barrier?: boolean;
@@ -36,6 +39,11 @@ async function start(options: OrchestratorOptions, earlier: Local | undefined): 
   const port = earlier && URL.canParse(earlier.url) ? Number(new URL(earlier.url).port) : 0;
   return startOrchestrator({ ...options, port }).catch((error: unknown) => {
     if (port === 0 || !(error instanceof RootswapError) || error.code !== 'listen-failed') throw error;
+    // A store in memory has no lock to keep a second `dev` out.
+    if (options.store === 'memory' && earlier?.running) {
+      const message = `Another \`dev\` or \`serve\` runs in this project, at ${earlier.url}. Stop it, or choose another --data-dir.`;
+      throw invalidOption(message, 'start');
+    }
     return startOrchestrator({ ...options, port: 0 });
   });
 }
@@ -71,16 +79,26 @@ async function supervise(command: string[], { env, stopped, restartOn }: Supervi
   }
 }
 
-async function dev(folder: string, command: string[], flags: Flags): Promise<void> {
+function checkFlags(flags: Flags, self: Command): void {
+  if (flags.app !== undefined) return;
+  const given = appOptions().find((option) => self.getOptionValueSource(option.attributeName()) === 'cli');
+  if (given) throw invalidOption(`${given.long} needs --app.`, 'start');
+}
+
+/** `command` is the user's command, or with `--app` the app's arguments. */
+async function dev(folder: string, command: string[], flags: Flags, self: Command): Promise<void> {
+  checkFlags(flags, self);
   await checkWatchable(folder);
   const stopped = stoppedOrOrphaned();
   const { dataDir = defaultDataDir, minTargets, barrier, resetState, json } = flags;
   const name = checkName('--registry', flags.registry, 'start');
   const dir = path.resolve(folder);
   const earlier = earlierLocal(dataDir);
-  const options = orchestratorOptions(flags);
+  const isApp = flags.app !== undefined;
+  const options = isApp ? withoutHistory(orchestratorOptions(flags)) : orchestratorOptions(flags);
   const orchestrator = await start(options, earlier);
   let local: Local | undefined;
+  let app: Agent | undefined;
   try {
     if (!orchestrator.leads) throw invalidOption('Another orchestrator leads this store.', 'start');
     local = { ...(await describeLocal(orchestrator, options, earlier)), registry: name, dir };
@@ -96,8 +114,12 @@ async function dev(folder: string, command: string[], flags: Flags): Promise<voi
 
     const registry = orchestrator.registry(name);
     (json ? reportAsJson : report)(registry);
-    await registry.watch(dir, { ...watchOptions(flags), minTargets, barrier, resetState, by: 'dev' });
-    if (command.length === 0) return void (await stopped);
+    // The app joins first, so that a version which does not start is refused, the first one too.
+    if (isApp) app = await joinAsApp(local, command, flags);
+    const pushOptions = { minTargets: Math.max(minTargets, Number(isApp)), barrier, resetState, by: 'dev' };
+    const watching = registry.watch(dir, { ...watchOptions(flags), ...pushOptions });
+    if (await Promise.race([stopped, watching.then(() => false)])) return;
+    if (isApp || command.length === 0) return void (await stopped);
     const env = {
       ROOTSWAP_URL: url,
       ROOTSWAP_TOKEN: tokens.agent,
@@ -111,6 +133,7 @@ async function dev(folder: string, command: string[], flags: Flags): Promise<voi
     });
   } finally {
     try {
+      await app?.close();
       // The directory may have been deleted meanwhile, and is not made again.
       if (local && earlierLocal(dataDir)) writeLocal(dataDir, { ...local, running: false });
     } finally {
@@ -122,9 +145,9 @@ async function dev(folder: string, command: string[], flags: Flags): Promise<voi
 export function devCommand(): Command {
   const command = new Command('dev')
     .description('run an orchestrator and your app, and push a folder at each save')
-    .usage('[options] <dir> [-- command...]')
+    .usage('[options] <dir> [-- command...]\n       rootswap dev [options] <dir> --app <entry> [-- args...]')
     .argument('<dir>', 'the folder to watch')
-    .argument('[command...]', 'your app; its connect() needs no options')
+    .argument('[command...]', "your app, whose connect() needs no options; with --app, the app's arguments")
     .addOption(setting('-r, --registry <name>', 'the registry').default('default'))
     .option('--restart', 'if the command fails, start it again at the next save instead of ending')
     // With 1, a starting app would first run the code left from the last time.
@@ -132,5 +155,5 @@ export function devCommand(): Command {
     .option('--barrier', 'make every push a barrier')
     .option('--reset-state <key>', 'make this state() afresh at each push (repeatable)', repeated)
     .option('--json', 'print events as JSON lines');
-  return addHostOptions(addFolderOptions(command), 'the last one, or a free one').action(dev);
+  return addHostOptions(addAppOptions(addFolderOptions(command)), 'the last one, or a free one').action(dev);
 }

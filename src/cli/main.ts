@@ -15,6 +15,7 @@ import { serveCommand } from './serve.js';
 import { execute } from './shared/execute.js';
 import { statusCommand } from './status.js';
 import { storeCommand } from './store.js';
+import { superviseCommand } from './supervise.js';
 import { targetCommand } from './target.js';
 import { tokenCommand } from './token.js';
 
@@ -27,6 +28,7 @@ const program = new Command('rootswap').description(description).version(version
 
 program.commandsGroup('Run:');
 program.addCommand(devCommand());
+program.addCommand(superviseCommand());
 program.addCommand(serveCommand());
 program.addCommand(runCommand());
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { systemTable } from '../../src/agent/orders/process/table.js';
 import { folder } from '../support/folder.js';
 import { cli, launch } from '../support/launch.js';
+import { alive } from './support.js';
 
 const files = {
   'logic/index.js': 'export default 1;',
@@ -13,7 +13,6 @@ const files = {
 const node = JSON.stringify(process.execPath);
 /** The last command keeps a shell from replacing itself with the one before. */
 const inShell = (command) => ['-c', `${command}; exit $?`];
-const alive = async (pid) => (await systemTable()).some((entry) => entry.pid === pid && !entry.dead);
 const ends = (pid) => expect.poll(() => alive(pid)).toBe(false);
 
 /** Starts a program with nothing on its PATH, `ps` included, and waits for the app somewhere below it. */
@@ -49,7 +48,11 @@ describe('dev with a command under a shell', () => {
   });
 });
 
-describe.each([['dev with a command', `dev logic -- ${node} app.cjs`]])('%s', (_, words) => {
+describe.each([
+  ['dev with a command', `dev logic -- ${node} app.cjs`],
+  ['dev --app', 'dev . --app app.cjs'],
+  ['supervise', 'supervise app.cjs'],
+])('%s', (_, words) => {
   const command = `${node} ${JSON.stringify(cli)} ${words}`;
 
   test('leaves no process when it is killed', async () => {

@@ -63,6 +63,10 @@ export interface Connection {
   local: Local | undefined;
 }
 
+/** Whether `connectionOf` has an address to give. */
+export const hasOrchestrator = (flags: ConnectionFlags): boolean =>
+  flags.url !== undefined || readLocal(flags.dataDir ?? findDataDir())?.running === true;
+
 /** Flags first, then variables, then what `dev` or `serve` left in the project. */
 export function connectionOf(flags: ConnectionFlags, role: keyof Local['tokens'] = 'operator'): Connection {
   const given = readOptionFile('--token-file', flags.tokenFile)?.trim() ?? flags.token;

@@ -53,7 +53,7 @@ const limits: Record<keyof Limits, string> = {
   endedOrders: 'ended orders that one registry remembers',
 };
 
-const kebab = (name: string): string => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+export const kebab = (name: string): string => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 const limitFlag = (name: string): string => `max${name[0]!.toUpperCase()}${name.slice(1)}`;
 
 function numeric(name: string, description: string, initial: number): Option {

@@ -1,0 +1,30 @@
+// `dev --app`: this process is both the orchestrator and the app's supervisor.
+import type { Agent } from '../../agent/index.js';
+import { invalidOption } from '../../model/options.js';
+import type { OrchestratorOptions } from '../../orchestrator.js';
+import { appEngine, type AppFlags } from '../shared/app-options.js';
+import type { Local } from '../shared/local.js';
+
+/** A browser tab's WebSocket would otherwise keep the code of earlier saves, and its timers, running. */
+const drainTimeoutMs = 2000;
+
+/**
+ * A stored generation would be the first thing that the new target runs, and it is the code from last time.
+ * The folder is the truth here, so nothing is stored.
+ */
+export function withoutHistory(options: OrchestratorOptions): OrchestratorOptions {
+  if (options.store === undefined || options.store === 'memory') return { ...options, store: 'memory' };
+  const message =
+    '`dev --app` starts from the folder each time and keeps its generations in memory, so --store and ROOTSWAP_STORE do not apply.';
+  throw invalidOption(message, 'start');
+}
+
+export async function joinAsApp(local: Local, args: string[], flags: AppFlags): Promise<Agent> {
+  const { connect } = await import('../../agent/index.js');
+  const { url, tokens, tls, registry, dir } = local;
+  const engine = await appEngine(dir!, args, {
+    ...flags,
+    drainTimeoutMs: flags.drainTimeoutMs ?? drainTimeoutMs,
+  });
+  return connect({ url, token: tokens.agent, tls, registry, name: 'app', onLeaseLost: 'serve', engine });
+}
