@@ -1,4 +1,5 @@
 // npm run bench [-- row[=only,…] …] [--write]
+import { apps, throughput } from './rows/apps.js';
 import { failover } from './rows/failover.js';
 import { fleet } from './rows/fleet.js';
 import { load } from './rows/load.js';
@@ -7,7 +8,7 @@ import { calls, heap, http, imports, stall } from './rows/target.js';
 import { publish, tables } from './report.js';
 import { clearScratch } from './support.js';
 
-const rows = { reload, size, load, fleet, http, calls, stall, imports, failover, heap };
+const rows = { reload, size, load, apps, throughput, fleet, http, calls, stall, imports, failover, heap };
 const asked = process.argv.slice(2).filter((word) => word !== '--write');
 const unknown = asked.find((word) => !Object.hasOwn(rows, word.split('=')[0]));
 if (unknown) throw new Error(`There is no row ${unknown}. There are: ${Object.keys(rows).join(', ')}.`);
@@ -22,5 +23,6 @@ for (const word of asked.length > 0 ? asked : Object.keys(rows)) {
   );
 }
 clearScratch();
-if (asked.length === 0) console.log(Object.values(tables(results)).join('\n\n'));
-if (asked.length === 0 && process.argv.includes('--write')) publish(results);
+const whole = asked.every((word) => !word.includes('='));
+if (whole) console.log(Object.values(tables(results)).join('\n\n'));
+if (whole && process.argv.includes('--write')) publish(results);

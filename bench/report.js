@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import { chart } from './chart.js';
+import { runners } from './tools/runners.js';
 import { titles } from './tools/index.js';
 
 const figure = (value) =>
@@ -142,12 +143,45 @@ function rest({ reload, size, http, calls, heap, imports }) {
   );
 }
 
+function wholeApps({ apps, throughput }) {
+  const rows = Object.entries(apps).map(([name, { js, ts, requests, failed }]) => [
+    runners[name].title,
+    ...[js, ts, requests, failed].map((value) => (value === undefined ? '' : figure(value))),
+  ]);
+  const saves = ['js', 'ts'].map((language) => apps.rootswap[language] / apps.tsx[language]);
+  const lost = [throughput.keepAlive, throughput.close].map(({ ratio }) => (1 - ratio) * 100);
+  return [
+    table(['', 'A save, JS, ms', 'A save, TS, ms', 'Requests', 'Failed'], ...rows),
+    table(
+      ['Measure', 'Result', 'Must reach', 'Aim', ''],
+      judged('Failed requests', [apps.rootswap.failed], figure, 0, 0),
+      judged('A save, against `tsx watch` (JS / TS)', saves, times, 1, 0.5),
+      judged(
+        'Requests a second lost against plain Node (keep-alive / not)',
+        lost,
+        (value) => `${figure(value)}%`,
+        5,
+        0,
+      ),
+    ),
+  ].join('\n\n');
+}
+
+const isFull = (results) =>
+  ['reload', 'size', 'load', 'fleet', 'http', 'calls', 'stall', 'imports', 'heap'].every(
+    (row) => row in results,
+  );
+
+/** The tables that `results` has the rows for. */
 export const tables = (results) => ({
-  machine: `Measured on Node ${process.versions.node}, ${os.type()}, ${os.availableParallelism()} cores of ${os.cpus()[0].model.trim()}.`,
-  peers: peers(results),
-  targets: targets(results),
-  fleets: fleets(results),
-  rest: rest(results),
+  ...(isFull(results) && {
+    machine: `Measured on Node ${process.versions.node}, ${os.type()}, ${os.availableParallelism()} cores of ${os.cpus()[0].model.trim()}.`,
+    peers: peers(results),
+    targets: targets(results),
+    fleets: fleets(results),
+    rest: rest(results),
+  }),
+  ...(results.apps && results.throughput && { apps: wholeApps(results) }),
 });
 
 /** Rewrites the marked parts of docs/performance.md, and the chart. */
@@ -159,8 +193,9 @@ export function publish(results) {
     page,
     fs
       .readFileSync(page, 'utf8')
-      .replace(marked, (_, open, name, end) => `${open}\n\n${parts[name]}\n\n${end}`),
+      .replace(marked, (old, open, name, end) => (parts[name] ? `${open}\n\n${parts[name]}\n\n${end}` : old)),
   );
+  if (!isFull(results)) return;
   const bars = (ms) => Object.entries(titles).map(([name, title]) => [title, ms[name]]);
   const { leaf, all } = results.reload.js;
   const groups = { 'One leaf saved, to the new answer': bars(leaf), 'All 200 modules changed': bars(all) };

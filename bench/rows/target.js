@@ -1,11 +1,10 @@
 // What rootswap costs the process that it runs in.
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import fs from 'node:fs';
-import net from 'node:net';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { median, now, scratch, start } from '../support.js';
+import { requestsPerSecond } from '../rates.js';
+import { median, scratch, start } from '../support.js';
 import { ALL, LEAF, write } from '../workload.js';
 
 async function pushed(name, text) {
@@ -14,21 +13,6 @@ async function pushed(name, text) {
   const orchestrator = await start('orchestrator', { dataDir: scratch() });
   await orchestrator.ask('push', { dir, minTargets: 0 });
   return { orchestrator, file: path.join(dir, name) };
-}
-
-/** 32 keep-alive connections on bare sockets, so that the client costs less than the server. */
-async function requestsPerSecond(port, ms) {
-  const request = Buffer.from('GET /quote HTTP/1.1\r\nhost: bench\r\n\r\n');
-  const sockets = Array.from({ length: 32 }, () => net.connect(port, '127.0.0.1'));
-  await Promise.all(sockets.map((socket) => once(socket, 'connect')));
-  let answered = 0;
-  const from = now();
-  for (const socket of sockets) {
-    socket.on('data', (reply) => (reply[9] === 0x32 && answered++, socket.write(request))).write(request);
-  }
-  await sleep(ms);
-  for (const socket of sockets) socket.destroy();
-  return (answered / (now() - from)) * 1000;
 }
 
 export async function http() {
