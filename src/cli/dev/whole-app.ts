@@ -24,6 +24,7 @@ export async function joinAsApp(local: Local, args: string[], flags: AppFlags): 
   const { url, tokens, tls, registry, dir } = local;
   const engine = await appEngine(dir!, args, {
     ...flags,
+    startAhead: true,
     drainTimeoutMs: flags.drainTimeoutMs ?? drainTimeoutMs,
   });
   return connect({ url, token: tokens.agent, tls, registry, name: 'app', onLeaseLost: 'serve', engine });

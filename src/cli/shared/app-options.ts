@@ -56,11 +56,11 @@ export function addAppOptions(command: Command): Command {
   return command;
 }
 
-export async function appEngine(base: string, args: string[], flags: AppFlags) {
+export async function appEngine(base: string, args: string[], flags: AppFlags & { startAhead?: boolean }) {
   const { processEngine } = await import('../../engines/process/index.js');
   const options = Object.fromEntries(named.map((name) => [name, flags[name]]));
   try {
-    return processEngine({ ...options, base, args, nodeArgs: flags.nodeArg });
+    return processEngine({ ...options, base, args, nodeArgs: flags.nodeArg, startAhead: flags.startAhead });
   } catch (error) {
     // The engine's messages begin with its option, and the user here typed a flag.
     const name = named.find((option) => messageOf(error).startsWith(`${option} `));
