@@ -41,6 +41,16 @@ describe('with no orchestrator', () => {
     expect(await alive(pid)).toBe(false);
   });
 
+  test('does not take the entry for the value of --install or --inspect', async () => {
+    const app = await appProject(server('disk'));
+    app.start(['supervise', '--install', 'bin/www', '--', '--inspect']);
+    await app.answers('disk');
+    expect(JSON.parse(await app.get('/about')).args).toEqual(['--inspect']);
+    // This one ends before the debugger's port is opened.
+    const { text } = await app.rootswap(['supervise', '--on-lease-lost', 'hold', '--inspect', 'bin/www']);
+    expect(text).toContain('ROOTSWAP_URL');
+  });
+
   test.each([
     ['an app that throws', ['bad.js'], 1, 'no database'],
     ['a missing entry', ['absent.js'], 1, 'absent.js'],

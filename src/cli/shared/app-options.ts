@@ -51,7 +51,19 @@ export const appOptions = (): Option[] => [
   ).argParser(milliseconds),
 ];
 
+/** Commander would take the entry in `supervise --inspect bin/www` for the flag's optional value. */
+function spellOut(word: string, next = ''): string {
+  if (word === '--inspect' && !/(^|:)\d+$/.test(next)) return '--inspect=9229';
+  if (word === '--install' && !/^(yes|no|true|false|on|off|1|0)$/i.test(next)) return '--install=yes';
+  return word;
+}
+
 export function addAppOptions(command: Command): Command {
+  const parse = command.parseOptions.bind(command);
+  command.parseOptions = (words) => {
+    const end = words.includes('--') ? words.indexOf('--') : words.length;
+    return parse(words.map((word, at) => (at < end ? spellOut(word, words[at + 1]) : word)));
+  };
   for (const option of appOptions()) command.addOption(option.helpGroup('App:'));
   return command;
 }
