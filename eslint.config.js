@@ -5,14 +5,15 @@ import tseslint from 'typescript-eslint';
 /** What each folder of src/ may import, besides itself. The order leaves no room for a circle. */
 const layers = {
   model: [],
-  protocol: ['model'],
+  feed: ['model'],
+  protocol: ['model', 'feed'],
   store: ['model'],
   build: ['model'],
   engines: ['model'],
   client: ['model', 'protocol', 'build'],
   agent: ['model', 'protocol', 'engines', 'machines'],
-  host: ['model', 'protocol', 'store', 'build', 'machines'],
-  server: ['model', 'protocol', 'store', 'host', 'machines'],
+  orchestrator: ['model', 'protocol', 'store', 'build', 'feed', 'machines'],
+  server: ['model', 'protocol', 'store', 'feed', 'orchestrator', 'machines'],
 };
 const folders = [...Object.keys(layers), 'machines', 'testing', 'cli'];
 
@@ -46,4 +47,6 @@ export default tseslint.config(
     '^(\\.\\./)+(?!agent/orders/process/family\\.js$)\\w',
     "The process engine shares only the agent's view of processes.",
   ),
+  // The Orchestrator that users hold joins the core to its server and to attached agents.
+  { files: ['src/orchestrator/api/orchestrator.ts'], rules: { 'no-restricted-imports': 'off' } },
 );

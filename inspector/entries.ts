@@ -1,7 +1,7 @@
 // The log's entries as lines for a reader.
-import { leavesOf } from '../src/host/feed/trace.js';
-import { slotOf } from '../src/host/feed/world.js';
-import type { Entry, Fields, StateValue } from '../src/model/feed.js';
+import { leavesOf } from '../src/feed/trace.js';
+import { slotOf } from '../src/feed/state.js';
+import type { Entry, Fields, StateValue } from '../src/feed/types.js';
 import { eventName } from './chart/layout.js';
 import { count, someOf } from './words.js';
 

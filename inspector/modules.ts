@@ -1,5 +1,5 @@
 // How one generation's modules stand to another's.
-import type { ModuleList } from '../src/model/feed.js';
+import type { ModuleList } from '../src/feed/types.js';
 
 export const marks = ['changed', 'added', 'removed', 're-instantiated', 'unchanged', 'original'] as const;
 

@@ -1,7 +1,7 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
-import type { Log } from '../src/host/feed/log.js';
-import type { World } from '../src/host/feed/world.js';
+import type { Log } from '../src/feed/log.js';
+import type { FeedState } from '../src/feed/state.js';
 import { messageOf } from '../src/model/errors.js';
 import { isStep } from './entries.js';
 import { Live } from './link/live.js';
@@ -48,7 +48,7 @@ export class Session {
     return this.paused?.index ?? this.log.entries.length - 1;
   }
 
-  get world(): World {
+  get world(): FeedState {
     return this.paused ? this.log.at(this.index) : this.log.head;
   }
 

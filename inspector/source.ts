@@ -1,6 +1,6 @@
-import type { Log } from '../src/host/feed/log.js';
-import { decodeRecording, formatRecording, parseRecording } from '../src/host/feed/recording.js';
-import type { ModuleList, SourceText } from '../src/model/feed.js';
+import type { Log } from '../src/feed/log.js';
+import { decodeRecording, formatRecording, parseRecording } from '../src/feed/recording.js';
+import type { ModuleList, SourceText } from '../src/feed/types.js';
 
 /** What the page shows: an orchestrator's feed, or a recording. */
 export interface Source {

@@ -9,7 +9,7 @@ import { projectDir } from './compile.mjs';
 /** Node 20 cannot import TypeScript. */
 async function loadSources() {
   const contents = `export * as machines from './machines/index.ts';
-    export * from './src/host/feed/definition.ts';
+    export * from './src/feed/definition.ts';
     export * from './inspector/chart/layout.ts';`;
   const stdin = { contents, resolveDir: projectDir };
   const { outputFiles } = await build({ stdin, bundle: true, keepNames: true, format: 'esm', write: false });

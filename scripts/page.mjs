@@ -5,7 +5,7 @@ import { projectDir } from './compile.mjs';
 
 const outDir = path.join(projectDir, 'dist/inspector');
 const stampFile = path.join(outDir, '.sources');
-const sources = ['inspector', 'machines', 'src/model', 'src/host/feed', 'src/protocol'];
+const sources = ['inspector', 'machines', 'src/model', 'src/feed', 'src/protocol'];
 const fonts = ['@fontsource-variable/inter', '@fontsource-variable/jetbrains-mono'];
 const read = (...parts) => fs.readFileSync(path.resolve(projectDir, ...parts), 'utf8');
 

@@ -2,10 +2,10 @@ export type { Agent } from './agent/index.js';
 export { build, type BuildOptions, type Watcher, type WatchOptions } from './build/index.js';
 export { connectClient } from './client/index.js';
 export type * from './client/index.js';
-export type { Source, SourceOptions } from './host/pusher.js';
-export type { RegistryWatchOptions } from './host/registry.js';
-export type { GenerationPin, PreparedCandidate } from './host/steps.js';
-export { defaultSettings, type Settings } from './host/settings.js';
+export type { Source, SourceOptions } from './orchestrator/push/pusher.js';
+export type { RegistryWatchOptions } from './orchestrator/api/registry.js';
+export type { GenerationPin, PreparedCandidate } from './orchestrator/push/manual-push.js';
+export { defaultSettings, type Settings } from './orchestrator/settings.js';
 export type * from './model/api.js';
 export type { Artifact, Dependency, ModuleEntry } from './model/artifact.js';
 export type { Digest } from './model/digest.js';
@@ -44,5 +44,5 @@ export {
   type Orchestrator,
   type OrchestratorOptions,
   type Registry,
-} from './orchestrator.js';
+} from './orchestrator/api/orchestrator.js';
 export type { ServerOptions, ServerTls } from './server/options.js';

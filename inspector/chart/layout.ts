@@ -1,6 +1,6 @@
 // Turns a statechart's definition into boxes and arrows.
 import type { ElkNode } from 'elkjs/lib/elk-api.js';
-import type { DefinedTransition, Definition } from '../../src/model/feed.js';
+import type { DefinedTransition, Definition } from '../../src/feed/types.js';
 import { type Layout, place, type Point, type Rectangle, textWidth } from './drawing.js';
 
 export interface Box extends Rectangle {

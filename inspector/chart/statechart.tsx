@@ -1,8 +1,8 @@
 import { candidateMachine, orderMachine, registryMachine, targetMachine } from '../../machines/index.js';
-import { definitionOf } from '../../src/host/feed/definition.js';
-import { leavesOf } from '../../src/host/feed/trace.js';
-import type { ActorState } from '../../src/host/feed/world.js';
-import type { ActorKind, Definition, Entry } from '../../src/model/feed.js';
+import { definitionOf } from '../../src/feed/definition.js';
+import { leavesOf } from '../../src/feed/trace.js';
+import type { ActorState } from '../../src/feed/state.js';
+import type { ActorKind, Definition, Entry } from '../../src/feed/types.js';
 import { Empty } from '../parts/basics.js';
 import { Canvas } from '../parts/canvas.js';
 import { useLoaded } from '../parts/hooks.js';

@@ -1,6 +1,6 @@
-import { Log } from '../../src/host/feed/log.js';
+import { Log } from '../../src/feed/log.js';
 import { type Failure, toFailure } from '../../src/model/errors.js';
-import type { Entry, ModuleList, SourceText } from '../../src/model/feed.js';
+import type { Entry, ModuleList, SourceText } from '../../src/feed/types.js';
 import type { Method, Params, Result } from '../../src/protocol/requests.js';
 import type { Source } from '../source.js';
 import { Connection } from './connection.js';

@@ -1,5 +1,5 @@
 import { useRef } from 'preact/hooks';
-import type { Message, Trace } from '../../src/host/feed/trace.js';
+import type { Message, Trace } from '../../src/feed/trace.js';
 import { duration, shorten } from '../words.js';
 import { useSize } from './hooks.js';
 

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { Entry } from '../../src/model/feed.js';
+import type { Entry } from '../../src/feed/types.js';
 import { isStep, lineOf } from '../entries.js';
 import { Empty, Panel, Search } from '../parts/basics.js';
 import { Rows } from '../parts/rows.js';

@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
-import { isOpen, slotOf } from '../../src/host/feed/world.js';
-import type { ListedOrder } from '../../src/model/feed.js';
+import { isOpen, slotOf } from '../../src/feed/state.js';
+import type { ListedOrder } from '../../src/feed/types.js';
 import type { OrderState } from '../../src/model/order.js';
 import { restingActor, Statechart } from '../chart/statechart.js';
 import { Empty, Facts, Icon, Mark, Panel, type Tone } from '../parts/basics.js';

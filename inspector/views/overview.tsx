@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import { isOpen, slotOf, type World } from '../../src/host/feed/world.js';
+import { isOpen, slotOf, type FeedState } from '../../src/feed/state.js';
 import type { TargetStatus } from '../../src/model/api.js';
 import type { Failure } from '../../src/model/errors.js';
 import { restingActor, Statechart } from '../chart/statechart.js';
@@ -14,7 +14,12 @@ import { useSession } from '../session.js';
 import { count, someOf, timeOf } from '../words.js';
 
 /** The answer to "is anything wrong?": the worst that is true. */
-function verdictOf({ summary, targets, pushes, orders }: World): [Tone, headline: string, detail: string] {
+function verdictOf({
+  summary,
+  targets,
+  pushes,
+  orders,
+}: FeedState): [Tone, headline: string, detail: string] {
   const { state, generation, candidate, epoch } = summary!;
   const all = [...targets.values()];
   const troubled = all.filter(isTroubled).map(({ name }) => name);

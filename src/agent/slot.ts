@@ -5,7 +5,7 @@ import { type Bundle, diffManifests, type Manifest, type RootId, sameRoot } from
 import { type FromHost, maxReported } from '../protocol/messages.js';
 import { commitHashOf } from '../protocol/offer.js';
 import type { Cache } from './cache.js';
-import { Candidate, checkEngine, checkOffer, checkSeal } from './candidate.js';
+import { StagedBundle, checkEngine, checkOffer, checkSeal } from './staged-bundle.js';
 import type { Link } from './link.js';
 import type { AgentSettings } from './options.js';
 import type { Roots } from './roots.js';
@@ -45,7 +45,7 @@ export class Slot {
   readonly #parts: SlotParts;
   #manifest: Manifest | undefined;
   #request: Request | undefined;
-  #candidate: Candidate | undefined;
+  #candidate: StagedBundle | undefined;
   #awaited: { turn: number; arrival: Deferred<void> } | undefined;
   #stageMs = 0;
   #loadTimeoutMs = 0;
@@ -105,7 +105,7 @@ export class Slot {
     });
     const { storeId, epoch, verifier } = welcome;
     const seal = { key: verifier.publicKey, storeId, epoch, offer: message.offer, proof: '' };
-    const candidate = new Candidate(seal, manifest, diffManifests(this.#manifest, manifest), this.staging);
+    const candidate = new StagedBundle(seal, manifest, diffManifests(this.#manifest, manifest), this.staging);
     this.#candidate = candidate;
     candidate.stage(message.sizes, payload);
     for (let modules = candidate.needed(); modules.length > 0; modules = candidate.needed()) {
@@ -188,7 +188,7 @@ export class Slot {
       const cached = { generation, digest: manifest.digest };
       const seal = checkSeal(entry.seal, cached, settings.registry, settings.token);
       checkEngine(manifest.engine, engine.name);
-      const candidate = new Candidate(seal, manifest, diffManifests(undefined, manifest), this.staging);
+      const candidate = new StagedBundle(seal, manifest, diffManifests(undefined, manifest), this.staging);
       this.#candidate = candidate;
       for (const artifact of artifacts.values()) candidate.add(artifact);
       // Short enough that code which hangs leaves time to dial again.
@@ -221,7 +221,7 @@ export class Slot {
     await Promise.all([this.#cached, ...this.#disposing, this.served.releaseAll()]);
   }
 
-  async #load(candidate: Candidate, timeoutMs: number, signal: AbortSignal): Promise<EngineRoot> {
+  async #load(candidate: StagedBundle, timeoutMs: number, signal: AbortSignal): Promise<EngineRoot> {
     const { manifest, change, staged, seal } = candidate;
     const { generation, digest, resetState } = seal.offer;
     const { clock } = this.#parts.settings;
@@ -253,7 +253,7 @@ export class Slot {
     return root;
   }
 
-  async #activate(candidate: Candidate, signal: AbortSignal): Promise<number> {
+  async #activate(candidate: StagedBundle, signal: AbortSignal): Promise<number> {
     const { engine, roots, settings, moved, warn } = this.#parts;
     const root = candidate.root!;
     const previous = roots.active?.root;

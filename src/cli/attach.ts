@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import * as z from 'zod/mini';
 import { deferred } from '../model/clock.js';
 import { RootswapError, toFailure } from '../model/errors.js';
-import type { Entry } from '../model/feed.js';
+import type { Entry } from '../feed/types.js';
 import { invalidOption } from '../model/options.js';
 import { clientCommand, type ConnectionFlags, type Session, withClient } from './shared/connect.js';
 import { exitCodeOf, onStop } from './shared/exit.js';

@@ -5,7 +5,7 @@ import { deferred } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';
 import { checkName } from '../model/names.js';
 import { invalidOption } from '../model/options.js';
-import type { Orchestrator, OrchestratorOptions, Registry } from '../orchestrator.js';
+import type { Orchestrator, OrchestratorOptions, Registry } from '../orchestrator/api/orchestrator.js';
 import { report, reportAsJson } from './dev/report.js';
 import { joinAsApp, withoutHistory } from './dev/whole-app.js';
 import { addAppOptions, type AppFlags, appOptions } from './shared/app-options.js';

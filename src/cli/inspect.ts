@@ -14,7 +14,7 @@ export function inspectCommand(): Command {
     .option('-p, --port <port>', 'the loopback port to serve it on; 0 takes a free one', whole, 0)
     .option('--json', 'print the address, or the error, as JSON')
     .action(async (file: string, flags: { port: number; json?: boolean }) => {
-      const { decodeRecording, parseRecording } = await import('../host/feed/recording.js');
+      const { decodeRecording, parseRecording } = await import('../feed/recording.js');
       const { serveRecording } = await import('../server/inspector-replay.js');
       const bytes = await fs.readFile(file).catch((error: unknown) => {
         throw invalidOption(`The recording cannot be read: ${messageOf(error)}`, 'start');

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { messageOf } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
-import type { Orchestrator, OrchestratorOptions } from '../orchestrator.js';
+import type { Orchestrator, OrchestratorOptions } from '../orchestrator/api/orchestrator.js';
 import { setting } from './shared/connect.js';
 import { stopRequested } from './shared/exit.js';
 import {

@@ -46,7 +46,7 @@ async function withTokens<T>(flags: Flags, work: (tokens: Tokens) => Promise<T>,
     const hasStore = store !== 'memory' && (!inDirectory || mayMakeStore || fs.existsSync(dataDir));
     if (!noneRuns || !hasStore) throw error;
   }
-  const { createOrchestrator } = await import('../orchestrator.js');
+  const { createOrchestrator } = await import('../orchestrator/api/orchestrator.js');
   const orchestrator = await createOrchestrator({ dataDir, store, schema, storeTimeoutMs });
   try {
     if (!orchestrator.leads) {

@@ -24,7 +24,7 @@ export const clientClosed = (): RootswapError =>
   new RootswapError('closed', 'close', 'The client is closed.');
 
 /** Paces the tries at one thing. Its time starts at the first failure. */
-export class Patience {
+export class Backoff {
   readonly #ms: number;
   readonly #signal: AbortSignal;
   #deadline: number | undefined;
@@ -83,8 +83,8 @@ export class Link {
     return this.#closer.signal;
   }
 
-  patience(until?: AbortSignal): Patience {
-    return new Patience(
+  patience(until?: AbortSignal): Backoff {
+    return new Backoff(
       this.#settings.reconnectMs,
       until ? AbortSignal.any([this.signal, until]) : this.signal,
     );

@@ -3,7 +3,7 @@
 import * as z from 'zod/mini';
 import type { PushPreview, RegistryStatus, TokenInfo } from '../model/api.js';
 import type { Digest } from '../model/digest.js';
-import type { ModuleList, SourceText } from '../model/feed.js';
+import type { ModuleList, SourceText } from '../feed/types.js';
 import { orderStates, type OrderStatus, type OrderSummary } from '../model/order.js';
 import type { PushRecord, PushResult } from '../model/push.js';
 import { key, refused, signature } from './handshake.js';

@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type WebSocket, WebSocketServer } from 'ws';
-import type { Door } from '../host/door.js';
-import type { Host } from '../host/host.js';
+import type { Authenticator } from '../orchestrator/access/authenticator.js';
+import type { OrchestratorCore } from '../orchestrator/core.js';
 import { messageOf } from '../model/errors.js';
 import { handshakeLimits } from '../protocol/channel.js';
 import { adaptWebSocket } from '../protocol/websocket.js';
@@ -13,8 +13,8 @@ import { refuseUpgrade, replyText, securityHeaders } from './replies.js';
 import { type Route, routesOf } from './routes.js';
 
 interface Serving {
-  host: Host;
-  door: Door;
+  host: OrchestratorCore;
+  door: Authenticator;
   routes: Route[];
   sockets: WebSocketServer;
 }
@@ -36,7 +36,7 @@ export class Endpoint {
   }
 
   /** The address goes into the lease, so servers listen before there is a host to answer for. */
-  serve(host: Host, door: Door): void {
+  serve(host: OrchestratorCore, door: Authenticator): void {
     const sockets = new WebSocketServer({
       noServer: true,
       clientTracking: false,

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
-import { emptyStatus } from '../host/feed/changes.js';
-import { liveOf, modulesOf, sourceOf } from '../host/feed/code.js';
-import type { Host } from '../host/host.js';
-import { unknownOrder } from '../host/orders/orders.js';
-import type { Registry } from '../host/registry.js';
-import type { Tokens } from '../host/tokens.js';
+import { emptyStatus } from '../orchestrator/inspection/changes.js';
+import { liveOf, modulesOf, sourceOf } from '../orchestrator/inspection/code.js';
+import type { OrchestratorCore } from '../orchestrator/core.js';
+import { unknownOrder } from '../orchestrator/orders/orders.js';
+import type { Registry } from '../orchestrator/api/registry.js';
+import type { Tokens } from '../orchestrator/access/tokens.js';
 import { type RegistryEvents, registryEvents, type TokenInfo } from '../model/api.js';
 import type { PushResult } from '../model/push.js';
 import type { Method, Params, Result } from '../protocol/requests.js';
@@ -13,7 +13,7 @@ import type { Tickets } from './tickets.js';
 import type { Uploads } from './uploads.js';
 
 export interface Services {
-  host: Host;
+  host: OrchestratorCore;
   tokens: Tokens;
   tickets: Tickets;
 }
@@ -34,7 +34,7 @@ export interface Context extends Services {
 type Handlers = { [M in Method]: (params: Params<M>, context: Context) => Result<M> | Promise<Result<M>> };
 
 /** Reading must not make a registry, or a viewer could fill the orchestrator with them. */
-export const existing = (host: Host, name: string): Registry | undefined =>
+export const existing = (host: OrchestratorCore, name: string): Registry | undefined =>
   host.registries().find((registry) => registry.name === name);
 
 /** Passes a registry's events on until the request ends. With a key, only those of that push. */
@@ -93,7 +93,7 @@ export const handlers: Handlers = {
 
   async feed({ registry, events = false }, context) {
     // An orchestrator that nobody inspects does not load Stately's package.
-    const { stream } = await import('../host/feed/stream.js');
+    const { stream } = await import('../orchestrator/inspection/stream.js');
     await stream(context.host, registry, events, context);
   },
 

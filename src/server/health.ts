@@ -1,4 +1,4 @@
-import type { Host } from '../host/host.js';
+import type { OrchestratorCore } from '../orchestrator/core.js';
 import { replyText } from './replies.js';
 import type { Route } from './routes.js';
 
@@ -10,7 +10,7 @@ export const livenessRoute: Route = {
 };
 
 /** `/readyz`: it leads, and so takes agents and pushes. */
-export const readinessRoute = (host: Host): Route => ({
+export const readinessRoute = (host: OrchestratorCore): Route => ({
   anyHost: true,
   matches: (path) => path === '/readyz',
   answer({ response }) {

@@ -1,12 +1,12 @@
-import type { Host } from '../host/host.js';
-import type { Registry } from '../host/registry.js';
+import type { OrchestratorCore } from '../orchestrator/core.js';
+import type { Registry } from '../orchestrator/api/registry.js';
 import { Family, Histogram } from './exposition.js';
 import type { Route } from './routes.js';
 
 const seconds = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
 
 /** What is read off the registries at each scrape. A standby knows only that it does not lead. */
-function present(host: Host): Family[] {
+function present(host: OrchestratorCore): Family[] {
   const gauge = (name: string, help: string): Family => new Family(`rootswap_${name}`, 'gauge', help);
   const families = {
     leader: gauge('leader', 'Whether this orchestrator leads.'),
@@ -40,7 +40,7 @@ function present(host: Host): Family[] {
 }
 
 /** `/metrics`. It holds registries' names and counts, and nothing of targets' names, code or callers. */
-export function metricsRoute(host: Host): Route {
+export function metricsRoute(host: OrchestratorCore): Route {
   const pushes = new Family('rootswap_pushes_total', 'counter', 'Pushes and rollbacks by outcome.');
   const timed = new Map<string, Map<string, Histogram>>();
   const follow = ({ name: registry, events }: Registry): void => {

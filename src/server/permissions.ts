@@ -1,4 +1,4 @@
-import { checkRegistryAllowed } from '../host/tokens.js';
+import { checkRegistryAllowed } from '../orchestrator/access/tokens.js';
 import type { TokenInfo } from '../model/api.js';
 import { RootswapError } from '../model/errors.js';
 import { type Method, requests } from '../protocol/requests.js';

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Host } from '../host/host.js';
+import type { OrchestratorCore } from '../orchestrator/core.js';
 import { readinessRoute } from './health.js';
 import { inspectorRoute } from './inspector.js';
 import { metricsRoute } from './metrics.js';
@@ -24,6 +24,6 @@ export interface Route {
 }
 
 /** The first route that matches answers. */
-export function routesOf(host: Host, { metrics }: Pick<ServerSettings, 'metrics'>): Route[] {
+export function routesOf(host: OrchestratorCore, { metrics }: Pick<ServerSettings, 'metrics'>): Route[] {
   return [readinessRoute(host), ...(metrics ? [metricsRoute(host)] : []), inspectorRoute];
 }

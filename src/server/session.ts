@@ -1,4 +1,4 @@
-import type { Caller } from '../host/door.js';
+import type { Caller } from '../orchestrator/access/authenticator.js';
 import { clip, messageOf, RootswapError, toFailure } from '../model/errors.js';
 import type { Channel } from '../protocol/channel.js';
 import { envelopeDepth, invalidMessage, parseJson } from '../protocol/frames.js';

@@ -1,4 +1,4 @@
-import type { Tokens } from '../host/tokens.js';
+import type { Tokens } from '../orchestrator/access/tokens.js';
 import type { TokenInfo } from '../model/api.js';
 import type { Clock } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';

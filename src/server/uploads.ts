@@ -1,4 +1,4 @@
-import type { Registry } from '../host/registry.js';
+import type { Registry } from '../orchestrator/api/registry.js';
 import { type Artifact, copyArtifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import { RootswapError } from '../model/errors.js';

@@ -3,7 +3,7 @@ import { MemoryDatabase } from '../store/memory.js';
 import type { Store, Write } from '../store/store.js';
 import type { Party } from './network.js';
 import { Life } from './time.js';
-import type { World } from './world.js';
+import type { Simulation } from './simulation.js';
 
 /** Told what the store is asked, and what really becomes of it. */
 export interface StoreWitness {
@@ -24,10 +24,10 @@ function kindOf({ commit, reserve, put = [], remove = [] }: Write): string {
 export class Database {
   /** Straight to the data, with no delay and no fault. */
   readonly direct: Store;
-  readonly #world: World;
+  readonly #world: Simulation;
   readonly #witness: StoreWitness;
 
-  constructor(world: World, shared: boolean, witness: StoreWitness) {
+  constructor(world: Simulation, shared: boolean, witness: StoreWitness) {
     this.#world = world;
     this.#witness = witness;
     this.direct = new MemoryDatabase({

@@ -2,7 +2,7 @@ import type { Engine, EngineHost, EngineRoot } from '../engines/engine.js';
 import { RootswapError } from '../model/errors.js';
 import type { Manifest } from '../model/manifest.js';
 import type { Party } from './network.js';
-import type { World } from './world.js';
+import type { Simulation } from './simulation.js';
 
 /** Told what a target's engine is made to do. */
 export interface EngineWitness {
@@ -15,7 +15,7 @@ export interface EngineWitness {
 /** Puts any engine on virtual time, where its steps can be slow, fail or hang. */
 export function simulatedEngine(
   inner: Engine,
-  world: World,
+  world: Simulation,
   { name, life }: Party,
   witness: EngineWitness,
 ): Engine & { host?: EngineHost } {

@@ -2,10 +2,10 @@ import type { InspectionEvent } from 'xstate';
 import { build } from '../build/index.js';
 import type { Engine } from '../engines/engine.js';
 import { nodeEngine } from '../engines/node/index.js';
-import { Recorder } from '../host/feed/recorder.js';
-import type { Source } from '../host/pusher.js';
-import type { Registry } from '../host/registry.js';
-import { resolveSettings, type SettingsOptions } from '../host/settings.js';
+import { Recorder } from '../orchestrator/inspection/recorder.js';
+import type { Source } from '../orchestrator/push/pusher.js';
+import type { Registry } from '../orchestrator/api/registry.js';
+import { resolveSettings, type SettingsOptions } from '../orchestrator/settings.js';
 import type { PushOptions } from '../model/api.js';
 import { RootswapError } from '../model/errors.js';
 import { checkName } from '../model/names.js';
@@ -22,7 +22,7 @@ import type { Faults } from './faults.js';
 import { Connection } from './network.js';
 import { SimulatedOrchestrator } from './orchestrator.js';
 import { type AgentRun, SimulatedTarget, type TargetOptions } from './target.js';
-import { registryName, World } from './world.js';
+import { registryName, Simulation } from './simulation.js';
 
 export interface FleetOptions {
   /** Decides every delay and every random byte. Default 1. */
@@ -66,7 +66,7 @@ export class SimulatedFleet implements AsyncDisposable {
   readonly faults: Faults;
   steps = 0;
   /** @internal */
-  readonly world: World;
+  readonly world: Simulation;
   /** @internal */
   readonly facts: Facts;
   readonly #options: FleetOptions;
@@ -86,7 +86,7 @@ export class SimulatedFleet implements AsyncDisposable {
     checkNumber('seed', seed, 0, 'start');
     checkNumber('orchestrators', orchestrators, 1, 'start');
     checkNumber('latencyMs', latencyMs, 0, 'start');
-    const world = (this.world = new World(seed, resolveSettings(options.settings ?? {}), latencyMs));
+    const world = (this.world = new Simulation(seed, resolveSettings(options.settings ?? {}), latencyMs));
     this.#options = options;
     this.faults = world.faults;
     this.facts = new Facts(world);

@@ -5,6 +5,6 @@ export type { SimulatedOrchestrator } from './orchestrator.js';
 export { type Script, scriptedBundle, scriptedEngine } from './scripted.js';
 export { SeedFailure, simulate, type SimulateOptions, type Summary } from './simulate.js';
 export type { SimulatedTarget, TargetOptions } from './target.js';
-export { type PromiseName, Violation } from './world.js';
+export { type PromiseName, Violation } from './simulation.js';
 export { Coverage, transitionName, transitionsOf } from './coverage.js';
 export { type ChartGraph, explore, type ExploreOptions, type Step } from './paths.js';

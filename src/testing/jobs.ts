@@ -1,5 +1,5 @@
 import type { Engine } from '../engines/engine.js';
-import type { OrderRecord } from '../host/orders/record.js';
+import type { OrderRecord } from '../orchestrator/orders/record.js';
 import { RootswapError } from '../model/errors.js';
 import { hasEnded, type OrderContext, type OrderStatus } from '../model/order.js';
 import type { Write } from '../store/store.js';

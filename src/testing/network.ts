@@ -2,7 +2,7 @@ import { decode, lastFrame } from '../protocol/frames.js';
 import type { Socket, SocketListener } from '../protocol/socket.js';
 import type { CarryOut } from './faults.js';
 import type { Life } from './time.js';
-import type { World } from './world.js';
+import type { Simulation } from './simulation.js';
 
 /** One side of a connection. */
 export interface Party {
@@ -41,7 +41,7 @@ export class Connection {
   silent = false;
 
   constructor(
-    readonly world: World,
+    readonly world: Simulation,
     readonly tap: Wiretap,
     readonly agent: Party,
     readonly host: Party,

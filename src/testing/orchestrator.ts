@@ -1,22 +1,22 @@
-import { Door } from '../host/door.js';
-import { Host } from '../host/host.js';
-import type { LiveRegistry } from '../host/live.js';
-import type { Registry } from '../host/registry.js';
+import { Authenticator } from '../orchestrator/access/authenticator.js';
+import { OrchestratorCore } from '../orchestrator/core.js';
+import type { RegistrySession } from '../orchestrator/session.js';
+import type { Registry } from '../orchestrator/api/registry.js';
 import { RootswapError } from '../model/errors.js';
 import type { Database } from './database.js';
 import { agentToken, storeSigner } from './keys.js';
 import { Run, SimulatedProcess } from './process.js';
-import { registryName, type World } from './world.js';
+import { registryName, type Simulation } from './simulation.js';
 
 /** How long its supervisor waits after a start that failed. */
 const restartMs = 200;
 
 export class HostRun extends Run {
-  host: Host | undefined;
-  door: Door | undefined;
+  host: OrchestratorCore | undefined;
+  door: Authenticator | undefined;
 
   /** Its registry, while it leads. Asking the term whether it is valid would end one that has run out. */
-  live: LiveRegistry | undefined;
+  live: RegistrySession | undefined;
 }
 
 /** The real host and door, with a simulated store and sockets. */
@@ -24,10 +24,15 @@ export class SimulatedOrchestrator extends SimulatedProcess {
   /** @internal */
   run: HostRun | undefined;
   readonly #database: Database;
-  readonly #opened: (host: Host, run: HostRun) => void;
+  readonly #opened: (host: OrchestratorCore, run: HostRun) => void;
 
   /** @internal */
-  constructor(world: World, name: string, database: Database, opened: (host: Host, run: HostRun) => void) {
+  constructor(
+    world: Simulation,
+    name: string,
+    database: Database,
+    opened: (host: OrchestratorCore, run: HostRun) => void,
+  ) {
     super(world, name);
     this.#database = database;
     this.#opened = opened;
@@ -50,7 +55,7 @@ export class SimulatedOrchestrator extends SimulatedProcess {
     const { world, name } = this;
     const run = (this.run = new HostRun(world, this));
     world.note(`${name} starts`);
-    Host.open({
+    OrchestratorCore.open({
       store: this.#database.openFor(run),
       settings: world.settings,
       clock: run.life,
@@ -61,7 +66,7 @@ export class SimulatedOrchestrator extends SimulatedProcess {
     }).then(
       (host) => {
         run.host = host;
-        run.door = new Door(host);
+        run.door = new Authenticator(host);
         run.door.tokens.lendTo(agentToken.publicKey, { role: 'agent' });
         this.#opened(host, run);
         run.live = host.term?.registry(registryName);

@@ -1,7 +1,7 @@
 import { deferred } from '../model/clock.js';
 import type { Connection, Party } from './network.js';
 import type { Life } from './time.js';
-import type { World } from './world.js';
+import type { Simulation } from './simulation.js';
 
 /** One run of a simulated process. */
 export class Run implements Party {
@@ -10,7 +10,7 @@ export class Run implements Party {
   readonly ended = deferred();
   readonly #process: SimulatedProcess;
 
-  constructor(world: World, process: SimulatedProcess) {
+  constructor(world: Simulation, process: SimulatedProcess) {
     this.life = world.newLife();
     this.#process = process;
   }
@@ -40,11 +40,11 @@ export abstract class SimulatedProcess {
   /** @internal */
   abstract run: Run | undefined;
   /** @internal */
-  protected readonly world: World;
+  protected readonly world: Simulation;
 
   /** @internal */
   constructor(
-    world: World,
+    world: Simulation,
     readonly name: string,
   ) {
     this.world = world;

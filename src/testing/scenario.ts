@@ -1,4 +1,4 @@
-import type { Registry } from '../host/registry.js';
+import type { Registry } from '../orchestrator/api/registry.js';
 import type { PushOptions } from '../model/api.js';
 import { RootswapError } from '../model/errors.js';
 import type { Bundle } from '../model/manifest.js';

@@ -11,7 +11,7 @@ import type { Serving } from './checks/serving.js';
 import { simulatedEngine } from './engine.js';
 import { agentToken, storeSigner } from './keys.js';
 import { Run, SimulatedProcess } from './process.js';
-import { registryName, type World } from './world.js';
+import { registryName, type Simulation } from './simulation.js';
 
 export interface TargetOptions extends Pick<ConnectOptions, 'onLeaseLost' | 'base' | 'originals'> {
   /** It has a disk cache, which outlives its crashes. Default false. */
@@ -22,7 +22,7 @@ export interface TargetOptions extends Pick<ConnectOptions, 'onLeaseLost' | 'bas
 
 /** What a target needs of its fleet. */
 export interface Surroundings {
-  world: World;
+  world: Simulation;
   addresses: string[];
   dial(from: AgentRun, address: string): Promise<Socket>;
   watch(run: AgentRun): Serving;

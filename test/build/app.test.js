@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { checkEngine } from '../../src/agent/candidate.js';
+import { checkEngine } from '../../src/agent/staged-bundle.js';
 import { build } from '../../src/build/index.js';
 import { openApp } from '../../src/model/app.js';
 import { ignoredBy } from '../../src/model/app-paths.js';

@@ -1,10 +1,10 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connectClient } from '../../src/client/index.ts';
-import { Log } from '../../src/host/feed/log.ts';
-import { maxBacklogWeight, stream } from '../../src/host/feed/stream.ts';
-import { Host } from '../../src/host/host.ts';
-import { resolveSettings } from '../../src/host/settings.ts';
-import { weightOf } from '../../src/model/feed.ts';
+import { Log } from '../../src/feed/log.ts';
+import { maxBacklogWeight, stream } from '../../src/orchestrator/inspection/stream.ts';
+import { OrchestratorCore } from '../../src/orchestrator/core.ts';
+import { resolveSettings } from '../../src/orchestrator/settings.ts';
+import { weightOf } from '../../src/feed/types.ts';
 import { openStore } from '../../src/store/open.ts';
 import { workshop } from '../orders/support.js';
 import { failureOf, fleet, versioned } from '../support/fleet.js';
@@ -113,7 +113,7 @@ describe('the feed', () => {
 describe('a stream', () => {
   async function hosted() {
     const store = await openStore({ dataDir: folder() });
-    const host = await Host.open({ store, settings: resolveSettings({}) });
+    const host = await OrchestratorCore.open({ store, settings: resolveSettings({}) });
     onTestFinished(() => host.close().then(() => store.close()));
     const registry = host.registry('shop');
     const push = async (version) => registry.push(await versioned(version), { minTargets: 0 });

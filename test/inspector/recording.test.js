@@ -1,16 +1,16 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { Log } from '../../src/host/feed/log.ts';
-import { Recorder } from '../../src/host/feed/recorder.ts';
-import { formatRecording, parseRecording } from '../../src/host/feed/recording.ts';
-import { Host } from '../../src/host/host.ts';
-import { resolveSettings } from '../../src/host/settings.ts';
+import { Log } from '../../src/feed/log.ts';
+import { Recorder } from '../../src/orchestrator/inspection/recorder.ts';
+import { formatRecording, parseRecording } from '../../src/feed/recording.ts';
+import { OrchestratorCore } from '../../src/orchestrator/core.ts';
+import { resolveSettings } from '../../src/orchestrator/settings.ts';
 import { openStore } from '../../src/store/open.ts';
 import { versioned } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 
 async function openHost(dataDir) {
   const store = await openStore({ dataDir });
-  const host = await Host.open({ store, settings: resolveSettings({}) });
+  const host = await OrchestratorCore.open({ store, settings: resolveSettings({}) });
   let closing;
   const close = () => (closing ??= host.close().then(() => store.close()));
   onTestFinished(close);

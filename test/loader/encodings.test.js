@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { readOptionFile } from '../../src/cli/shared/values.js';
-import { decodeRecording } from '../../src/host/feed/recording.js';
+import { decodeRecording } from '../../src/feed/recording.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { load, target } from './support.js';
 

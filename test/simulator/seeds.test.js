@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
-import { parseRecording } from '../../src/host/feed/recording.ts';
+import { parseRecording } from '../../src/feed/recording.ts';
 import { faultsOf } from '../../src/testing/faults.ts';
 import { scriptedBundle, scriptedEngine, SeedFailure, simulate, Violation } from '../../src/testing/index.ts';
 import { failureOf } from '../support/fleet.js';

@@ -1,5 +1,5 @@
 import type { TargetStatus } from '../../model/api.js';
-import type { Registry } from '../../orchestrator.js';
+import type { Registry } from '../../orchestrator/api/orchestrator.js';
 import { note, printJson, showFailure, style, warn } from '../shared/output.js';
 import { showResult } from '../shared/pushing.js';
 

@@ -1,7 +1,7 @@
 // `dev --app`: this process is both the orchestrator and the app's supervisor.
 import type { Agent } from '../../agent/index.js';
 import { invalidOption } from '../../model/options.js';
-import type { OrchestratorOptions } from '../../orchestrator.js';
+import type { OrchestratorOptions } from '../../orchestrator/api/orchestrator.js';
 import { appEngine, type AppFlags } from '../shared/app-options.js';
 import type { Local } from '../shared/local.js';
 

@@ -1,11 +1,11 @@
 // What `serve` and `dev` have in common: an orchestrator's options, and leaving word of it in the project.
 import { X509Certificate } from 'node:crypto';
 import type { Command, Option } from 'commander';
-import { defaultSettings, type SettingsOptions } from '../../host/settings.js';
+import { defaultSettings, type SettingsOptions } from '../../orchestrator/settings.js';
 import { RootswapError } from '../../model/errors.js';
 import { defaultLimits, type Limits } from '../../model/limits.js';
 import { invalidOption } from '../../model/options.js';
-import type { Orchestrator, OrchestratorOptions } from '../../orchestrator.js';
+import type { Orchestrator, OrchestratorOptions } from '../../orchestrator/api/orchestrator.js';
 import { parseToken } from '../../protocol/token.js';
 import { setting } from './connect.js';
 import { type Local, readLocal } from './local.js';
@@ -133,7 +133,7 @@ function inFlags(message: string): string {
 }
 
 export async function startOrchestrator(options: OrchestratorOptions): Promise<Orchestrator> {
-  const { createOrchestrator } = await import('../../orchestrator.js');
+  const { createOrchestrator } = await import('../../orchestrator/api/orchestrator.js');
   try {
     return await createOrchestrator(options);
   } catch (error) {

@@ -1,18 +1,18 @@
-import type { LiveRegistry } from '../../host/live.js';
+import type { RegistrySession } from '../../orchestrator/session.js';
 import { hasEnded } from '../../model/order.js';
 import type { SimulatedTarget } from '../target.js';
-import type { PromiseName } from '../world.js';
+import type { PromiseName } from '../simulation.js';
 import type { Facts } from './facts.js';
 
 type Shortfall = [PromiseName, string];
 
-const isLeased = ({ orders }: LiveRegistry, generation: number): boolean =>
+const isLeased = ({ orders }: RegistrySession, generation: number): boolean =>
   orders.list().some((order) => !hasEnded(order.state) && order.generation === generation);
 
 /** The first thing that keeps a healed fleet from being at rest on the last commit. */
 export function shortfallOf(
   facts: Facts,
-  live: LiveRegistry | undefined,
+  live: RegistrySession | undefined,
   targets: readonly SimulatedTarget[],
 ): Shortfall | undefined {
   if (!live || facts.leases.has(live.term.epoch + 1)) return ['P3', 'no orchestrator leads'];

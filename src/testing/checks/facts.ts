@@ -1,10 +1,10 @@
-import type { Member } from '../../host/membership.js';
+import type { Member } from '../../orchestrator/fleet/membership.js';
 import { RootswapError } from '../../model/errors.js';
 import type { Digest } from '../../model/digest.js';
 import type { PushResult } from '../../model/push.js';
 import type { Write } from '../../store/store.js';
 import type { StoreWitness } from '../database.js';
-import type { World } from '../world.js';
+import type { Simulation } from '../simulation.js';
 
 /** What the wire has shown of one incarnation. */
 export interface Incarnation {
@@ -38,14 +38,14 @@ export class Facts implements StoreWitness {
   readonly activations = new Set<string>();
   /** Told of each write that lands. */
   onWrite: ((write: Write) => void) | undefined;
-  readonly #world: World;
+  readonly #world: Simulation;
   readonly #retained = new Set<number>();
   readonly #refusedKeys = new Set<string>();
   readonly #followed = new Set<string>();
   /** A repeat that is turned away says nothing of the first push with its key. */
   readonly #repeated = new Set<string>();
 
-  constructor(world: World) {
+  constructor(world: Simulation) {
     this.#world = world;
   }
 

@@ -1,12 +1,12 @@
 import type { Ledger } from '../../../machines/ledger.js';
-import type { LiveRegistry } from '../../host/live.js';
-import type { World } from '../world.js';
+import type { RegistrySession } from '../../orchestrator/session.js';
+import type { Simulation } from '../simulation.js';
 import type { Facts } from './facts.js';
 
-const checked = new WeakMap<LiveRegistry, Ledger>();
+const checked = new WeakMap<RegistrySession, Ledger>();
 
 /** Checks that a leader holds exactly the artifacts that its generations need, and has forgotten no commit. */
-export function checkLedger(world: World, facts: Facts, live: LiveRegistry): void {
+export function checkLedger(world: Simulation, facts: Facts, live: RegistrySession): void {
   const { generations, term } = live;
   const { ledger, committed, entries } = generations;
   if (term.failure || checked.get(live) === ledger) return;

@@ -3,7 +3,7 @@ import type { EngineRoot } from '../../engines/engine.js';
 import type { Manifest } from '../../model/manifest.js';
 import type { EngineWitness } from '../engine.js';
 import type { AgentRun } from '../target.js';
-import type { PromiseName, World } from '../world.js';
+import type { PromiseName, Simulation } from '../simulation.js';
 import type { Facts } from './facts.js';
 
 export interface Work {
@@ -32,7 +32,7 @@ export class Serving implements EngineWitness {
   leasedAt = -Infinity;
   isMember: () => boolean = () => false;
   readonly #lost = new Set<EngineRoot>();
-  readonly #world: World;
+  readonly #world: Simulation;
   readonly #facts: Facts;
   readonly #run: AgentRun;
   #migrated: EngineRoot | undefined;
@@ -41,7 +41,7 @@ export class Serving implements EngineWitness {
   /** Whether it is probed while it has no link. An admission can itself begin a hold, and so hide a fault. */
   readonly #busy: boolean;
 
-  constructor(world: World, facts: Facts, run: AgentRun) {
+  constructor(world: Simulation, facts: Facts, run: AgentRun) {
     this.#world = world;
     this.#facts = facts;
     this.#run = run;

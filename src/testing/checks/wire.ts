@@ -3,7 +3,7 @@ import type { FromAgent, FromHost } from '../../protocol/messages.js';
 import type { Connection, End, Packet, Wiretap } from '../network.js';
 import type { HostRun } from '../orchestrator.js';
 import type { AgentRun } from '../target.js';
-import type { World } from '../world.js';
+import type { Simulation } from '../simulation.js';
 import type { Facts } from './facts.js';
 
 /** What one connection has carried. */
@@ -18,14 +18,14 @@ interface Conversation {
 
 /** Checks what is said, against what the store holds at that moment. */
 export class Wire implements Wiretap {
-  readonly #world: World;
+  readonly #world: Simulation;
   readonly #facts: Facts;
   readonly #conversations = new Map<Connection, Conversation>();
   /** The commit's hash for each generation that was offered. */
   readonly #offers = new Map<number, string>();
   #repeat: { end: End; type: string; before: string } | undefined;
 
-  constructor(world: World, facts: Facts) {
+  constructor(world: Simulation, facts: Facts) {
     this.#world = world;
     this.#facts = facts;
   }

@@ -5,9 +5,9 @@ import path from 'node:path';
 import { setImmediate as turn } from 'node:timers/promises';
 import { build } from 'rootswap';
 import { connect } from 'rootswap/agent';
-import { Door } from '../../../dist/src/host/door.js';
-import { Host } from '../../../dist/src/host/host.js';
-import { resolveSettings } from '../../../dist/src/host/settings.js';
+import { Authenticator } from '../../../dist/src/orchestrator/access/authenticator.js';
+import { OrchestratorCore } from '../../../dist/src/orchestrator/core.js';
+import { resolveSettings } from '../../../dist/src/orchestrator/settings.js';
 import { decode } from '../../../dist/src/protocol/frames.js';
 import { socketPair } from '../../../dist/src/protocol/socket.js';
 import { serveClient } from '../../../dist/src/server/session.js';
@@ -68,8 +68,10 @@ export async function createWorld() {
     child: () => logger,
   };
   const store = await openStore({ store: 'memory' });
-  const host = await Host.open({ store, settings: resolveSettings({}), clock, logger });
-  const door = new Door(host, { serveClient: (channel, caller) => serveClient(channel, caller, services) });
+  const host = await OrchestratorCore.open({ store, settings: resolveSettings({}), clock, logger });
+  const door = new Authenticator(host, {
+    serveClient: (channel, caller) => serveClient(channel, caller, services),
+  });
   const services = { host, tokens: door.tokens, tickets: new Tickets(door.tokens, clock) };
   const shop = host.registry('shop');
   const tokens = {};

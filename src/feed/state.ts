@@ -1,0 +1,163 @@
+import type { TargetStatus } from '../model/api.js';
+import type { Failure } from '../model/errors.js';
+import type { PushRecord } from '../model/push.js';
+import type {
+  ActorKind,
+  Entry,
+  ListedEvent,
+  ListedOrder,
+  ListedSnapshot,
+  SnapshotEntry,
+  Summary,
+} from './types.js';
+import { isPushed, leavesOf, type Trace, traceCandidate, traceTarget } from './trace.js';
+
+export interface ActorState {
+  kind: ActorKind;
+  name: string;
+  sessionId: string;
+  snapshot: ListedSnapshot;
+  /** The last event that made it change state. */
+  moved?: { at: number; event: ListedEvent; transitions: SnapshotEntry['transitions'] } | undefined;
+}
+
+/** A registry as the entries so far describe it. The maps change in place; nothing else inside does. */
+export interface FeedState {
+  at: number;
+  summary: Summary | null;
+  definitions: Partial<Record<ActorKind, string>>;
+  /** By `slotOf`. The last candidate stays once it has ended. */
+  actors: Map<string, ActorState>;
+  targets: Map<string, TargetStatus>;
+  /** These four are newest first. */
+  orders: ListedOrder[];
+  pushes: PushRecord[];
+  traces: Trace[];
+  warnings: { at: number; failure: Failure }[];
+}
+
+export const keptPushes = 50;
+const keptWarnings = 20;
+const keptEndedOrders = 50;
+
+export const slotOf = ({ kind, name }: { kind: ActorKind; name: string }): string =>
+  kind === 'registry' || kind === 'candidate' ? kind : `${kind} ${name}`;
+
+export function emptyWorld(): FeedState {
+  const lists = { orders: [], pushes: [], traces: [], warnings: [] };
+  return { at: 0, summary: null, definitions: {}, actors: new Map(), targets: new Map(), ...lists };
+}
+
+export const copyWorld = (world: FeedState): FeedState => ({
+  ...world,
+  actors: new Map(world.actors),
+  targets: new Map(world.targets),
+});
+
+export const isOpen = ({ state }: ListedOrder): boolean => ['running', 'held', 'unknown'].includes(state);
+
+/** All that are open, and those that ended last. */
+export function keptOrders(orders: ListedOrder[]): ListedOrder[] {
+  const ended = orders.filter((order) => !isOpen(order));
+  if (ended.length <= keptEndedOrders) return orders;
+  const old = new Set(ended.sort((a, b) => b.updatedAt - a.updatedAt).slice(keptEndedOrders));
+  return orders.filter((order) => !old.has(order));
+}
+
+function addOrder(world: FeedState, order: ListedOrder): void {
+  const index = world.orders.findIndex(({ id }) => id === order.id);
+  const orders = index < 0 ? [order, ...world.orders] : world.orders.with(index, order);
+  world.orders = isOpen(order) ? orders : keptOrders(orders);
+}
+
+function addPushes(world: FeedState, pushes: readonly PushRecord[]): void {
+  const keys = new Set(pushes.map(({ key }) => key));
+  const all = [...pushes, ...world.pushes.filter(({ key }) => !keys.has(key))];
+  world.pushes = all.sort((a, b) => b.at - a.at).slice(0, keptPushes);
+}
+
+function updateTrace(world: FeedState, generation: unknown, update: (trace: Trace) => Trace): void {
+  world.traces = world.traces.map((trace) => (trace.generation === generation ? update(trace) : trace));
+}
+
+/** The fleet follows each step of a statechart, and does not wait for the status that sums them up. */
+function followTarget(world: FeedState, name: string, { value, context }: ListedSnapshot): void {
+  const leaves = leavesOf(value).map((leaf) => leaf.split('.'));
+  const [, state, why] = leaves.find(([region]) => region === 'code') ?? [];
+  const [, link] = leaves.find(([region]) => region === 'link') ?? [];
+  const unreported = { name, engine: '', held: false, pins: 0, draining: [], counts: [] };
+  const { reason: _, failure, ...known }: Partial<TargetStatus> = world.targets.get(name) ?? {};
+  world.targets.set(name, {
+    ...unreported,
+    ...known,
+    state: state as TargetStatus['state'],
+    link: link === 'connected' || link === 'handshaking' ? link : 'lost',
+    generation: typeof context.root === 'number' ? context.root : null,
+    ...(state === 'broken' && { reason: why === 'failed' || why === 'ahead' ? why : 'in-doubt' }),
+    ...(state === 'broken' && failure && { failure }),
+  });
+}
+
+function applySnapshot(world: FeedState, entry: SnapshotEntry): void {
+  const { at, actor, event, snapshot, transitions } = entry;
+  const slot = slotOf(actor);
+  const before = world.actors.get(slot);
+  // A displaced incarnation lives on for a while beside the one that took its name.
+  if (before?.sessionId !== entry.sessionId) return;
+  const moved = transitions.length > 0 ? { at, event, transitions } : before.moved;
+  world.actors.set(slot, { ...before, snapshot, moved });
+  if (actor.kind === 'registry' && world.summary) {
+    world.summary = { ...world.summary, state: snapshot.value as Summary['state'] };
+  } else if (actor.kind === 'candidate') {
+    const generation = Number(actor.name);
+    if (event.type === 'xstate.init') {
+      const others = world.traces.filter((trace) => trace.generation !== generation);
+      world.traces = [{ generation, at, lanes: [], messages: [] }, ...others].slice(0, keptPushes);
+    }
+    updateTrace(world, generation, (trace) => traceCandidate(trace, entry, before.snapshot.value));
+  } else if (actor.kind === 'target') {
+    followTarget(world, actor.name, snapshot);
+    const part = [before.snapshot, snapshot].find(({ value }) => isPushed(value));
+    if (part) updateTrace(world, part.context.offered, (trace) => traceTarget(trace, entry));
+  } else if (snapshot.status !== 'active') world.actors.delete(slot);
+}
+
+export function apply(world: FeedState, entry: Entry): void {
+  world.at = Math.max(world.at, entry.at);
+  switch (entry.type) {
+    case 'rootswap.sync': {
+      const { targets, ...summary } = entry.status;
+      world.summary = summary;
+      world.targets = new Map(targets.map((target) => [target.name, target]));
+      world.actors = new Map();
+      world.orders = entry.orders;
+      // A trace with a gap in it would mislead. History still tells of its push.
+      const ended = new Set(world.pushes.map(({ generation }) => generation));
+      world.traces = world.traces.filter(({ generation }) => ended.has(generation));
+      return;
+    }
+    case '@xstate.actor': {
+      const { actor, sessionId, snapshot, definition } = entry;
+      if (definition) world.definitions = { ...world.definitions, [actor.kind]: definition };
+      return void world.actors.set(slotOf(actor), { ...actor, sessionId, snapshot });
+    }
+    case '@xstate.snapshot':
+      return applySnapshot(world, entry);
+    case 'rootswap.status':
+      world.summary = entry.summary ?? world.summary;
+      for (const target of entry.targets) world.targets.set(target.name, target);
+      for (const name of entry.left) {
+        world.targets.delete(name);
+        world.actors.delete(slotOf({ kind: 'target', name }));
+      }
+      return;
+    case 'rootswap.history':
+      return addPushes(world, entry.pushes);
+    case 'rootswap.push':
+      return addPushes(world, [entry.push]);
+    case 'rootswap.order':
+      return addOrder(world, entry.order);
+    case 'rootswap.warning':
+      world.warnings = [{ at: entry.at, failure: entry.failure }, ...world.warnings].slice(0, keptWarnings);
+  }
+}

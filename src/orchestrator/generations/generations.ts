@@ -1,0 +1,232 @@
+import type { Actor } from 'xstate';
+import { type Ledger, liveGeneration, setRetained } from '../../../machines/ledger.js';
+import { type Outcome, type RegistryEvent, registryMachine } from '../../../machines/registry.js';
+import type { GenerationStatus, LifecycleState } from '../../model/api.js';
+import type { ModuleEntry } from '../../model/artifact.js';
+import type { Digest } from '../../model/digest.js';
+import { invariant, RootswapError } from '../../model/errors.js';
+import { diffManifests, type Manifest } from '../../model/manifest.js';
+import type { GenerationRecord, Retention, StoredRegistry, Write } from '../../store/store.js';
+import { admitStored } from './admission.js';
+import { checkNumber } from '../../model/options.js';
+import type { RegistrySession } from '../session.js';
+
+export type Generation = GenerationRecord & { manifest: Manifest };
+
+/** The registry's statechart, with the manifests and artifacts that its ledger counts. */
+export class Generations {
+  /** The last commit. The ledger makes it active only once its receipts are accounted for. */
+  committed: Generation | undefined;
+  /** The entry of each registration that the ledger holds. */
+  readonly entries = new Map<Digest, ModuleEntry>();
+  readonly #live: RegistrySession;
+  readonly #actor: Actor<typeof registryMachine>;
+  /** Oldest first. */
+  readonly #stored = new Map<number, Generation>();
+  /** Generations let go here, which the store has yet to forget. */
+  #dropped: number[] = [];
+  /** A broken registry releases nothing, so these wait for its recovery. */
+  readonly #pinsToRelease: number[] = [];
+  /** It takes no pins either, and nor does a generation that is committed but not yet confirmed. */
+  readonly #pinsToTake = new Set<() => void>();
+
+  constructor(live: RegistrySession, { reserved, generations, artifacts }: StoredRegistry) {
+    this.#live = live;
+    for (const generation of generations) {
+      admitStored(generation.manifest, artifacts);
+      for (const entry of generation.manifest.modules) this.entries.set(entry.artifact, entry);
+      this.noteCommit(generation);
+    }
+    const { host, name, term } = live;
+    const counted = generations.map(({ generation, digest, manifest }) => ({
+      generation,
+      digest,
+      modules: manifest.modules,
+    }));
+    this.#actor = host.actors.create(
+      registryMachine,
+      { registry: name, kind: 'registry', name },
+      { input: { reserved, generations: counted }, failed: (error) => term.crashed(error) },
+    );
+    this.#actor.start();
+  }
+
+  get state(): LifecycleState {
+    return this.#actor.getSnapshot().value;
+  }
+
+  get ledger(): Ledger {
+    return this.#actor.getSnapshot().context.ledger;
+  }
+
+  find(generation: number): Generation | undefined {
+    return this.#stored.get(generation);
+  }
+
+  require(generation: number): Generation {
+    const found = this.find(generation);
+    if (found) return found;
+    checkNumber('generation', generation, 1, 'begin');
+    const kept = [...this.#stored.keys()].join(', ') || 'none';
+    const message = `Generation ${generation} is not retained. Those that are: ${kept}.`;
+    throw new RootswapError('unknown-generation', 'begin', message);
+  }
+
+  /** Puts a question to the statechart, and lets go of whatever its answer frees. */
+  ask(event: RegistryEvent): Outcome {
+    const before = this.state;
+    this.#actor.send(event);
+    const { outcome } = this.#actor.getSnapshot().context;
+    const freed = [...(outcome.released ?? []), ...(outcome.unused ?? [])];
+    for (const digest of freed) this.entries.delete(digest);
+    if (outcome.released?.length) this.#live.events.emit('released', { artifacts: [...outcome.released] });
+    for (const generation of this.#stored.keys()) {
+      if (generation === this.committed?.generation || liveGeneration(this.ledger, generation)) continue;
+      this.#stored.delete(generation);
+      this.#dropped.push(generation);
+    }
+    if (this.state !== before) {
+      this.#live.events.emit('state', { state: this.state, generation: this.committed?.generation ?? null });
+    }
+    return outcome;
+  }
+
+  /** Returns the candidate's number, and the artifacts that nothing held before it. */
+  begin({ digest, modules }: Manifest): { generation: number; fresh: ReadonlySet<Digest> } {
+    const outcome = this.ask({ type: 'prepare', digest, modules });
+    invariant(outcome.result === 'ok', `a push to begin, not "${outcome.result}"`);
+    const fresh = new Set(outcome.new);
+    for (const entry of modules) if (fresh.has(entry.artifact)) this.entries.set(entry.artifact, entry);
+    return { generation: outcome.generation!, fresh };
+  }
+
+  noteCommit(generation: Generation): void {
+    this.#stored.set(generation.generation, (this.committed = generation));
+  }
+
+  confirm(): void {
+    const { generation, digest } = this.committed!;
+    const active = liveGeneration(this.ledger, this.ledger.active);
+    const previous = active ? { generation: active.generation, digest: active.digest } : null;
+    const receipt = { acknowledged: true, generation, digest, root: { generation, digest }, previous };
+    const { result } = this.ask(
+      this.state === 'broken' ? { type: 'recover', receipt } : { type: 'confirm', generation, receipt },
+    );
+    invariant(result === 'ok', `a commit to be confirmed, not "${result}"`);
+    this.#recovered();
+  }
+
+  /** Ends a doubt that no candidate is part of. */
+  recover(): void {
+    if (this.ask({ type: 'recover' }).result === 'ok') this.#recovered();
+  }
+
+  /** Pins a generation as soon as the statechart allows it. Returns a function that releases it. */
+  keep(generation: number): () => void {
+    let pin: number | undefined;
+    const take = (): void => {
+      pin = this.ask({ type: 'pin', generation }).pin;
+      if (pin !== undefined) this.#pinsToTake.delete(take);
+    };
+    this.#pinsToTake.add(take);
+    take();
+    return () => {
+      this.#pinsToTake.delete(take);
+      if (pin !== undefined && !this.#live.term.signal.aborted) this.releasePin(pin);
+    };
+  }
+
+  releasePin(pin: number): Outcome {
+    if (this.state !== 'broken') return this.ask({ type: 'release-pin', pin });
+    this.#pinsToRelease.push(pin);
+    return { result: 'ok', released: [] };
+  }
+
+  /** Returns the artifacts that it freed. */
+  setRetention(generation: number, retention: Retention): readonly Digest[] {
+    const record = this.require(generation);
+    const type = retention === 'none' ? 'release-generation' : 'retain-generation';
+    const { result, released = [] } = this.ask({ type, generation });
+    if (result === 'broken') throw this.#live.brokenError();
+    if (result !== 'ok') {
+      const message = `Generation ${generation} was released already, or is not confirmed yet.`;
+      throw new RootswapError('unknown-generation', 'begin', message);
+    }
+    record.retention = retention;
+    return released;
+  }
+
+  wouldFree(generation: number): ModuleEntry[] {
+    this.require(generation);
+    return setRetained(this.ledger, generation, false).released.map((digest) => this.entries.get(digest)!);
+  }
+
+  /** Writes, and has the store forget what was let go. */
+  async save(write: Write = {}): Promise<void> {
+    const drop = this.#dropped;
+    if (drop.length === 0 && Object.keys(write).length === 0) return;
+    this.#dropped = [];
+    try {
+      await this.#live.term.write(this.#live.name, { ...write, drop });
+    } catch (error) {
+      this.#dropped.push(...drop);
+      throw error;
+    }
+  }
+
+  status(): GenerationStatus[] {
+    const { ledger } = this;
+    return [...this.#stored.values()].reverse().map(({ generation, digest, manifest, at }) => ({
+      generation,
+      digest,
+      modules: manifest.modules.length,
+      active: generation === this.committed?.generation,
+      retained: liveGeneration(ledger, generation)?.retained ?? true,
+      quarantined: generation === ledger.quarantined?.generation,
+      pins: liveGeneration(ledger, generation)?.pins ?? 0,
+      at,
+    }));
+  }
+
+  end(closing: boolean): void {
+    if (closing) this.ask({ type: 'teardown' });
+    else this.ask({ type: 'move-fence' });
+    this.#live.host.actors.stop(this.#actor);
+  }
+
+  #recovered(): void {
+    for (const take of this.#pinsToTake) take();
+    for (const pin of this.#pinsToRelease.splice(0)) this.ask({ type: 'release-pin', pin });
+    this.applyPolicy();
+  }
+
+  applyPolicy(): void {
+    const newestFirst = [...this.#stored.values()].reverse();
+    let room = this.#live.host.settings.keep;
+    // Generations that change only JSON, as when an app writes into a watched folder, must not push code out.
+    let roomForCode = room;
+    for (const [at, stored] of newestFirst.entries()) {
+      const { generation, retention } = stored;
+      const recent = retention !== 'none' && room-- > 0;
+      const recentCode =
+        retention !== 'none' && isLastOfItsCode(stored, newestFirst[at - 1]) && roomForCode-- > 0;
+      const wanted = retention === 'explicit' || recent || recentCode;
+      if (!wanted && liveGeneration(this.ledger, generation)?.retained) {
+        this.ask({ type: 'release-generation', generation });
+      }
+    }
+  }
+}
+
+const lastOfItsCode = new WeakMap<Generation, boolean>();
+
+/** Whether `next` changes anything but JSON files. The answer is kept, since it costs a walk over every module. */
+function isLastOfItsCode(generation: Generation, next: Generation | undefined): boolean {
+  if (!next) return true;
+  if (!lastOfItsCode.has(generation)) {
+    const { set, remove } = diffManifests(generation.manifest, next.manifest);
+    const names = [...remove, ...set.map(({ name }) => name)];
+    lastOfItsCode.set(generation, names.length === 0 || names.some((name) => !name.endsWith('.json')));
+  }
+  return lastOfItsCode.get(generation)!;
+}

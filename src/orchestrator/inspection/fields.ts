@@ -1,0 +1,63 @@
+// The fields of events and contexts that leave the process. What is not named here stays inside.
+import type { AnyEventObject, AnyMachineSnapshot } from 'xstate';
+import type { ActorKind, Fields, ListedEvent, ListedOrder, ListedSnapshot } from '../../feed/types.js';
+import type { OrderSummary } from '../../model/order.js';
+
+/** Each name on the wire, with its dotted path. */
+type Listing = [name: string, path: string[]][];
+
+const listing = (same: string, renamed: Record<string, string> = {}): Listing => [
+  ...same.split(' ').map((name): Listing[number] => [name, [name]]),
+  ...Object.entries(renamed).map(([name, path]): Listing[number] => [name, path.split('.')]),
+];
+
+const roots = { root: 'root.generation', previous: 'previous.generation' };
+
+const eventFields: Record<ActorKind, Listing> = {
+  registry: listing('generation digest pin', { modules: 'modules.length' }),
+  candidate: listing('target migrates awaited first'),
+  target: listing('ahead migrates', { ...roots, committed: 'committed.generation' }),
+  order: listing('timeoutMs abandoned'),
+};
+
+const contextFields: Record<ActorKind, Listing> = {
+  registry: listing('fenceMoved', {
+    active: 'ledger.active',
+    pending: 'ledger.pending.generation',
+    quarantined: 'ledger.quarantined.generation',
+    answer: 'outcome.result',
+  }),
+  candidate: listing('generation participants awaited lost doubtful barrier migrates cause'),
+  target: listing('failedOn failures', { root: 'root.generation', offered: 'offered.generation' }),
+  order: listing('leased heard outdated'),
+};
+
+/** Only plain values pass, so a listed name can never bring along an object that grew a secret. */
+function pick(source: unknown, listed: Listing): Fields {
+  const fields: Fields = {};
+  for (const [name, path] of listed) {
+    let value = source;
+    for (const key of path) value = (value as Record<string, unknown> | null | undefined)?.[key];
+    if (typeof value === 'string' || typeof value === 'boolean' || Number.isFinite(value)) {
+      fields[name] = value as Fields[string];
+    }
+  }
+  return fields;
+}
+
+export const listedEvent = (kind: ActorKind, event: AnyEventObject): ListedEvent => ({
+  type: event.type,
+  ...pick(event, eventFields[kind]),
+});
+
+export const listedSnapshot = (kind: ActorKind, snapshot: AnyMachineSnapshot): ListedSnapshot => ({
+  status: snapshot.status,
+  value: snapshot.value,
+  context: pick(snapshot.context, contextFields[kind]),
+});
+
+export const listedOrder = ({ lease: { number, epoch }, process, ...rest }: OrderSummary): ListedOrder => ({
+  ...rest,
+  lease: { number, epoch },
+  pid: process?.pid,
+});

@@ -1,0 +1,62 @@
+import type { Cause } from '../../../machines/candidate.js';
+import type { Failure, Phase } from '../../model/errors.js';
+import type { PushRequest } from './request.js';
+import { listOf } from '../session.js';
+
+export interface Circumstances {
+  job: PushRequest;
+  generation: number;
+  phase: Phase;
+  /** The target whose answer or loss was heard last. */
+  target: string | undefined;
+  /** The target that tried the code before any other. */
+  first: string | undefined;
+  /** What the last target, the store or the term said. */
+  failure: Failure | undefined;
+  silent: string[];
+  decisionTimeoutMs: number;
+}
+
+/** Why a candidate was discarded, in words. */
+export function explain(cause: Cause, circumstances: Circumstances): Failure {
+  const { job, generation, phase, target, first, failure, silent, decisionTimeoutMs } = circumstances;
+  const { prepareTimeoutMs, drainTimeoutMs, minTargets } = job.options;
+  const subject = `Generation ${generation} was discarded`;
+  switch (cause) {
+    case 'refused':
+      return {
+        ...failure!,
+        target,
+        message: `${target} refused generation ${generation}: ${failure!.message}`,
+      };
+    case 'lost': {
+      const suspect = target === first && phase === 'prepare';
+      const hint = suspect ? ' It was the first to load the code, which may have killed it.' : '';
+      const message = `${subject}: ${target} was lost before the commit.${hint}`;
+      return { code: 'target-lost', phase, target, message };
+    }
+    case 'too-few': {
+      const message = `${subject}: without ${target}, fewer than ${minTargets} (minTargets) were left.`;
+      return { code: 'not-enough-targets', phase, target, message };
+    }
+    case 'prepare-timeout': {
+      const message = `${subject}: ${listOf(silent)} did not prepare within ${prepareTimeoutMs} ms.`;
+      return { code: 'timeout', phase, target: silent[0], message };
+    }
+    case 'drain-timeout': {
+      const message = `${subject}: ${listOf(silent)} did not hold within ${drainTimeoutMs} ms.`;
+      return { code: 'drain-timeout', phase, target: silent[0], message };
+    }
+    case 'undecided':
+      return {
+        code: 'timeout',
+        phase,
+        message: `${subject}: no commit came within ${decisionTimeoutMs} ms.`,
+      };
+    case 'unwanted':
+      return { code: 'discarded', phase, message: `${subject}, as was asked.` };
+    case 'store':
+    case 'interrupted':
+      return { code: failure!.code, phase, message: `${subject}: ${failure!.message}` };
+  }
+}

@@ -1,0 +1,119 @@
+import type { ModuleEntry } from '../../model/artifact.js';
+import type { Digest } from '../../model/digest.js';
+import { diffManifests, findModule, type RootId } from '../../model/manifest.js';
+import { encode, type Frames, invalidMessage } from '../../protocol/frames.js';
+import type { HostMessage } from '../../protocol/messages.js';
+import { commitHashOf, type Offer, offerStatement } from '../../protocol/offer.js';
+import { artifactOf } from '../generations/admission.js';
+import type { Generation } from '../generations/generations.js';
+import type { RegistrySession } from '../session.js';
+
+/** New artifacts up to this size ride with `prepare`, which saves a round trip. */
+const inlineBytes = 256 * 1024;
+/** A batch takes a target a few milliseconds to check. A larger artifact travels alone. */
+const batchBytes = 512 * 1024;
+const cachedMessages = 16;
+
+/** One generation as it is put to targets. Each message is signed and encoded once for all of them. */
+export class OfferEncoder {
+  readonly root: RootId;
+  readonly generation: Generation;
+  readonly #live: RegistrySession;
+  readonly #offer: Offer;
+  readonly #timeoutMs: number;
+  readonly #fresh: ReadonlySet<Digest>;
+  readonly #frames = new Map<string, Frames>();
+
+  /** `fresh`: artifacts that no target can have yet. */
+  constructor(
+    live: RegistrySession,
+    generation: Generation,
+    timeoutMs: number,
+    fresh: ReadonlySet<Digest> = new Set(),
+  ) {
+    const { host, term, name } = live;
+    this.root = { generation: generation.generation, digest: generation.digest };
+    this.generation = generation;
+    this.#live = live;
+    // The target gives up first, so that its refusal can name the module that is stuck.
+    this.#timeoutMs = timeoutMs * 0.9;
+    this.#fresh = fresh;
+    const scope = { storeId: host.store.identity.storeId, epoch: term.epoch, registry: name };
+    const offered = {
+      ...this.root,
+      commitHash: commitHashOf(generation.proof),
+      resetState: generation.resetState,
+    };
+    this.#offer = { ...offered, signature: host.signer.sign(offerStatement(scope, offered)) };
+  }
+
+  prepare(turn: number, from: RootId | null): Frames {
+    const known = from && this.#live.generations.find(from.generation);
+    const base = known?.digest === from?.digest ? (known ?? undefined) : undefined;
+    return this.#once(`prepare ${turn} ${base?.generation}`, () => {
+      const { manifest } = this.generation;
+      const change = diffManifests(base?.manifest, manifest);
+      const fresh = change.set.filter((entry) => this.#fresh.has(entry.artifact));
+      const payload = batch(fresh, inlineBytes, 0);
+      const sizes = payload.map((bytes) => bytes.length);
+      const { engine } = manifest;
+      const [offer, timeoutMs] = [this.#offer, this.#timeoutMs];
+      const committed = this.#live.generations.committed?.generation === offer.generation;
+      return [
+        {
+          type: 'prepare',
+          turn,
+          offer,
+          engine,
+          base: base ? from : null,
+          change,
+          timeoutMs,
+          sizes,
+          committed,
+        },
+        payload,
+      ];
+    });
+  }
+
+  /** The first batch of the modules asked for. Only this manifest's artifacts can be had. */
+  artifacts(turn: number, modules: readonly string[]): Frames {
+    return this.#once(`artifacts ${turn} ${modules.join('\n')}`, () => {
+      const entries = modules.map((name) => {
+        const entry = findModule(this.generation.manifest, name);
+        if (!entry) throw invalidMessage('it asks for a module that was not offered');
+        return entry;
+      });
+      const payload = batch(entries, batchBytes, 1);
+      return [{ type: 'artifacts', turn, sizes: payload.map((bytes) => bytes.length) }, payload];
+    });
+  }
+
+  /** Reveals the proof, so it is for after the commit only. */
+  swap(turn: number, previous: RootId | null): Frames {
+    return this.#once(`swap ${turn} ${previous?.generation} ${previous?.digest}`, () => [
+      { type: 'swap', turn, root: this.root, previous, proof: this.generation.proof },
+    ]);
+  }
+
+  #once(key: string, make: () => [HostMessage, Uint8Array[]?]): Frames {
+    let frames = this.#frames.get(key);
+    if (!frames) {
+      const [message, payload] = make();
+      frames = encode(message, payload, this.#live.host.settings.limits.frameBytes);
+      if (this.#frames.size === cachedMessages) this.#frames.delete(this.#frames.keys().next().value!);
+      this.#frames.set(key, frames);
+    }
+    return frames;
+  }
+}
+
+function batch(entries: readonly ModuleEntry[], room: number, atLeast: number): Uint8Array[] {
+  const payload: Uint8Array[] = [];
+  for (const entry of entries) {
+    const { bytes } = artifactOf(entry);
+    if ((room -= bytes.length) < 0 && payload.length >= atLeast) break;
+    payload.push(bytes);
+  }
+  return payload;
+}

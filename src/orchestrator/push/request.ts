@@ -1,0 +1,153 @@
+import type { PushOptions } from '../../model/api.js';
+import type { Deferred } from '../../model/clock.js';
+import type { Failure } from '../../model/errors.js';
+import { diffManifests, findModule, type Manifest } from '../../model/manifest.js';
+import { checkName } from '../../model/names.js';
+import { checkNumber, checkOptions, invalidOption } from '../../model/options.js';
+import type { Changes, PushRecord, PushResult, Timings } from '../../model/push.js';
+import type { Candidate } from './candidate.js';
+import type { Generation } from '../generations/generations.js';
+import type { Settings } from '../settings.js';
+
+export interface InternalPushOptions extends PushOptions {
+  /** @internal Who pushes. */
+  by?: string | undefined;
+  /** @internal How long a build elsewhere took. */
+  buildMs?: number | undefined;
+}
+
+type Defaulted = Exclude<keyof PushOptions, 'key' | 'catalog'>;
+export type RequestOptions = { [Key in Defaulted]: NonNullable<PushOptions[Key]> };
+
+/** One request to change a registry's generation. */
+export interface PushRequest {
+  key: string;
+  /** The caller chose the key, and may repeat it. */
+  keyed: boolean;
+  kind: PushRecord['kind'];
+  by: string;
+  options: RequestOptions;
+  at: number;
+  startedAt: number;
+  timings: Omit<Timings, 'total'>;
+  /** A rollback and an adoption find theirs when their turn comes. */
+  manifest?: Manifest | undefined;
+  /** The generation that a rollback names. */
+  wanted?: number | undefined;
+  /** The jobs of one watcher. A newer one takes the place of one that has not begun. */
+  series?: object | undefined;
+  /** Set when the embedder decides. It is given the candidate once all have prepared. */
+  decide?: ((attempt: Candidate) => void) | undefined;
+  /** Called when the job first has to wait. */
+  onWait?: (() => void) | undefined;
+}
+
+/** What a job will commit, and the generation that this brings back. */
+export interface Plan {
+  manifest: Manifest;
+  restores?: Generation | undefined;
+}
+
+export type Ending =
+  | { type: 'done'; result: PushResult }
+  | { type: 'refused'; record: PushRecord }
+  /** Its term ended before it began, so the next one may take it. */
+  | { type: 'unbegun' }
+  | { type: 'unknown'; generation: number; failure: Failure };
+
+export interface Ticket {
+  job: PushRequest;
+  ending: Deferred<Ending>;
+}
+
+export const pushOptionNames =
+  `minTargets tolerate barrier key resetState catalog waitTimeoutMs prepareTimeoutMs
+  drainTimeoutMs by buildMs`.split(/\s+/);
+
+const isStrings = (value: unknown): value is string[] =>
+  Array.isArray(value) && value.every((item) => typeof item === 'string' && item.length <= 1024);
+
+export function checkPushOptions(
+  kind: PushRequest['kind'],
+  given: InternalPushOptions,
+  settings: Settings,
+): RequestOptions {
+  checkOptions(kind, given, pushOptionNames, 'begin');
+  const { barrier = false, resetState = [], catalog = {}, key } = given;
+  const number = (option: Defaulted & keyof PushOptions, fallback: number, least: number): number =>
+    checkNumber(option, given[option] ?? fallback, least, 'begin');
+  if (key !== undefined) checkName("A push's key", key, 'begin');
+  if (typeof barrier !== 'boolean') throw invalidOption('barrier must be true or false.', 'begin');
+  if (!isStrings(resetState)) throw invalidOption('resetState must be a list of keys of state().', 'begin');
+  if (typeof catalog !== 'object' || !catalog || !Object.values(catalog).every(isStrings)) {
+    throw invalidOption("catalog must map modules to lists of exports: { pricing: ['quote'] }.", 'begin');
+  }
+  if (barrier && given.tolerate) {
+    throw invalidOption('A barrier needs every member, so it cannot go with tolerate.', 'begin');
+  }
+  return {
+    barrier,
+    resetState: [...resetState],
+    // Bad code may have killed every target, or be killing them still.
+    minTargets: number('minTargets', kind === 'push' ? 1 : 0, 0),
+    tolerate: number('tolerate', kind === 'push' || barrier ? 0 : Infinity, 0),
+    waitTimeoutMs: number('waitTimeoutMs', settings.waitTimeoutMs, 0),
+    prepareTimeoutMs: number('prepareTimeoutMs', settings.prepareTimeoutMs, 1),
+    drainTimeoutMs: number('drainTimeoutMs', settings.drainTimeoutMs, 1),
+  };
+}
+
+export function changesOf(
+  from: Manifest | undefined,
+  to: Manifest,
+  change = diffManifests(from, to),
+): Changes {
+  const changes: Changes = { added: [], changed: [], removed: [...change.remove] };
+  for (const { name } of change.set) changes[from && findModule(from, name) ? 'changed' : 'added'].push(name);
+  return changes;
+}
+
+const rounded = (ms: number): number => Math.round(ms * 100) / 100;
+
+/** A line of history for the job as it stands at `now`. */
+export function recordOf(
+  job: PushRequest,
+  now: number,
+  fields: Partial<PushRecord> & Pick<PushRecord, 'outcome'>,
+): PushRecord {
+  const phases = Object.entries(job.timings).map(([phase, ms]) => [phase, rounded(ms)]);
+  return {
+    key: job.key,
+    kind: job.kind,
+    generation: null,
+    previous: null,
+    digest: job.manifest?.digest ?? null,
+    by: job.by,
+    at: job.at,
+    barrier: job.options.barrier,
+    changes: { added: [], changed: [], removed: [] },
+    targets: [],
+    inDoubt: [],
+    timings: { ...Object.fromEntries(phases), total: rounded(now - job.startedAt) },
+    ...fields,
+  };
+}
+
+export function resultOf(registry: string, record: PushRecord): PushResult {
+  const { key, generation, previous, digest, changes, targets, inDoubt, timings, restores } = record;
+  return {
+    key,
+    registry,
+    outcome: record.outcome === 'unchanged' ? 'unchanged' : 'committed',
+    generation: generation!,
+    previous,
+    digest: digest!,
+    changes,
+    targets,
+    inDoubt,
+    behind: [],
+    warnings: [],
+    timings,
+    ...(restores !== undefined && { restores }),
+  };
+}

@@ -1,0 +1,103 @@
+import type { RegistryEvents, RegistryStatus } from '../model/api.js';
+import type { Emitter } from '../model/emitter.js';
+import { type Failure, RootswapError } from '../model/errors.js';
+import type { Logger } from '../model/logger.js';
+import { compareNames } from '../model/names.js';
+import type { StoredRegistry } from '../store/store.js';
+import type { Candidate } from './push/candidate.js';
+import { Calls } from './fleet/calls.js';
+import { Fleet } from './fleet/fleet.js';
+import { Generations } from './generations/generations.js';
+import type { OrchestratorCore } from './core.js';
+import { Orders } from './orders/orders.js';
+import { Scheduler } from './push/scheduler.js';
+import type { Term } from './leadership/term.js';
+import type { Traffic } from './generations/traffic.js';
+
+/** One registry during one term. The `Registry` that users hold outlives it. */
+export class RegistrySession {
+  readonly events: Emitter<RegistryEvents>;
+  readonly traffic: Traffic;
+  readonly logger: Logger;
+  readonly generations: Generations;
+  readonly fleet: Fleet;
+  readonly queue: Scheduler;
+  readonly calls: Calls;
+  readonly orders: Orders;
+  /** The candidate, from its number until it is confirmed or discarded. */
+  attempt: Candidate | undefined;
+  #turn = 0;
+
+  constructor(
+    readonly host: OrchestratorCore,
+    readonly term: Term,
+    readonly name: string,
+    stored: StoredRegistry,
+    members: ReadonlyMap<string, unknown>,
+    orders: ReadonlyMap<string, unknown> = new Map(),
+  ) {
+    this.events = host.registry(name).events;
+    this.traffic = host.registry(name).traffic;
+    this.logger = host.logger.child({ registry: name });
+    this.generations = new Generations(this, stored);
+    this.queue = new Scheduler(this);
+    this.calls = new Calls(this);
+    this.orders = new Orders(this);
+    this.fleet = new Fleet(this);
+    this.fleet.restore(members);
+    this.orders.restore(orders);
+    // Only now, since an order may pin a generation that the policy would let go.
+    this.generations.applyPolicy();
+  }
+
+  nextTurn(): number {
+    return ++this.#turn;
+  }
+
+  brokenError(): RootswapError {
+    const doubtful = this.attempt?.doubtful() ?? [];
+    const why =
+      doubtful.length > 0
+        ? `the swap is in doubt on ${listOf(doubtful)}`
+        : "an operation's outcome is unknown; registry.recover() ends that";
+    return new RootswapError('broken', 'begin', `The registry ${this.name} is broken: ${why}.`);
+  }
+
+  /** Stops waiting for a doubt to be settled. */
+  recover(): void {
+    if (this.attempt) this.attempt.tell({ type: 'recover' });
+    else this.generations.recover();
+    this.queue.wake();
+  }
+
+  status(): RegistryStatus {
+    const { generations, attempt } = this;
+    return {
+      name: this.name,
+      state: generations.state,
+      generation: generations.committed?.generation ?? null,
+      digest: generations.committed?.digest ?? null,
+      epoch: this.term.epoch,
+      targets: this.fleet
+        .targets()
+        .map((target) => target.status())
+        .sort((a, b) => compareNames(a.name, b.name)),
+      generations: generations.status(),
+      candidate: attempt ? { key: attempt.job.key, generation: attempt.number, state: attempt.state } : null,
+      queued: this.queue.size,
+    };
+  }
+
+  end(why: Failure): void {
+    this.queue.end();
+    this.attempt?.tell({ type: 'interrupt' });
+    this.orders.end(why);
+    this.fleet.end();
+    this.generations.end(why.code === 'closed');
+  }
+}
+
+/** Names for a message, which must stay short for a fleet of any size. */
+export function listOf(names: readonly string[]): string {
+  return names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
+}
