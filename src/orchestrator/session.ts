@@ -43,7 +43,13 @@ export class RegistrySession {
     this.queue = new Scheduler(this);
     this.calls = new Calls(this);
     this.orders = new Orders(this);
-    this.fleet = new Fleet(this);
+    this.fleet = new Fleet(this, {
+      changed: () => this.queue.wake(),
+      answered: (target, answer) => this.attempt?.answered(target, answer),
+      lost: (target) => this.attempt?.lost(target),
+      left: (target) => this.attempt?.left(target),
+      settled: (target) => this.attempt?.settled(target),
+    });
     this.fleet.restore(members);
     this.orders.restore(orders);
     // Only now, since an order may pin a generation that the policy would let go.

@@ -4,6 +4,8 @@ import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
 import { type FromAgent, fromAgent } from '../../protocol/messages.js';
 import type { RegistrySession } from '../session.js';
+import type { FleetCounts, FleetListener } from './listener.js';
+import type { TargetOffer } from './offer.js';
 import { type Member, member, Membership } from './membership.js';
 import { OfferEncoder } from '../push/offer-encoder.js';
 import { Target } from './target.js';
@@ -20,9 +22,10 @@ export class Fleet {
   /** Those that a push can ask. */
   readonly available = new Set<Target>();
   readonly catchingUp = new Set<Target>();
+  /** Those that wait for `answer`. */
+  readonly owed = new Set<Target>();
   readonly #live: RegistrySession;
   readonly #named = new Map<string, Target>();
-  readonly #unanswered = new Set<Target>();
   readonly #dismissed = new Map<string, Failure>();
   /** Welcomed, with no hello yet. */
   readonly #silent = new Set<Channel>();
@@ -30,7 +33,10 @@ export class Fleet {
   #turn = 0;
   #welcomes = 0;
 
-  constructor(live: RegistrySession) {
+  constructor(
+    live: RegistrySession,
+    readonly listener: FleetListener<Target>,
+  ) {
     this.#live = live;
     this.membership = new Membership(live);
   }
@@ -71,6 +77,16 @@ export class Fleet {
     });
   }
 
+  get counts(): FleetCounts {
+    const { members, available, catchingUp, owed } = this;
+    return { members: members.size, available: available.size, catchingUp: catchingUp.size, owed: owed.size };
+  }
+
+  /** Stops the catch-ups that retry a generation which has failed before, so that a push need not wait for them. */
+  preempt(): void {
+    for (const target of [...this.catchingUp]) target.tell({ type: 'preempt' });
+  }
+
   find(name: string): Target | undefined {
     return this.#named.get(name);
   }
@@ -95,34 +111,38 @@ export class Fleet {
       if (flags[name]) this[name].add(target);
       else this[name].delete(target);
     }
-    if (changed) this.#live.queue.wake();
+    if (changed) this.listener.changed(this.counts);
   }
 
   askForAnswer(target: Target): void {
-    this.#unanswered.add(target);
-    this.#live.queue.wake();
+    this.owed.add(target);
+    this.listener.changed(this.counts);
   }
 
-  /** For when no push is under way: each target that is owed an answer resumes or catches up. */
-  answer(): void {
-    if (this.#unanswered.size === 0) return;
+  /** Each of `targets` that is owed an answer resumes, or starts to catch up. By default, all that are owed one. */
+  answer(targets: Iterable<Target> = this.owed): void {
+    const owed = [...targets].filter((target) => this.owed.delete(target));
+    if (owed.length === 0) return;
     const { committed } = this.#live.generations;
     const root = committed ? { generation: committed.generation, digest: committed.digest } : null;
-    const owed = [...this.#unanswered];
-    this.#unanswered.clear();
     this.#turn = 0;
     for (const target of owed)
       if (this.connected.has(target)) target.tell({ type: 'answer', committed: root });
+    this.listener.changed(this.counts);
   }
 
   /** The catch-ups of one round share a turn, and so their messages. */
-  catchUp(): { offering: OfferEncoder; turn: number } {
+  catchUp(): TargetOffer {
     const { generations, host } = this.#live;
     const committed = generations.committed!;
     if (this.#catchUp?.generation !== committed) {
       this.#catchUp = new OfferEncoder(this.#live, committed, host.settings.prepareTimeoutMs);
     }
-    return { offering: this.#catchUp, turn: (this.#turn ||= this.#live.nextTurn()) };
+    return {
+      frames: this.#catchUp,
+      drainTimeoutMs: host.settings.drainTimeoutMs,
+      turn: (this.#turn ||= this.#live.nextTurn()),
+    };
   }
 
   /** Whoever missed a commit catches up. */
@@ -160,11 +180,11 @@ export class Fleet {
   forget(target: Target): void {
     this.members.delete(target.incarnation);
     if (this.#named.get(target.name) === target) this.#named.delete(target.name);
-    this.#unanswered.delete(target);
+    this.owed.delete(target);
     this.classify(target, { connected: false, available: false, catchingUp: false });
     this.membership.forget(target);
-    this.#live.attempt?.settled(target);
-    this.#live.queue.wake();
+    this.listener.settled(target);
+    this.listener.changed(this.counts);
     queueMicrotask(() => this.#live.host.actors.stop(target.actor));
   }
 
@@ -181,6 +201,7 @@ export class Fleet {
     this.members.set(incarnation, target);
     this.#named.set(record.name, target);
     target.actor.start();
+    this.listener.changed(this.counts);
     return target;
   }
 

@@ -10,7 +10,8 @@ import type { AgentMessage, FromAgent, HostMessage, Report } from '../../protoco
 import { portOf } from '../actors.js';
 import type { RegistrySession } from '../session.js';
 import type { Member } from './membership.js';
-import type { OfferEncoder } from '../push/offer-encoder.js';
+import type { Answer } from './listener.js';
+import type { OfferFrames, TargetOffer } from './offer.js';
 
 const of = portOf<Target>;
 
@@ -21,7 +22,7 @@ const targetChart = targetMachine.provide({
     askForAnswer: (args) => of(args).live.fleet.askForAnswer(of(args)),
     closeSocket: (args) => of(args).hangUp(),
     sendPong: (args) => of(args).pong(),
-    sendPrepare: (args) => of(args).offer(of(args).live.attempt!, args.context.root),
+    sendPrepare: (args) => of(args).offer(of(args).pushed!, args.context.root),
     sendCatchUp: (args) => of(args).offer(of(args).live.fleet.catchUp(), args.context.root),
     sendHold: (args) => of(args).hold(),
     sendSwap: (args) => of(args).swap(args.context.root),
@@ -30,15 +31,15 @@ const targetChart = targetMachine.provide({
     sendAhead: (args) => of(args).send({ type: 'ahead', failure: of(args).failure! }),
     sendDismissal: (args) => of(args).send({ type: 'dismissed', failure: of(args).dismissal! }),
     explainTimeout: (args) => of(args).explainTimeout(),
-    reportAnswer: (args) => of(args).live.attempt?.answered(of(args), of(args).answer!),
-    reportLost: (args) => of(args).live.attempt?.lost(of(args)),
-    reportLeft: (args) => of(args).live.attempt?.left(of(args)),
-    reportSettled: (args) => of(args).live.attempt?.settled(of(args)),
+    reportAnswer: (args) => of(args).live.fleet.listener.answered(of(args), of(args).answer!),
+    reportLost: (args) => of(args).live.fleet.listener.lost(of(args)),
+    reportLeft: (args) => of(args).live.fleet.listener.left(of(args)),
+    reportSettled: (args) => of(args).live.fleet.listener.settled(of(args)),
   },
 });
 
 type Snapshot = SnapshotFrom<typeof targetChart>;
-export type Answer = FromAgent<'prepared' | 'held' | 'swapped' | 'refused'>;
+export type { Answer };
 
 const stateOf = (region: string | object): string =>
   typeof region === 'string' ? region : Object.keys(region)[0]!;
@@ -62,7 +63,9 @@ export class Target {
   report: Report | undefined;
   #channel: Channel | undefined;
   #turn = 0;
-  #offering: OfferEncoder | undefined;
+  #offering: OfferFrames | undefined;
+  pushed: TargetOffer | undefined;
+  #drainTimeoutMs = 0;
   /** The last `discard` or `resume`, while nothing has followed it. */
   #lastReset: HostMessage | undefined;
   #pinged = 0;
@@ -185,7 +188,15 @@ export class Target {
     this.send({ type: 'pong', seq: this.#pinged });
   }
 
-  offer({ offering, turn }: { offering: OfferEncoder; turn: number }, root: RootId | null): void {
+  /** Asks the target to take part in a push. */
+  prepare(offer: TargetOffer): void {
+    this.pushed = offer;
+    this.tell({ type: 'prepare', root: offer.frames.root });
+  }
+
+  offer({ frames: offering, turn, drainTimeoutMs }: TargetOffer, root: RootId | null): void {
+    this.pushed = undefined;
+    this.#drainTimeoutMs = drainTimeoutMs;
     this.#turn = turn;
     this.#offering = offering;
     this.#lastReset = undefined;
@@ -193,10 +204,8 @@ export class Target {
   }
 
   hold(): void {
-    const { attempt, host } = this.live;
-    const { drainTimeoutMs } = attempt?.turn === this.#turn ? attempt.job.options : host.settings;
     // The target gives up first, so that its refusal can name the operations in the way.
-    this.send({ type: 'hold', turn: this.#turn, timeoutMs: drainTimeoutMs * 0.9 });
+    this.send({ type: 'hold', turn: this.#turn, timeoutMs: this.#drainTimeoutMs * 0.9 });
   }
 
   swap(previous: RootId | null): void {
@@ -251,7 +260,8 @@ export class Target {
     const { lastBarrier } = this.#offering!.generation;
     this.answer = message;
     if (message.type === 'refused') {
-      if (alone || this.live.attempt?.committed) this.failure = { ...message.failure, target: this.name };
+      if (alone || this.actor.getSnapshot().matches({ code: { preparing: { pushed: 'swapping' } } }))
+        this.failure = { ...message.failure, target: this.name };
       if (alone) this.warn(message.failure);
       this.tell({ type: 'refused' });
     } else if (message.type === 'held') {

@@ -308,8 +308,8 @@ export class Candidate {
   }
 
   #prepare(targets: Target[]): void {
-    const { root } = this.offering;
-    for (const target of this.participants.await(targets)) target.tell({ type: 'prepare', root });
+    const offer = { frames: this.offering, turn: this.turn, drainTimeoutMs: this.job.options.drainTimeoutMs };
+    for (const target of this.participants.await(targets)) target.prepare(offer);
   }
 
   #reportCommit(): void {

@@ -1,0 +1,20 @@
+import type { RootId } from '../../model/manifest.js';
+import type { Frames } from '../../protocol/frames.js';
+
+/** The messages that bring one generation to a target, encoded once for the whole fleet. */
+export interface OfferFrames {
+  readonly root: RootId;
+  readonly generation: { readonly lastBarrier: number };
+  prepare(turn: number, from: RootId | null): Frames;
+  artifacts(turn: number, modules: readonly string[]): Frames;
+  swap(turn: number, previous: RootId | null): Frames;
+}
+
+/** A generation that a push or a catch-up asks a target to load. It holds code and a secret: keep it out of events. */
+export interface TargetOffer {
+  frames: OfferFrames;
+  /** Every message about the offer carries this number, so that a late reply to an earlier offer is ignored. */
+  turn: number;
+  /** How long a hold may wait for the target's running operations. */
+  drainTimeoutMs: number;
+}
