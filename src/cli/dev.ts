@@ -7,7 +7,7 @@ import { checkName } from '../model/names.js';
 import { invalidOption } from '../model/options.js';
 import type { Orchestrator, OrchestratorOptions, Registry } from '../orchestrator/api/orchestrator.js';
 import { report, reportAsJson } from './dev/report.js';
-import { joinAsApp, withoutHistory } from './dev/whole-app.js';
+import { joinAsApp, sharedGlobs, withoutHistory } from './dev/whole-app.js';
 import { addAppOptions, type AppFlags, appOptions } from './shared/app-options.js';
 import { setting } from './shared/connect.js';
 import { checkWatchable } from './shared/folder.js';
@@ -117,7 +117,9 @@ async function dev(folder: string, command: string[], flags: Flags, self: Comman
     // The app joins first, so that a version which does not start is refused, the first one too.
     if (isApp) app = await joinAsApp(local, command, flags);
     const pushOptions = { minTargets: Math.max(minTargets, Number(isApp)), barrier, resetState, by: 'dev' };
-    const watching = registry.watch(dir, { ...watchOptions(flags), ...pushOptions });
+    const watched = watchOptions(flags);
+    const exclude = [...(watched.exclude ?? []), ...sharedGlobs(dir, flags)];
+    const watching = registry.watch(dir, { ...watched, exclude, ...pushOptions });
     if (await Promise.race([stopped, watching.then(() => false)])) return;
     if (isApp || command.length === 0) return void (await stopped);
     const env = {

@@ -72,3 +72,28 @@ test('the example takes an edited page', async () => {
   await app.answers('Howdy');
   await run.printed(/process \d+ has finished/);
 });
+
+test.each(['db.json', 'db (1).json'])(
+  '--shared %s keeps what the app wrote, and a write is no save',
+  async (name) => {
+    const version = (text) => {
+      const files = server(text);
+      const write = `require('node:fs').appendFileSync('${name}', ' ${text}');`;
+      return { ...files, 'bin/www': `${files['bin/www']}\n${write}` };
+    };
+    const app = await appProject({ ...version('one'), [name]: 'start' });
+    const first = app.start(dev);
+    await first.printed(/generation 1 is live/);
+    app.save(version('two'));
+    await first.printed(/refused: [^]*--shared/);
+    await first.stop();
+
+    const second = app.start([...dev, '--shared', name]);
+    await second.printed(/generation 1 is live/);
+    app.save(version('three'));
+    await app.answers('three');
+    await second.stop();
+    expect(fs.readFileSync(path.join(app.cwd, name), 'utf8')).toBe('start one two three');
+    expect(second.lines.join('\n')).not.toMatch(/generation 3/);
+  },
+);

@@ -1,4 +1,5 @@
 // `dev --app`: this process is both the orchestrator and the app's supervisor.
+import path from 'node:path';
 import type { Agent } from '../../agent/index.js';
 import { invalidOption } from '../../model/options.js';
 import type { OrchestratorOptions } from '../../orchestrator/api/orchestrator.js';
@@ -17,6 +18,15 @@ export function withoutHistory(options: OrchestratorOptions): OrchestratorOption
   const message =
     '`dev --app` starts from the folder each time and keeps its generations in memory, so --store and ROOTSWAP_STORE do not apply.';
   throw invalidOption(message, 'start');
+}
+
+/** Shared paths lie in the watched folder, where each write by the app would count as a save and restart it. */
+export function sharedGlobs(dir: string, { shared = [] }: AppFlags): string[] {
+  return shared.flatMap((given) => {
+    const name = path.relative(dir, path.resolve(dir, given)).replaceAll(path.sep, '/');
+    const glob = name.replace(/[!()*+?@[\]{|}]/g, '\\$&');
+    return [glob, `${glob}-{wal,shm,journal}`];
+  });
 }
 
 export async function joinAsApp(local: Local, args: string[], flags: AppFlags): Promise<Agent> {
