@@ -1,4 +1,5 @@
-import { type Actor, createActor, type InspectionEvent } from 'xstate';
+import { type Actor, type InspectionEvent } from 'xstate';
+import type { agentMachine } from '../../machines/agent.js';
 import type { Engine } from '../engines/engine.js';
 import { deferred, within } from '../model/clock.js';
 import { Emitter } from '../model/emitter.js';
@@ -6,7 +7,7 @@ import { type Failure, RootswapError } from '../model/errors.js';
 import { type HostMessage, maxReported, type Report } from '../protocol/messages.js';
 import type { Cache } from './cache.js';
 import { answerCall } from './calls.js';
-import { agentChart, runtimes } from './chart.js';
+import { agentChart } from './chart.js';
 import { Gate } from './gate.js';
 import { Handles } from './handles.js';
 import { Link } from './link.js';
@@ -37,7 +38,7 @@ export class Runtime {
   readonly gate: Gate;
   readonly handles: Handles;
   readonly slot: Slot;
-  readonly actor: Actor<typeof agentChart>;
+  readonly actor: Actor<typeof agentMachine>;
   /** For each of its actors. */
   readonly inspection: { inspect(event: InspectionEvent): void } | undefined;
   /** Why the candidate is about to be refused, when no error says so. */
@@ -97,12 +98,11 @@ export class Runtime {
       },
       warn: (failure) => this.warn(failure),
     });
-    this.actor = createActor(agentChart, {
+    this.actor = agentChart.createActor(this, {
       input: { name, addresses: addresses.length, hasCache: !!cache, holdsWithoutLease, connectTimeoutMs },
       clock,
       ...this.inspection,
     });
-    runtimes.set(this.actor.system, this);
   }
 
   get incarnation(): string {

@@ -2,11 +2,11 @@ import {
   type Actor,
   type AnyActorRef,
   type AnyStateMachine,
-  createActor,
   type InputFrom,
   type InspectionEvent,
   type Subscription,
 } from 'xstate';
+import type { BoundChart } from '../../machines/port.js';
 import type { Clock } from '../model/clock.js';
 import type { Logger } from '../model/logger.js';
 
@@ -18,13 +18,6 @@ export interface ActorInfo {
 }
 
 export type ActorWatcher = (info: ActorInfo, event: InspectionEvent) => void;
-
-const ports = new WeakMap<object, unknown>();
-
-/** One provided machine serves all its actors. An action finds its own actor's world with this. */
-export function portOf<Port>({ system }: { system: object }): Port {
-  return ports.get(system) as Port;
-}
 
 /** Every running actor of an orchestrator. Inspection is switched on only while someone watches. */
 export class Actors {
@@ -39,20 +32,19 @@ export class Actors {
   }
 
   /** The caller starts the actor, and ends it with `stop`. `failed` is told of a bug that killed it. */
-  create<Machine extends AnyStateMachine>(
-    machine: Machine,
+  create<Machine extends AnyStateMachine, Port>(
+    chart: BoundChart<Machine, Port>,
     info: ActorInfo,
-    { input, port, failed }: { input: InputFrom<Machine>; port?: unknown; failed(error: unknown): void },
+    { input, port, failed }: { input: InputFrom<Machine>; port: NoInfer<Port>; failed(error: unknown): void },
   ): Actor<Machine> {
-    const actor = createActor<AnyStateMachine>(machine, { input, clock: this.#clock, id: info.kind });
-    ports.set(actor.system, port);
+    const actor = chart.createActor(port, { input, clock: this.#clock, id: info.kind });
     actor.subscribe({ error: failed });
     this.#live.set(actor, { info });
     if (this.#watchers.size > 0) {
       this.#inspect(actor);
       this.#tell(info, { type: '@xstate.actor', actorRef: actor, rootId: actor.sessionId });
     }
-    return actor as Actor<Machine>;
+    return actor;
   }
 
   stop(actor: AnyActorRef): void {

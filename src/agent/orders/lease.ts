@@ -1,4 +1,5 @@
-import { type Actor, createActor } from 'xstate';
+import { type Actor } from 'xstate';
+import type { leaseMachine } from '../../../machines/lease.js';
 import type { LeaseEvent } from '../../../machines/lease.js';
 import type { EngineRoot } from '../../engines/engine.js';
 import { type Clock, deferred } from '../../model/clock.js';
@@ -15,7 +16,7 @@ import type { FromHost } from '../../protocol/messages.js';
 import { leaseStatement, type Position } from '../../protocol/orders.js';
 import type { LiveRoot, Operation } from '../pin.js';
 import type { Runtime } from '../runtime.js';
-import { leaseChart, leases } from './chart.js';
+import { leaseChart } from './chart.js';
 import { InlineRunner } from './inline.js';
 import { Reports } from './reports.js';
 import { exportOf, type Job, type Runner, type Settlement } from './runner.js';
@@ -36,7 +37,7 @@ export class Lease implements Job {
   /** Why its processes could not be stopped. */
   stopFailure: unknown;
   readonly #runtime: Runtime;
-  readonly #actor: Actor<typeof leaseChart>;
+  readonly #actor: Actor<typeof leaseMachine>;
   readonly #replaces: string | null;
   #live: LiveRoot | undefined;
   #release: (() => void) | undefined;
@@ -61,8 +62,7 @@ export class Lease implements Job {
       if (runtime.online)
         link.send({ type: 'order.report', order, key, ...report, position, receipt: this.#receipt });
     });
-    this.#actor = createActor(leaseChart, { clock: this.clock, ...runtime.inspection });
-    leases.set(this.#actor.system, this);
+    this.#actor = leaseChart.createActor(this, { clock: this.clock, ...runtime.inspection });
     this.#actor.start();
   }
 

@@ -1,5 +1,6 @@
 import type { Actor, SnapshotFrom } from 'xstate';
 import { type TargetEvent, targetMachine } from '../../../machines/target.js';
+import { bindChart, type PortOf } from '../../../machines/port.js';
 import type { TargetStatus } from '../../model/api.js';
 import type { Failure } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
@@ -7,38 +8,37 @@ import type { RootId } from '../../model/manifest.js';
 import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
 import type { AgentMessage, FromAgent, HostMessage, Report } from '../../protocol/messages.js';
-import { portOf } from '../actors.js';
 import type { RegistrySession } from '../session.js';
 import type { Member } from './membership.js';
 import type { Answer } from './listener.js';
 import type { OfferFrames, TargetOffer } from './offer.js';
 
-const of = portOf<Target>;
+const targetChart = bindChart((of: PortOf<Target>) =>
+  targetMachine.provide({
+    actions: {
+      storeMembership: (args) => of(args).live.fleet.membership.store(of(args)),
+      forgetMembership: (args) => of(args).live.fleet.forget(of(args)),
+      askForAnswer: (args) => of(args).live.fleet.askForAnswer(of(args)),
+      closeSocket: (args) => of(args).hangUp(),
+      sendPong: (args) => of(args).pong(),
+      sendPrepare: (args) => of(args).offer(of(args).pushed!, args.context.root),
+      sendCatchUp: (args) => of(args).offer(of(args).live.fleet.catchUp(), args.context.root),
+      sendHold: (args) => of(args).hold(),
+      sendSwap: (args) => of(args).swap(args.context.root),
+      sendDiscard: (args) => of(args).reset('discard'),
+      sendResume: (args) => of(args).reset('resume'),
+      sendAhead: (args) => of(args).send({ type: 'ahead', failure: of(args).failure! }),
+      sendDismissal: (args) => of(args).send({ type: 'dismissed', failure: of(args).dismissal! }),
+      explainTimeout: (args) => of(args).explainTimeout(),
+      reportAnswer: (args) => of(args).live.fleet.listener.answered(of(args), of(args).answer!),
+      reportLost: (args) => of(args).live.fleet.listener.lost(of(args)),
+      reportLeft: (args) => of(args).live.fleet.listener.left(of(args)),
+      reportSettled: (args) => of(args).live.fleet.listener.settled(of(args)),
+    },
+  }),
+);
 
-const targetChart = targetMachine.provide({
-  actions: {
-    storeMembership: (args) => of(args).live.fleet.membership.store(of(args)),
-    forgetMembership: (args) => of(args).live.fleet.forget(of(args)),
-    askForAnswer: (args) => of(args).live.fleet.askForAnswer(of(args)),
-    closeSocket: (args) => of(args).hangUp(),
-    sendPong: (args) => of(args).pong(),
-    sendPrepare: (args) => of(args).offer(of(args).pushed!, args.context.root),
-    sendCatchUp: (args) => of(args).offer(of(args).live.fleet.catchUp(), args.context.root),
-    sendHold: (args) => of(args).hold(),
-    sendSwap: (args) => of(args).swap(args.context.root),
-    sendDiscard: (args) => of(args).reset('discard'),
-    sendResume: (args) => of(args).reset('resume'),
-    sendAhead: (args) => of(args).send({ type: 'ahead', failure: of(args).failure! }),
-    sendDismissal: (args) => of(args).send({ type: 'dismissed', failure: of(args).dismissal! }),
-    explainTimeout: (args) => of(args).explainTimeout(),
-    reportAnswer: (args) => of(args).live.fleet.listener.answered(of(args), of(args).answer!),
-    reportLost: (args) => of(args).live.fleet.listener.lost(of(args)),
-    reportLeft: (args) => of(args).live.fleet.listener.left(of(args)),
-    reportSettled: (args) => of(args).live.fleet.listener.settled(of(args)),
-  },
-});
-
-type Snapshot = SnapshotFrom<typeof targetChart>;
+type Snapshot = SnapshotFrom<typeof targetMachine>;
 export type { Answer };
 
 const stateOf = (region: string | object): string =>
@@ -47,7 +47,7 @@ const stateOf = (region: string | object): string =>
 /** One incarnation of a target: its statechart, and the socket that it has for now. */
 export class Target {
   readonly name: string;
-  readonly actor: Actor<typeof targetChart>;
+  readonly actor: Actor<typeof targetMachine>;
   readonly logger: Logger;
   /** The highest epoch that it had seen at its hello. */
   epoch = 0;

@@ -1,4 +1,5 @@
 import type { Actor } from 'xstate';
+import { bindChart } from '../../../machines/port.js';
 import { type Ledger, liveGeneration, setRetained } from '../../../machines/ledger.js';
 import { type Outcome, type RegistryEvent, registryMachine } from '../../../machines/registry.js';
 import type { GenerationStatus, LifecycleState } from '../../model/api.js';
@@ -44,9 +45,9 @@ export class Generations {
       modules: manifest.modules,
     }));
     this.#actor = host.actors.create(
-      registryMachine,
+      bindChart(() => registryMachine),
       { registry: name, kind: 'registry', name },
-      { input: { reserved, generations: counted }, failed: (error) => term.crashed(error) },
+      { input: { reserved, generations: counted }, port: this, failed: (error) => term.crashed(error) },
     );
     this.#actor.start();
   }

@@ -1,4 +1,5 @@
 import type { Actor } from 'xstate';
+import type { orderMachine } from '../../../machines/order.js';
 import type { OrderEvent, OrderOutcome } from '../../../machines/order.js';
 import { type Deferred, deferred } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
@@ -31,7 +32,7 @@ export type Command =
 export class Order {
   readonly id: string;
   readonly digest: Digest;
-  readonly actor: Actor<typeof orderChart>;
+  readonly actor: Actor<typeof orderMachine>;
   /** Undefined until its first lease is stored. */
   record: OrderRecord | undefined;
   readonly #live: RegistrySession;

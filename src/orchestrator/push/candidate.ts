@@ -1,12 +1,12 @@
 import { type Actor, fromPromise } from 'xstate';
 import { type CandidateEvent, candidateMachine, type Cause } from '../../../machines/candidate.js';
+import { bindChart, type PortOf } from '../../../machines/port.js';
 import type { RegistryEvents } from '../../model/api.js';
 import type { Digest } from '../../model/digest.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import { diffManifests, type ManifestChange } from '../../model/manifest.js';
 import type { Changes, PushRecord, PushResult, Reload } from '../../model/push.js';
 import { maxReported } from '../../protocol/messages.js';
-import { portOf } from '../actors.js';
 import { artifactOf } from '../generations/admission.js';
 import { explain } from './causes.js';
 import type { Generation } from '../generations/generations.js';
@@ -17,26 +17,26 @@ import { namesOf, Participants } from './participants.js';
 import type { Answer, Target } from '../fleet/target.js';
 import { isDefinite } from '../leadership/term.js';
 
-const of = portOf<Candidate>;
-
-const candidateChart = candidateMachine.provide({
-  actors: {
-    reserve: fromPromise<void>((args) => of(args).reserve()),
-    commit: fromPromise<boolean>((args) => of(args).commit()),
-  },
-  actions: {
-    askFirst: (args) => of(args).askFirst(),
-    askOthers: (args) => of(args).askOthers(),
-    offerDecision: (args) => of(args).job.decide!(of(args)),
-    askHold: (args) => of(args).askAll('hold'),
-    askSwap: (args) => of(args).askAll('swap'),
-    dropSilent: (args) => of(args).dropSilent(),
-    reportDoubt: (args) => of(args).reportDoubt(),
-    confirm: (args) => of(args).confirm(),
-    discardEverywhere: (args) => of(args).discard(args.context.cause!),
-    reportUnknown: (args) => of(args).reportUnknown(),
-  },
-});
+const candidateChart = bindChart((of: PortOf<Candidate>) =>
+  candidateMachine.provide({
+    actors: {
+      reserve: fromPromise<void>((args) => of(args).reserve()),
+      commit: fromPromise<boolean>((args) => of(args).commit()),
+    },
+    actions: {
+      askFirst: (args) => of(args).askFirst(),
+      askOthers: (args) => of(args).askOthers(),
+      offerDecision: (args) => of(args).job.decide!(of(args)),
+      askHold: (args) => of(args).askAll('hold'),
+      askSwap: (args) => of(args).askAll('swap'),
+      dropSilent: (args) => of(args).dropSilent(),
+      reportDoubt: (args) => of(args).reportDoubt(),
+      confirm: (args) => of(args).confirm(),
+      discardEverywhere: (args) => of(args).discard(args.context.cause!),
+      reportUnknown: (args) => of(args).reportUnknown(),
+    },
+  }),
+);
 
 type Phase = RegistryEvents['phase']['phase'];
 const maxWarnings = 32;
@@ -53,7 +53,7 @@ export class Candidate {
   committed = false;
   readonly #live: RegistrySession;
   readonly #ticket: Ticket;
-  readonly #actor: Actor<typeof candidateChart>;
+  readonly #actor: Actor<typeof candidateMachine>;
   readonly #generation: Generation;
   readonly #previous: number | null;
   readonly #restores: number | undefined;
