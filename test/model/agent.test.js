@@ -55,7 +55,9 @@ const moves = {
   },
   prepare: {
     event: live(({ turn }) => ({ type: 'prepare', turn: turn + 1 })),
-    async cause(rig, ahead) {
+    async cause(rig, rest) {
+      // Only the steps before the next push say what kind this one must be.
+      const ahead = rest.includes('prepare') ? rest.slice(0, rest.indexOf('prepare')) : rest;
       if (rig.live.attempt) {
         const offer = { ...someRoot, commitHash: someRoot.digest, resetState: [], signature: 'x'.repeat(86) };
         const rest = {
@@ -118,6 +120,23 @@ const moves = {
   close: { event: () => ({ type: 'close' }), cause: (rig) => (rig.pin?.release(), rig.web.stop()) },
 };
 
+const impossible = {
+  'An agent that has failed to start is closed at once.': ({ from, instead }) =>
+    from.matches({ life: 'failed' }) && instead.includes('agent.life on close'),
+  'With no generation there is no operation to wait for, so a drain ends at once.': ({ from, instead }) =>
+    from.context.generation === 0 && instead.includes('on done.actor.drain'),
+  'A push sends its swap once, to a slot that holds its candidate. "swap, again" is the repeat.': ({
+    name,
+    from,
+    instead,
+  }) => name === 'swap' && from.matches({ slot: 'free' }) && !instead,
+  'Once a generation is committed, an agent that says hello with none is offered it at once.': ({
+    from,
+    instead,
+    one,
+  }) => one.input.hasCache && from.context.generation === 0 && instead === 'agent.slot on prepare',
+};
+
 async function setUp(rig, { input }) {
   const { hasCache: cache, holdsWithoutLease } = input;
   const job = () => new Promise((resolve) => (rig.endJob = resolve));
@@ -164,6 +183,7 @@ test('a real orchestrator takes its agent through every transition', async () =>
       ...[context.generation, context.slotTurn, context.swappedTurn, context.migrates].map(Boolean),
     ],
     moves,
+    impossible,
     setUp,
     observe,
     tidy: (rig) => (rig.pin?.release(), rig.endJob?.()),

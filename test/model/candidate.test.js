@@ -88,6 +88,11 @@ const moves = {
   recover: { event: () => ({ type: 'recover' }), cause: (rig) => rig.registry.recover() },
 };
 
+const impossible = {
+  'A lone participant is the first, so there is no other to go.': ({ name, one }) =>
+    name.startsWith('other ') && one.input.participants === 1,
+};
+
 async function setUp(rig, { input, migrates }) {
   const { participants, minTargets, tolerate, barrier, manual } = input;
   for (let n = 1; n <= participants; n++) await rig.fleet.join(`web-${n}`);
@@ -158,6 +163,7 @@ test('pushes take every transition of the candidate', async () => {
       push(0, { manual: true }),
     ],
     moves,
+    impossible,
     setUp,
     observe,
     // The host hangs up on a target that refuses during the commit, so the chart hears of a loss instead.

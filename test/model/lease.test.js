@@ -49,6 +49,19 @@ const moves = {
   sealed: move(done('seal'), async (rig) => (rig.job('return'), rig.settle())),
 };
 
+const impossible = {
+  'A new lease is told at once that the gate is open, unless a barrier holds the agent.': ({
+    past,
+    instead,
+    one,
+  }) => past.length === 0 && !one.held && instead.startsWith('lease on gate'),
+  'With no process or worktree, checking and taking over wait for nothing, so no event comes between.': ({
+    instead,
+  }) => /^\S+ on done\.actor\.(check|takeOver)\b/.test(instead),
+  'Sealing waits only through the grace of a revoke.': ({ past, instead }) =>
+    !past.includes('revoke') && instead.startsWith('lease.sealing on done.actor.seal'),
+};
+
 async function setUp(rig, { held }, path) {
   await joinWorker(rig);
   rig.turn = 100;
@@ -75,6 +88,7 @@ test('work orders take every transition of the lease', async () => {
     machine: leaseMachine,
     cases: [{}, { held: true }],
     moves,
+    impossible,
     setUp,
     observe,
     tidy: finishJob,

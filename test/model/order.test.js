@@ -92,6 +92,21 @@ const moves = {
   'not sealed': move(failed('storeReceipt'), (rig) => rig.release('store.order', 'full')),
 };
 
+const impossible = {
+  'Only the target of a stored lease is "lost". Before that, a disconnect fails the staging or the write.': ({
+    name,
+    from,
+  }) => name === 'lost' && !from.context.leased,
+  'An export cannot end if it never started, or if a barrier has stopped it.': ({ name, from, past }) =>
+    name === 'ended' &&
+    from.matches('staging') &&
+    (!from.context.leased || past.includes('leased, and its target lost') || past.includes('outdated')),
+  'A barrier waits for a member that is lost, so it passes only after the target has reported again.': ({
+    name,
+    from,
+  }) => name === 'outdated' && from.matches({ leased: 'unknown' }),
+};
+
 async function setUp(rig, { input }) {
   await joinWorker(rig);
   if (input.leased) await (dispatch(rig), rig.settle());
@@ -127,6 +142,7 @@ test('work orders take every transition of the order', async () => {
     cases: [{ input: input(false) }, { input: input(true) }],
     abstract: ({ leased, heard, outdated }) => [leased, heard, outdated],
     moves,
+    impossible,
     setUp,
     observe,
     tidy: finishJob,

@@ -96,6 +96,23 @@ const moves = {
   close: move({ type: 'teardown' }, (rig) => rig.fleet.leader.stop()),
 };
 
+const impossible = {
+  'Only a commit that leaves a target in doubt breaks the registry, and that takes a candidate.': ({
+    name,
+    from,
+  }) => name === 'break' && !from.matches('preparing'),
+  'A push waits in the queue while the registry is broken.': ({ name, from, instead }) =>
+    name === 'prepare' && from.matches('broken') && !instead,
+  'The end of a term first ends the candidate that is in doubt, which recovers the registry.': ({
+    name,
+    from,
+    instead,
+  }) =>
+    ['close', 'end the term'].includes(name) &&
+    from.matches('broken') &&
+    instead.startsWith('registry.broken on recover'),
+};
+
 async function setUp(rig, { input }) {
   if (input) await rig.push();
   rig.watchNext();
@@ -143,6 +160,7 @@ test('the registry of a real orchestrator takes every transition', async () => {
       [ledger.pending, ledger.quarantined].map(Boolean),
     ],
     moves,
+    impossible,
     setUp,
     beforeTelling,
     uncaused,

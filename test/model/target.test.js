@@ -105,6 +105,13 @@ const moves = {
   },
 };
 
+const impossible = {
+  'A member is in the store already, so its handshake waits for no write.': ({ past, instead, one }) =>
+    (one.hasRoot || past.includes('joined')) && instead === 'target.link.handshaking on joined',
+  'A target that is no member has no actor until its first hello.': ({ name, past, one }) =>
+    !one.hasRoot && past.length === 0 && !name.startsWith('hello'),
+};
+
 /** With `hasRoot` it is a member from an earlier term, whose agent runs generation 1. */
 async function setUp(rig, { input, hasRoot }) {
   rig.web = rig.fleet.addTarget('web', { onLeaseLost: input.holdsWithoutLease ? 'hold' : 'serve' });
@@ -151,6 +158,7 @@ test('a real agent takes its target through every transition', async () => {
     abstract: ({ root, failedOn }) => [root !== null, failedOn !== null],
     options: { settings: { heartbeatMs: 4000 } },
     moves,
+    impossible,
     setUp,
     observe,
     tidy,
