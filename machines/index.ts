@@ -11,5 +11,8 @@ export { orderMachine } from './order.js';
 export type { OrderContext, OrderEvent, OrderInput, OrderOutcome } from './order.js';
 export { registryMachine } from './registry.js';
 export type { Outcome, Refusal, RegistryContext, RegistryEvent, RegistryInput } from './registry.js';
+export { schedulerMachine } from './scheduler.js';
+export type { Dismissal, SchedulerContext, SchedulerEvent, SchedulerInput } from './scheduler.js';
+export type { Obstacle, PushNeeds, QueuedPush, SchedulerFacts, WaitReason } from './push-queue.js';
 export { targetMachine } from './target.js';
 export type { TargetContext, TargetEvent, TargetInput } from './target.js';

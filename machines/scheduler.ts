@@ -1,0 +1,273 @@
+import { assertEvent, assign, enqueueActions, setup } from 'xstate';
+import { effect } from './port.js';
+import {
+  isObstacle,
+  nextPush,
+  type Obstacle,
+  type PushNeeds,
+  type QueuedPush,
+  type SchedulerFacts,
+  updated,
+  type Verdict,
+  verdictOf,
+} from './push-queue.js';
+
+export interface SchedulerInput {
+  /** How long a push waits for running catch-ups before it goes ahead without them. Default 2,000. */
+  graceMs?: number | undefined;
+}
+
+export interface SchedulerContext {
+  graceMs: number;
+  /** The pushes that have not begun, oldest first. Each says what it waits for. */
+  queue: readonly QueuedPush[];
+  /** The push under way. */
+  running: { id: number; key: string } | null;
+  /** As last reported. They are not reported while a push is under way. */
+  facts: SchedulerFacts;
+}
+
+export type SchedulerEvent =
+  | { type: 'queue'; push: PushNeeds }
+  /** From the fleet or the registry: what the scheduler knows of them is out of date. */
+  | { type: 'changed' }
+  /** The state of the fleet and the registry just now. No other event starts a push or a catch-up. */
+  | { type: 'facts'; facts: SchedulerFacts }
+  /** From the candidate: the store took its commit; it has an outcome, though a doubt may be left. */
+  | { type: 'committed' | 'finished' }
+  /** From the scheduler's own timers, which each queued push has for itself. */
+  | { type: 'wait.expired' | 'grace.expired'; id: number }
+  /** The term is over, or the orchestrator is closing. */
+  | { type: 'close' };
+
+/** Why a push left the queue without beginning. An obstacle means that it timed out waiting for that. */
+export type Dismissal = Obstacle | 'not-retained' | 'unchanged' | 'newer-save' | 'later-push';
+
+const noFacts: SchedulerFacts = {
+  members: 0,
+  available: 0,
+  catchingUp: 0,
+  owed: 0,
+  broken: false,
+  committed: null,
+  retained: {},
+};
+
+const next = ({ queue, facts }: SchedulerContext): QueuedPush => nextPush(queue, facts)!;
+
+function nextIs({ queue, facts }: SchedulerContext, verdict: Verdict): boolean {
+  const push = nextPush(queue, facts);
+  return push !== undefined && verdictOf(push, facts) === verdict;
+}
+
+/** The effects that name a push. */
+type PushEffect =
+  | { type: 'announceWait' | 'beginPush'; params: { id: number } }
+  | { type: 'dismissPush'; params: { id: number; why: Dismissal } };
+
+const collect = enqueueActions<
+  SchedulerContext,
+  SchedulerEvent,
+  undefined,
+  SchedulerEvent,
+  never,
+  PushEffect
+>;
+type Collector = Parameters<typeof collect>[0];
+type Enqueue = Parameters<Collector>[0]['enqueue'];
+
+/** `enqueueActions` for steps that name an effect, which `setup()` cannot type while it is declaring them. */
+const steps = (
+  collector: Collector,
+): ((args: Parameters<ReturnType<typeof collect>>[0], params: undefined) => void) => collect(collector);
+
+function dequeue(enqueue: Enqueue, id: number): void {
+  enqueue.cancel(`wait ${id}`);
+  enqueue.cancel(`grace ${id}`);
+  enqueue.assign({ queue: ({ context }) => context.queue.filter((push) => push.id !== id) });
+}
+
+function dismiss(enqueue: Enqueue, id: number, why: Dismissal): void {
+  dequeue(enqueue, id);
+  enqueue({ type: 'dismissPush', params: { id, why } });
+}
+
+/** Pushes that still wait when a later one takes effect would undo it. */
+function dismissOlder(enqueue: Enqueue, { queue }: SchedulerContext, than: number): void {
+  for (const { id } of queue) if (id < than) dismiss(enqueue, id, 'later-push');
+}
+
+/** One registry's order of work: which push or catch-up goes next, and why the others wait. */
+export const schedulerMachine = setup({
+  types: {
+    input: {} as SchedulerInput | undefined,
+    context: {} as SchedulerContext,
+    events: {} as SchedulerEvent,
+    /** `listening`: a change in the fleet or the registry could change its mind, so it wants `changed`. */
+    tags: {} as 'listening' | 'waiting',
+  },
+  guards: {
+    owesAnswers: ({ event }) => event.type === 'facts' && event.facts.owed > 0,
+    nextIsNotRetained: ({ context }) => nextIs(context, 'not-retained'),
+    nextIsUnchanged: ({ context }) => nextIs(context, 'unchanged'),
+    nextEndsDoubt: ({ context }) => nextIs(context, 'recover'),
+    nextAwaitsCatchUps: ({ context }) => nextIs(context, 'catch-ups'),
+    nextCanBegin: ({ context }) => nextIs(context, 'begin'),
+    isInDoubt: ({ context }) => context.queue[0]?.waitsFor === 'doubt',
+    lacksTargets: ({ context }) => context.queue[0]?.waitsFor === 'targets',
+    lacksMembers: ({ context }) => context.queue[0]?.waitsFor === 'members',
+  },
+  actions: {
+    noteFacts: assign(({ event }) => {
+      assertEvent(event, 'facts');
+      return { facts: event.facts };
+    }),
+    addPush: steps(({ context, event, enqueue }) => {
+      assertEvent(event, 'queue');
+      for (const { id, series } of context.queue) {
+        if (series !== null && series === event.push.series) dismiss(enqueue, id, 'newer-save');
+      }
+      const waitsFor = context.running ? 'push' : null;
+      const push: QueuedPush = { ...event.push, waitsFor, obstacle: null, grace: 'unused' };
+      enqueue.assign({ queue: ({ context }) => [...context.queue, push] });
+    }),
+    noteObstacles: steps(({ context, enqueue }) => {
+      let queue = context.queue;
+      for (const push of context.queue) {
+        const { id, waitTimeoutMs: delay } = push;
+        const verdict = verdictOf(push, context.facts);
+        if (!isObstacle(verdict)) break;
+        queue = updated(queue, id, { waitsFor: verdict, obstacle: verdict });
+        if (push.obstacle !== null) continue;
+        enqueue.raise({ type: 'wait.expired', id }, { id: `wait ${id}`, delay });
+        enqueue({ type: 'announceWait', params: { id } });
+      }
+      enqueue.assign({ queue });
+    }),
+    awaitCatchUps: steps(({ context, enqueue }) => {
+      const { id, grace } = next(context);
+      if (grace === 'unused') {
+        enqueue.raise({ type: 'grace.expired', id }, { id: `grace ${id}`, delay: context.graceMs });
+      }
+      const behind = context.queue.map((push): QueuedPush =>
+        push.id > id ? { ...push, waitsFor: 'push' } : push,
+      );
+      enqueue.assign({ queue: updated(behind, id, { waitsFor: 'catch-ups', grace: 'running' }) });
+    }),
+    endGrace: assign(({ context, event }) => {
+      assertEvent(event, 'grace.expired');
+      return { queue: updated(context.queue, event.id, { grace: 'over' }) };
+    }),
+    timeOut: steps(({ context, event, enqueue }) => {
+      assertEvent(event, 'wait.expired');
+      const obstacle = context.queue.find(({ id }) => id === event.id)?.obstacle;
+      if (obstacle) dismiss(enqueue, event.id, obstacle);
+    }),
+    refuseNext: steps(({ context, enqueue }) => {
+      dismiss(enqueue, next(context).id, 'not-retained');
+    }),
+    skipNext: steps(({ context, enqueue }) => {
+      const { id } = next(context);
+      dismissOlder(enqueue, context, id);
+      dismiss(enqueue, id, 'unchanged');
+    }),
+    beginNext: steps(({ context, enqueue }) => {
+      const { id, key } = next(context);
+      dequeue(enqueue, id);
+      enqueue.assign({
+        running: { id, key },
+        queue: ({ context }) => context.queue.map((push): QueuedPush => ({ ...push, waitsFor: 'push' })),
+      });
+      enqueue({ type: 'beginPush', params: { id } });
+    }),
+    supersedeEarlier: steps(({ context, enqueue }) => {
+      dismissOlder(enqueue, context, context.running!.id);
+    }),
+    forgetRunning: assign({ running: null }),
+    emptyQueue: assign({ queue: [] }),
+    /** Must be answered with `facts`, once no other statechart is in the middle of a transition. */
+    requestFacts: effect,
+    answerTargets: effect,
+    preemptCatchUps: effect,
+    recoverRegistry: effect,
+    announceWait: effect as (_: unknown, params: { id: number }) => void,
+    beginPush: effect as (_: unknown, params: { id: number }) => void,
+    dismissPush: effect as (_: unknown, params: { id: number; why: Dismissal }) => void,
+    returnQueue: effect,
+  },
+}).createMachine({
+  id: 'scheduler',
+  description: 'Which push or catch-up of one registry goes next, and why the others wait.',
+  context: ({ input }) => ({ graceMs: input?.graceMs ?? 2000, queue: [], running: null, facts: noFacts }),
+  initial: 'free',
+  on: { close: '.closed' },
+  states: {
+    free: {
+      description: 'No push is under way. Targets that are behind catch up before the next one begins.',
+      initial: 'idle',
+      on: {
+        facts: [
+          { guard: 'owesAnswers', target: '.checking', actions: ['noteFacts', 'answerTargets'] },
+          { target: '.choosing', actions: 'noteFacts' },
+        ],
+        changed: '.checking',
+        queue: { target: '.checking', actions: 'addPush' },
+        'wait.expired': { target: '.checking', actions: 'timeOut' },
+        'grace.expired': { target: '.checking', actions: ['endGrace', 'preemptCatchUps'] },
+      },
+      states: {
+        idle: { description: 'The queue is empty.', tags: 'listening' },
+        checking: {
+          description: 'It has asked for the present state of the fleet and the registry.',
+          entry: 'requestFacts',
+        },
+        choosing: {
+          description: 'The oldest push goes next, except that one which lacks something lets others by.',
+          entry: 'noteObstacles',
+          always: [
+            { guard: 'nextCanBegin', target: '#scheduler.pushing', actions: 'beginNext' },
+            { guard: 'nextIsNotRetained', target: 'checking', actions: 'refuseNext' },
+            { guard: 'nextIsUnchanged', target: 'checking', actions: 'skipNext' },
+            { guard: 'nextEndsDoubt', target: 'checking', actions: 'recoverRegistry' },
+            { guard: 'nextAwaitsCatchUps', target: 'waitingForCatchUps', actions: 'awaitCatchUps' },
+            { guard: 'isInDoubt', target: 'waitingForDoubt' },
+            { guard: 'lacksTargets', target: 'waitingForTargets' },
+            { guard: 'lacksMembers', target: 'waitingForMembers' },
+            { target: 'idle' },
+          ],
+        },
+        waitingForCatchUps: {
+          description: 'Targets are catching up. The next push gives them a short time to take part.',
+          tags: ['listening', 'waiting'],
+        },
+        waitingForDoubt: {
+          description: 'The registry is broken. A push waits for it to recover; a rollback does not.',
+          tags: ['listening', 'waiting'],
+        },
+        waitingForTargets: {
+          description: 'Fewer targets are ready than the push needs (minTargets).',
+          tags: ['listening', 'waiting'],
+        },
+        waitingForMembers: {
+          description: 'A barrier needs every member, and one is lost or not ready.',
+          tags: ['listening', 'waiting'],
+        },
+      },
+    },
+    pushing: {
+      description: 'One push is under way. Other pushes and catch-ups wait behind it.',
+      on: {
+        queue: { actions: 'addPush' },
+        'wait.expired': { actions: 'timeOut' },
+        'grace.expired': { actions: ['endGrace', 'preemptCatchUps'] },
+        committed: { actions: 'supersedeEarlier' },
+        finished: { target: 'free.checking', actions: 'forgetRunning' },
+      },
+    },
+    closed: {
+      description: 'Nothing more begins. Queued pushes go back to their callers, for the next term.',
+      type: 'final',
+      entry: ['emptyQueue', 'returnQueue'],
+    },
+  },
+});
