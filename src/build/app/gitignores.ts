@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import picomatch from 'picomatch';
 import type { IgnoreRules } from '../../model/app.js';
-import { gitIgnoredBy, globTest } from '../../model/app-paths.js';
+import { gitIgnoredBy, globTest, type PathTest } from '../../model/app-paths.js';
 import { decodeLossy } from '../../model/text.js';
 import { inside, type Observer, statOf } from '../scan.js';
 
@@ -30,6 +30,14 @@ function above(root: string, observe: Observer): Gitignores {
   });
 }
 
+const parentsOf = (name: string): string[] =>
+  [...name.matchAll(/\//g)].map(({ index }) => name.slice(0, index));
+
+/** The topmost directory above a file that is ignored whole, whether as `dist/` or as `dist/*`. */
+export function ignoredHolder(name: string, ignored: PathTest): string | undefined {
+  return parentsOf(name).find((parent) => ignored(`${parent}/${anyName}`, false));
+}
+
 /** The .gitignore files above the folder, and the glob of the ignored directory that holds the entry, if any. */
 export function rulesAround(
   root: string,
@@ -39,15 +47,13 @@ export function rulesAround(
   let gitignores = above(root, observe);
   // A repository that ignores all of the folder says nothing about which of its files matter.
   if ([entry, anyName].every((name) => gitIgnoredBy(gitignores)(name, false))) gitignores = [];
-  const parents = [...entry.matchAll(/\//g)].map(({ index }) => entry.slice(0, index));
-  const onTheWay = ['', ...parents.map((name) => `${name}/`)].flatMap((directory) => {
+  const onTheWay = ['', ...parentsOf(entry).map((name) => `${name}/`)].flatMap((directory) => {
     const text = gitignoreIn(path.join(root, directory));
     return text === undefined ? [] : { directory, folder: '', text };
   });
   const ignored = gitIgnoredBy([...gitignores, ...onTheWay]);
   if (!ignored(entry, false)) return { gitignores, holder: [] };
-  // `dist/*` ignores no directory, and means the same as `dist/`.
-  const holder = parents.find((name) => ignored(`${name}/${anyName}`, false));
+  const holder = ignoredHolder(entry, ignored);
   return { gitignores, holder: holder === undefined ? [] : [holder.replace(/[^\w/]/g, '\\$&')] };
 }
 

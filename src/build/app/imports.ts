@@ -15,12 +15,17 @@ export interface Import {
 const request = /\b(from|import|require(?:\.resolve)?)\s*(\(\s*)?(['"`])([^'"`\n]+)\3/g;
 const commentLine = /^[ \t]*(\/\/|\*\s).*/gm;
 
+/** What some JavaScript imports by a literal specifier. */
+export function requestsIn(text: string): Omit<Import, 'name'>[] {
+  return [...text.replace(commentLine, '').matchAll(request)].flatMap(([, word, call, , specifier]) => {
+    const kind = word!.startsWith('require') ? 'require' : 'import';
+    return kind === 'require' && !call ? [] : { specifier: specifier!, kind };
+  });
+}
+
 /** The project's own files that some JavaScript imports by a literal specifier. */
 export function importsOf(from: FolderFile & { text: string }, listing: Listing, project: Project): Import[] {
-  return [...from.text.replace(commentLine, '').matchAll(request)].flatMap(([, word, call, , asked]) => {
-    const specifier = asked!;
-    const kind = word!.startsWith('require') ? 'require' : 'import';
-    if (kind === 'require' && !call) return [];
+  return requestsIn(from.text).flatMap(({ specifier, kind }) => {
     const to = resolveRequest(listing, from, { specifier, kind }, project);
     if (to.kind === 'module') return { specifier, kind, name: to.name };
     if (to.kind !== 'original' || !to.specifier.startsWith('../')) return [];

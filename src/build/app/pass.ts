@@ -8,7 +8,7 @@ import {
 } from '../../model/app.js';
 import { openArtifact } from '../../model/artifact.js';
 import { sha256 } from '../../model/digest.js';
-import { type Failure, toFailure } from '../../model/errors.js';
+import { toFailure } from '../../model/errors.js';
 import { sealManifest } from '../../model/manifest.js';
 import type { Settings } from '../options.js';
 import type { BuiltModule, Pass, PassOptions } from '../pass.js';
@@ -16,6 +16,7 @@ import { Project } from '../project.js';
 import { freshResolver } from '../resolve.js';
 import { typeScriptFile } from '../selection.js';
 import { readAppFile, sealFile } from './files.js';
+import { leftOutWarnings } from './left-out.js';
 import { type AppListing, scanApp } from './scan.js';
 
 const lockfiles = [
@@ -76,9 +77,9 @@ export async function runAppPass(settings: Settings, options: PassOptions): Prom
     for (const [name, text] of made)
       all.push(sealFile({ name, file: name }, { source: Buffer.from(text), executable: false }));
 
+    const warnings = [...(compiled?.warnings ?? []), ...leftOutWarnings(listing, modules, project)];
     for (const file of project.files) configs.add(file);
     for (const file of configs) observe(path.dirname(file));
-    const warnings: Failure[] = compiled?.warnings ?? [];
     const bundle = Object.freeze({
       manifest: sealManifest(
         appEngine,
