@@ -318,6 +318,46 @@ describe('what the app creates', () => {
     expect(read(await s.push({ 'a.txt': 'push' }), 'a.txt')).toBe('push');
   });
 
+  test.each(['dist', 'dist/*', 'dist/**'])(
+    'is not confused with an old build that %s ignored',
+    async (pattern) => {
+      const ignore = { '.gitignore': `${pattern}\ndata` };
+      const s = supervisor(
+        folder({ 'dist/a.js': 'old', 'dist/a.css': 'old', 'dist/gone.js': '', 'data/db.json': 'app' }),
+      );
+      await s.push(ignore);
+      const pushed = folder({
+        ...app,
+        ...ignore,
+        'dist/a.js': 'new',
+        'dist/a.css': 'new',
+        'data/db.json': 'push',
+      });
+      const including = (...include) =>
+        build(pushed, { app: 'app.js', include }).then(({ manifest, artifacts }) =>
+          s.prepare({}, { manifest, artifact: (digest) => artifacts.get(digest) }),
+        );
+      await expect(including('dist/**', 'data')).rejects.toThrow('created data/db.json');
+      const dir = await including('dist/**');
+      expect([read(dir, 'dist/a.js'), read(dir, 'dist/a.css'), has(dir, 'dist/gone.js')]).toEqual([
+        'new',
+        'new',
+        false,
+      ]);
+    },
+  );
+
+  test('in base, to a pushed file and too late to refuse the first push, is warned of', async () => {
+    const [base, warn] = [folder({ ...app, 'db.json': 'pushed' }), vi.fn()];
+    const s = supervisor(base, { warn });
+    const ended = s.directories.followBase();
+    await s.push({ 'db.json': 'pushed' });
+    writeFiles(base, { 'db.json': 'saved at SIGTERM' });
+    fs.utimesSync(path.join(base, 'db.json'), 4e9, 4e9);
+    ended();
+    expect(warn.mock.calls).toMatchObject([[{ message: expect.stringContaining('--shared db.json') }]]);
+  });
+
   test('stays when a push no longer ignores it, or drops its directory', async () => {
     const s = supervisor(folder());
     write(await s.push(source), made);

@@ -17,10 +17,11 @@ import {
   share,
 } from './changes.js';
 import { collect } from './collect.js';
-import { erase, eraseSlowly, isWithin, parentsOf, statOf, uniqueName } from './disk.js';
+import { erase, eraseSlowly, isWithin, uniqueName } from './disk.js';
 import { writtenInBase } from './fallback.js';
-import { Homes, leadsToDirectory } from './homes.js';
+import { Homes } from './homes.js';
 import { linkHomes } from './links.js';
+import { createdAndPushed, noLongerOffered } from './overlaps.js';
 import { type BundleFile, Tree } from './tree.js';
 import { Workspace } from './workspace.js';
 
@@ -103,7 +104,12 @@ export class Directories {
   followBase(): () => void {
     this.#inBaseSinceMs = Date.now();
     return () => {
-      if (this.#live.size > 0) this.#attempt(() => this.#sync());
+      if (this.#live.size > 0) {
+        this.#attempt(() => {
+          this.#sync();
+          this.#warnOfLateChanges();
+        });
+      }
       this.#inBaseSinceMs = undefined;
       if (this.#live.size < 2) this.#timer = void clearInterval(this.#timer);
     };
@@ -206,19 +212,7 @@ export class Directories {
     this.#sync(false);
     if (previous) {
       if (saveChanges(previous, homes, true).length > 0) previous.record();
-      // A push that stops ignoring a path must not take it from the app. Build output is no data.
-      let offered: Map<string, unknown> | undefined;
-      const dropped = [...previous.links].filter(
-        ([name, { home }]) =>
-          home === path.join(homes.base, name) &&
-          !(offered ??= homes.offeredTo(tree)).has(name) &&
-          !files.has(name) &&
-          !tree.description.entry.startsWith(`${name}/`),
-      );
-      homes.add(
-        'linked',
-        dropped.map(([name]) => name),
-      );
+      homes.add('linked', noLongerOffered(tree, homes, previous));
     }
     if (this.#inBaseSinceMs !== undefined && !previous) {
       const { created, changed } = writtenInBase(homes, tree, this.#inBaseSinceMs);
@@ -288,6 +282,17 @@ export class Directories {
     });
   }
 
+  /** The app in base may change a pushed file after prepare, when the push can no longer be refused. */
+  #warnOfLateChanges(): void {
+    const { homes } = this.#opened;
+    const served = [...this.#live.values()].find(({ tree }) => tree.served)?.tree;
+    for (const name of served ? writtenInBase(homes, served, this.#inBaseSinceMs!).changed : []) {
+      this.#warn(
+        `The app changed ${name} in ${homes.base} during the first push, and the pushed file is now in use. To use the app's version, start rootswap again with --shared ${name}.`,
+      );
+    }
+  }
+
   /** False if `tree` still holds something that exists nowhere else. */
   #save(tree: Tree): boolean {
     const { homes } = this.#opened;
@@ -347,24 +352,6 @@ export class Directories {
     work.then(done, done);
     return work;
   }
-}
-
-/** Paths that the app has created and that the bundle in `tree` has too, as a file or in place of one. */
-function createdAndPushed(tree: Tree, homes: Homes, previous: Tree | undefined): Conflict[] {
-  const found: Conflict[] = [];
-  const kept = new Set(statOf(homes.kept) ? fs.readdirSync(homes.kept) : []);
-  for (const name of [...tree.dirs, ...tree.files.keys()]) {
-    if (name === '' || previous?.files.has(name)) continue;
-    const linked = [...parentsOf(name), name].find((part) => previous?.links.has(part));
-    if (linked === undefined && !kept.has(name.split('/', 1)[0]!)) continue;
-    if (linked !== undefined && tree.description.entry.startsWith(`${linked}/`)) continue;
-    const file = linked
-      ? previous!.links.get(linked)!.home + name.slice(linked.length)
-      : path.join(homes.kept, name);
-    if (statOf(file) && !(tree.dirs.has(name) && leadsToDirectory(file)))
-      found.push({ name, did: 'created', file });
-  }
-  return found;
 }
 
 function checkedFiles(given: Iterable<BundleFile>): Files {
