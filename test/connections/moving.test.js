@@ -136,7 +136,7 @@ test('calls and errors are counted, and the ready check, which goes to the candi
 });
 
 test.each([
-  ['resume', ({ old }) => old.link.resume(), '1 0'],
+  ['it accepts again', ({ old }) => old.link.accept(), '1 0'],
   ['a swap', ({ next }) => next(), '2 0'],
 ])('a hold waits for running requests, and starts none until %s', async (_, end, body) => {
   const app = await served();

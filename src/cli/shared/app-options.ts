@@ -12,6 +12,7 @@ const named = [
   'instances',
   'ready',
   'readyAfterMs',
+  'minUptimeMs',
   'shared',
   'install',
   'workDir',
@@ -30,6 +31,9 @@ export const appOptions = (): Option[] => [
   setting('--instances <count>', 'processes for each generation (default: 1)').argParser(whole),
   setting('--ready <path>', 'a new process must answer this path with 2xx before it takes over'),
   setting('--ready-after-ms <ms>', 'how long an app with no port must stay up (default: 1000)').argParser(
+    milliseconds,
+  ),
+  setting('--min-uptime-ms <ms>', 'how long a server must stay up after it listens (default: 20)').argParser(
     milliseconds,
   ),
   new Option('--shared <path>', 'a file or directory that all generations share (repeatable)').argParser(

@@ -111,16 +111,11 @@ export class AppLink {
 
   /**
    * A barrier: connections wait in the supervisor, kept-alive ones too. Resolves once no request runs, or at
-   * `resume()`. WebSockets and plain TCP connections stay open and are not waited for.
+   * `accept()`. WebSockets and plain TCP connections stay open and are not waited for.
    */
   async hold(): Promise<void> {
     if (this.#state === 'accepting') this.#state = 'held';
     if (this.#state !== 'waiting') await this.#command({ type: 'hold' });
-  }
-
-  /** Ends a hold. It does nothing to a process that was released meanwhile. */
-  async resume(): Promise<void> {
-    if (this.#state === 'held') await this.accept();
   }
 
   /** Destroys the connection of one pin, or of all. */

@@ -12,7 +12,7 @@ export interface ProcessEngineOptions {
   /** How long an app that opens no port must stay up to count as ready. Default 1,000. */
   readyAfterMs?: number | undefined;
   /** How long an app must stay up after opening its last port. Default 20. */
-  settleMs?: number | undefined;
+  minUptimeMs?: number | undefined;
   /** Paths of `base` that every generation shares. Default: none but the ignored ones. */
   shared?: readonly string[] | undefined;
   /** Installs the packages of a lockfile that differs from that of `base`. Default: false. */
@@ -42,7 +42,7 @@ export interface ProcessEngineOptions {
 export type Output = Record<'stdout' | 'stderr', { write(chunk: Buffer | string): unknown; isTTY?: boolean }>;
 export type ProcessSettings = ReturnType<typeof resolveOptions>;
 
-const known = `base instances ready readyAfterMs settleMs shared install workDir args nodeArgs env inspect
+const known = `base instances ready readyAfterMs minUptimeMs shared install workDir args nodeArgs env inspect
   drainTimeoutMs stopTimeoutMs startTimeoutMs startAhead output`.split(/\s+/);
 const maxInstances = 256;
 const inspectFlag = /^--inspect(?:=(.*))?$/;
@@ -102,7 +102,7 @@ export function resolveOptions(options: ProcessEngineOptions) {
     startAhead: options.startAhead === true,
     output: options.output ?? (process as Output),
     readyAfterMs: ms('readyAfterMs', 1000),
-    settleMs: ms('settleMs', 20),
+    minUptimeMs: ms('minUptimeMs', 20),
     drainTimeoutMs: ms('drainTimeoutMs', 30_000),
     stopTimeoutMs: ms('stopTimeoutMs', 10_000),
     startTimeoutMs: ms('startTimeoutMs', 60_000),

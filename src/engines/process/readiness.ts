@@ -15,16 +15,16 @@ export interface Readiness {
 const blocked = 'its event loop is blocked';
 const pollMs = 4;
 const checkEveryMs = 25;
-/** How long a first run is watched for further ports. It keeps nobody on old code. */
-const firstSettleMs = 200;
+/** How long an app is watched for further ports on its first run, or once it has opened a port that is new. */
+const newPortsMs = 200;
 /** How long to wait for what the last run did, before believing that the new code no longer does it. */
 const habitMs = 5000;
 
-/** What the last run had done, and this one has yet to do. A port that has only moved is not missed. */
+/** What the last run had done, and this one has yet to do. A new port does not stand in for an old one, which may open later. */
 function missing({ addresses, saysReady }: Habits, before: Habits | undefined): string | undefined {
   if (saysReady || !before) return undefined;
   const absent = before.addresses.filter((address) => !addresses.includes(address));
-  if (addresses.length < before.addresses.length) return `listen on ${absent.join(', ')}`;
+  if (absent.length > 0) return `listen on ${absent.join(', ')}`;
   return before.saysReady ? "call process.send('ready')" : undefined;
 }
 
@@ -32,7 +32,7 @@ function missing({ addresses, saysReady }: Habits, before: Habits | undefined): 
 export async function untilReady(
   app: AppProcess,
   { before, timeoutMs, signal, phase }: Readiness,
-  { ready, readyAfterMs, settleMs }: ProcessSettings,
+  { ready, readyAfterMs, minUptimeMs }: ProcessSettings,
 ): Promise<string | undefined> {
   const deadline = performance.now() + timeoutMs;
   const patienceMs = Math.min(habitMs, timeoutMs / 2);
@@ -85,9 +85,10 @@ export async function untilReady(
       awaited = `it has not stayed up for ${readyAfterMs} ms (readyAfterMs)`;
       if (quietMs >= readyAfterMs) break;
     } else {
-      awaited = 'it was still opening its ports';
-      const watchMs = habits.saysReady ? 0 : before ? settleMs : Math.max(settleMs, firstSettleMs);
-      if (quietMs >= (lacking ? patienceMs : watchMs)) break;
+      awaited = `it has not stayed up for ${minUptimeMs} ms (minUptimeMs) since its last port opened`;
+      const familiar = habits.addresses.every((address) => before?.addresses.includes(address));
+      const watchMs = habits.saysReady ? 0 : Math.max(minUptimeMs, familiar ? 0 : newPortsMs);
+      if (quietMs >= Math.max(watchMs, lacking ? patienceMs : 0)) break;
     }
   }
 

@@ -81,6 +81,15 @@ test('a push waits for every port that the running app has', async () => {
   expect([await get(), await getFrom(env.OTHER)]).toEqual(['three', 'three']);
 });
 
+test('a new port that opens first does not stand in for the one that serves', async () => {
+  const { push, get } = await target();
+  await push(server('one'));
+  const early = `require('http').createServer().listen(process.env.OTHER);
+    setTimeout(() => { throw new Error('no database'); }, 600);`;
+  expect((await refusal(push(early))).message).toContain('no database');
+  expect(await get()).toBe('one');
+});
+
 test('a worker is ready when it says so, or has stayed up', async () => {
   const stays = await target({ readyAfterMs: 50 });
   await stays.push('setInterval(() => {}, 1000)');
