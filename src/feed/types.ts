@@ -1,11 +1,11 @@
-// What the inspector's feed carries. The page shares this file, and `world`, `trace`, `log` and `recording` of
-// `host/feed`, so none of them may need Node.
+// What the inspector's feed carries. feed/ holds its types and its replay. The page shares the whole folder, so
+// it may import model/ only, and nothing that needs Node.
 import type { RegistryEvents, RegistryStatus, TargetStatus } from '../model/api.js';
 import type { Failure } from '../model/errors.js';
 import type { OrderLease, OrderSummary } from '../model/order.js';
 import type { PushRecord } from '../model/push.js';
 
-export type ActorKind = 'registry' | 'candidate' | 'target' | 'order';
+export type ActorKind = 'leadership' | 'scheduler' | 'registry' | 'candidate' | 'target' | 'order';
 export type StateValue = string | { [state: string]: StateValue };
 export type Fields = Record<string, string | number | boolean | null>;
 export type ListedEvent = Fields & { type: string };

@@ -11,8 +11,9 @@ import type { Clock } from '../model/clock.js';
 import type { Logger } from '../model/logger.js';
 
 export interface ActorInfo {
+  /** Empty for the leadership actor, which belongs to no registry. */
   registry: string;
-  kind: 'registry' | 'candidate' | 'target' | 'order';
+  kind: 'leadership' | 'scheduler' | 'registry' | 'candidate' | 'target' | 'order';
   /** A registry's or target's name, a candidate's generation, or an order's id. */
   name: string;
 }

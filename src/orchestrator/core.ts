@@ -1,3 +1,4 @@
+// Wires the parts of one orchestrator together. Only api/ and the simulator import this file.
 import type { InspectionEvent, Observer } from 'xstate';
 import { type Clock, type Random, systemClock, systemRandom } from '../model/clock.js';
 import { Emitter } from '../model/emitter.js';
@@ -8,6 +9,7 @@ import type { Store } from '../store/store.js';
 import { Actors } from './actors.js';
 import { Leadership } from './leadership/leadership.js';
 import { Registry } from './api/registry.js';
+import { RegistrySession } from './session.js';
 import type { Settings } from './settings.js';
 import type { Term } from './leadership/term.js';
 
@@ -25,8 +27,8 @@ export interface CoreOptions {
 }
 
 export interface CoreEvents {
-  lead: Term;
-  /** Another orchestrator holds the lease. */
+  lead: Term<RegistrySession>;
+  /** Another orchestrator holds the leader's lease. */
   follow: undefined;
   registry: Registry;
 }
@@ -40,7 +42,7 @@ export class OrchestratorCore {
   readonly logger: Logger;
   readonly signer: Signer;
   readonly actors: Actors;
-  readonly leadership: Leadership;
+  readonly leadership: Leadership<RegistrySession>;
   readonly events = new Emitter<CoreEvents>(['lead', 'follow', 'registry']);
   readonly #registries = new Map<string, Registry>();
 
@@ -53,7 +55,19 @@ export class OrchestratorCore {
     this.logger = options.logger ?? silentLogger;
     this.signer = options.signer ?? new Signer(store.identity.keySeed);
     this.actors = new Actors(this.clock, this.logger);
-    this.leadership = new Leadership(this, options.address ?? null);
+    this.leadership = new Leadership<RegistrySession>({
+      store,
+      clock: this.clock,
+      random: this.random,
+      logger: this.logger,
+      actors: this.actors,
+      leaseMs: this.settings.leaseMs,
+      address: options.address ?? null,
+      openSession: (term, name, { stored, members, orders }) =>
+        new RegistrySession(this, term, name, stored, members, orders),
+      onLead: (term) => this.events.emit('lead', term),
+      onStandby: () => this.events.emit('follow', undefined),
+    });
     if (inspect) {
       this.actors.watch((_, event) =>
         typeof inspect === 'function' ? inspect(event) : inspect.next?.(event),
@@ -63,13 +77,13 @@ export class OrchestratorCore {
 
   /** Resolves once it leads or stands by. */
   static async open(options: CoreOptions): Promise<OrchestratorCore> {
-    const host = new OrchestratorCore(options);
-    await host.leadership.start();
-    return host;
+    const core = new OrchestratorCore(options);
+    await core.leadership.start();
+    return core;
   }
 
   /** Undefined on a standby, and between two terms. */
-  get term(): Term | undefined {
+  get term(): Term<RegistrySession> | undefined {
     return this.leadership.term;
   }
 
@@ -79,7 +93,7 @@ export class OrchestratorCore {
   }
 
   /** Waits between two terms, and rejects on a standby. */
-  leading(): Promise<Term> {
+  leading(): Promise<Term<RegistrySession>> {
     return this.leadership.leading();
   }
 
@@ -96,7 +110,7 @@ export class OrchestratorCore {
     return [...this.#registries.values()];
   }
 
-  /** Ends the term and frees the lease. The store stays open. */
+  /** Ends the term and frees the leader's lease. The store stays open. */
   async close(): Promise<void> {
     await Promise.all(this.registries().map((registry) => registry.closeWatchers()));
     await this.leadership.close();

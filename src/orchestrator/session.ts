@@ -3,6 +3,7 @@ import type { Emitter } from '../model/emitter.js';
 import { type Failure, RootswapError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import { compareNames } from '../model/names.js';
+import type { Channel } from '../protocol/channel.js';
 import type { StoredRegistry } from '../store/store.js';
 import type { Candidate } from './push/candidate.js';
 import { Calls } from './fleet/calls.js';
@@ -30,7 +31,7 @@ export class RegistrySession {
 
   constructor(
     readonly host: OrchestratorCore,
-    readonly term: Term,
+    readonly term: Term<RegistrySession>,
     readonly name: string,
     stored: StoredRegistry,
     members: ReadonlyMap<string, unknown>,
@@ -92,6 +93,20 @@ export class RegistrySession {
       candidate: attempt ? { key: attempt.job.key, generation: attempt.number, state: attempt.state } : null,
       queued: this.queue.size,
     };
+  }
+
+  /** The last committed generation; 0 for none. */
+  get committedGeneration(): number {
+    return this.generations.committed?.generation ?? 0;
+  }
+
+  /** Takes over a target's channel after its handshake. */
+  join(channel: Channel, local: boolean): void {
+    this.fleet.join(channel, local);
+  }
+
+  finish(why: Failure): Promise<void> {
+    return this.queue.finish(why);
   }
 
   end(why: Failure): void {

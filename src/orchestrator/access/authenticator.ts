@@ -1,3 +1,4 @@
+// access/ decides who may connect: the token table and the handshake. It may import model/, protocol/ and store/.
 import type { TokenInfo } from '../../model/api.js';
 import { maxDelayMs } from '../../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
@@ -20,18 +21,39 @@ import {
   sessionOf,
   welcomeStatement,
 } from '../../protocol/statements.js';
-import type { Verifier } from '../../protocol/keys.js';
+import type { Signer, Verifier } from '../../protocol/keys.js';
 import type { Socket } from '../../protocol/socket.js';
-import type { OrchestratorCore } from '../core.js';
-import type { Term } from '../leadership/term.js';
-import { checkRegistryAllowed, Tokens } from './tokens.js';
+import type { Store } from '../../store/store.js';
+import type { Settings } from '../settings.js';
+import { checkRegistryAllowed, type TokenNeeds, Tokens, type TokenTerm } from './tokens.js';
+
+/** What the handshake needs of a term. */
+interface AdmittingTerm extends TokenTerm {
+  epoch: number;
+  signal: AbortSignal;
+  find(registry: string): { committedGeneration: number } | undefined;
+  registry(name: string): { join(channel: Channel, local: boolean): void };
+}
+
+interface AuthenticatorNeeds extends TokenNeeds {
+  store: Pick<Store, 'records' | 'identity'>;
+  signer: Signer;
+  settings: Pick<Settings, 'heartbeatMs' | 'leaseMs' | 'limits'>;
+  /** The leader's address, if it is known. */
+  leader: string | null;
+  leading(): Promise<AdmittingTerm>;
+  events: {
+    on(name: 'lead', listener: (term: TokenTerm) => void): unknown;
+    on(name: 'follow', listener: () => void): unknown;
+  };
+}
 
 /** Who is at the other end of a client's channel. */
 export interface Caller {
   session: string;
   /** Checks the signatures of the token's holder. */
   verifier: Verifier;
-  /** The token as it stands now. Rejects once it is revoked or has expired, or this host does not lead. */
+  /** The token as it stands now. Rejects once it is revoked or has expired, or this orchestrator does not lead. */
   token(): Promise<TokenInfo>;
 }
 
@@ -45,7 +67,7 @@ export interface Arrival {
   local?: boolean | undefined;
   /** For the log. */
   peer?: string | undefined;
-  /** Called as the welcome is sent. Until then the peer is a stranger. */
+  /** Called as the welcome is sent. Until then the peer is not authenticated. */
   welcomed?: (() => void) | undefined;
 }
 
@@ -66,19 +88,19 @@ function refuse(channel: Channel, why: Failure, leader?: { address: string; sign
 /** The orchestrator's side of the handshake. A connection lasts only as long as its token holds. */
 export class Authenticator {
   readonly tokens: Tokens;
-  readonly #host: OrchestratorCore;
+  readonly #needs: AuthenticatorNeeds;
   readonly #serveClient: AuthenticatorOptions['serveClient'];
   /** Oldest first. */
   readonly #pending = new Set<Channel>();
   readonly #admitted = new Map<Channel, Admitted>();
   #closed = false;
 
-  constructor(host: OrchestratorCore, { serveClient }: AuthenticatorOptions = {}) {
-    this.#host = host;
+  constructor(needs: AuthenticatorNeeds, { serveClient }: AuthenticatorOptions = {}) {
+    this.#needs = needs;
     this.#serveClient = serveClient;
-    this.tokens = new Tokens(host, (id) => this.#revoked(id));
-    host.events.on('lead', (term: Term) => void this.#review(term));
-    host.events.on('follow', () => {
+    this.tokens = new Tokens(needs, (id) => this.#revoked(id));
+    needs.events.on('lead', (term) => void this.#review(term));
+    needs.events.on('follow', () => {
       const why = failure('not-leader', 'This orchestrator no longer leads.');
       for (const [channel, { purpose }] of this.#admitted) if (purpose === 'client') refuse(channel, why);
     });
@@ -86,12 +108,12 @@ export class Authenticator {
 
   /** Resolves with whether the peer was let in. Never rejects. */
   accept(socket: Socket, arrival: Arrival = {}): Promise<boolean> {
-    const { clock, random, signer, logger, settings } = this.#host;
+    const { clock, random, signer, logger, settings } = this.#needs;
     const { handshakeMs, pendingHandshakes } = settings.limits;
     const channel = new Channel(socket);
     const nonce = newNonce(random);
 
-    // The oldest makes room, not the newest: silent connections then cannot lock out one that answers.
+    // Drop the oldest pending handshake, not the newest, so that silent connections cannot lock out a real one.
     if (this.#pending.size >= pendingHandshakes) {
       const [oldest] = this.#pending;
       this.#pending.delete(oldest!);
@@ -144,7 +166,7 @@ export class Authenticator {
     message: { protocol: number },
     arrival: Arrival,
   ): Promise<void> {
-    const { signer, store, settings } = this.#host;
+    const { signer, store, settings } = this.#needs;
     if (message.protocol !== protocolVersion) {
       throw protocolMismatch(protocolVersion, message.protocol, 'agent or client');
     }
@@ -158,8 +180,8 @@ export class Authenticator {
       throw new RootswapError('unauthorized', 'connect', 'The token was refused: its proof is wrong.');
     }
 
-    const term = await this.#host.leading().catch((error: unknown) => {
-      const address = this.#host.leader;
+    const term = await this.#needs.leading().catch((error: unknown) => {
+      const address = this.#needs.leader;
       const leader = address
         ? { address, signature: signer.sign(leaderStatement(session, address)) }
         : undefined;
@@ -177,7 +199,7 @@ export class Authenticator {
       storeId: store.identity.storeId,
       epoch: term.epoch,
       role: token.role,
-      floor: claim.registry === null ? 0 : term.committed(claim.registry),
+      floor: claim.registry === null ? 0 : (term.find(claim.registry)?.committedGeneration ?? 0),
       heartbeatMs,
       leaseMs,
       limits,
@@ -191,11 +213,11 @@ export class Authenticator {
       token.expiresAt,
     );
 
-    if (claim.registry !== null) return term.join(claim.registry, channel, { local: arrival.local ?? false });
+    if (claim.registry !== null) return term.registry(claim.registry).join(channel, arrival.local ?? false);
     this.#serveClient?.(channel, {
       session,
       verifier,
-      token: async () => (await this.tokens.checker(await this.#host.leading()))(claim.key),
+      token: async () => (await this.tokens.checker(await this.#needs.leading()))(claim.key),
     });
   }
 
@@ -214,7 +236,7 @@ export class Authenticator {
   }
 
   #track(channel: Channel, admitted: Admitted, expiresAt: number | null): void {
-    const { clock } = this.#host;
+    const { clock } = this.#needs;
     let timer: unknown;
     const watchExpiry = (at: number): void => {
       const left = at - clock.wall();
@@ -240,13 +262,16 @@ export class Authenticator {
     for (const [channel, { tokenId, purpose }] of this.#admitted) {
       if (tokenId !== id) continue;
       // A client that revoked its own token gets its answer first. It can ask nothing more meanwhile.
-      if (purpose === 'client') this.#host.clock.setTimeout(() => this.#dismiss(channel, why), 0);
+      if (purpose === 'client') this.#needs.clock.setTimeout(() => this.#dismiss(channel, why), 0);
       else this.#dismiss(channel, why);
     }
   }
 
-  /** Clients outlive a term, and a revocation whose outcome was unknown shows only in the next one's table. */
-  async #review(term: Term): Promise<void> {
+  /**
+   * Checks every open connection's token again in a new term. Clients stay connected across terms, and a
+   * revocation whose write went unanswered shows only in the table that the new term reads.
+   */
+  async #review(term: TokenTerm): Promise<void> {
     if (this.#admitted.size === 0) return;
     const check = await this.tokens.checker(term).catch((error: unknown) => () => {
       throw error;

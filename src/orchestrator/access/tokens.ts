@@ -1,10 +1,25 @@
 import * as z from 'zod/mini';
 import type { TokenInfo, TokenOptions } from '../../model/api.js';
+import type { Clock, Random } from '../../model/clock.js';
+import type { Logger } from '../../model/logger.js';
 import { clip, RootswapError } from '../../model/errors.js';
 import { invalidOption } from '../../model/options.js';
 import { checkTokenOptions, holdsToken, newToken, parseToken, roles, tokenId } from '../../protocol/token.js';
-import type { OrchestratorCore } from '../core.js';
-import type { Term } from '../leadership/term.js';
+import type { Store, Write } from '../../store/store.js';
+
+/** What the token table needs of a term. */
+export interface TokenTerm {
+  write(registry: string, write: Write): Promise<void>;
+}
+
+export interface TokenNeeds {
+  store: Pick<Store, 'records'>;
+  signer: { publicKey: string };
+  clock: Clock;
+  random: Random;
+  logger: Logger;
+  leading(): Promise<TokenTerm>;
+}
 
 const storedToken = z.object({
   format: z.literal(1),
@@ -33,19 +48,20 @@ export function checkRegistryAllowed(token: TokenInfo, registry: string): void {
 
 /** The token table. It holds public keys only, and is read from the store again for each term. */
 export class Tokens {
-  readonly #host: OrchestratorCore;
+  readonly #needs: TokenNeeds;
   readonly #revoked: (id: string) => void;
-  readonly #tables = new WeakMap<Term, Promise<Table>>();
+  readonly #tables = new WeakMap<TokenTerm, Promise<Table>>();
+  /** Tokens that are not stored: see `lend`. */
   readonly #lent: Table = new Map();
 
-  constructor(host: OrchestratorCore, revoked: (id: string) => void) {
-    this.#host = host;
+  constructor(needs: TokenNeeds, revoked: (id: string) => void) {
+    this.#needs = needs;
     this.#revoked = revoked;
   }
 
   /** The token is returned once and kept nowhere. */
   async create(options: TokenOptions): Promise<string> {
-    const { text, publicKey } = newToken(this.#host.signer.publicKey, this.#host.random);
+    const { text, publicKey } = newToken(this.#needs.signer.publicKey, this.#needs.random);
     await this.register(publicKey, options);
     return text;
   }
@@ -53,7 +69,7 @@ export class Tokens {
   /** Admits a token that a client made, so that its secret need not cross the wire. */
   async register(publicKey: string, options: TokenOptions): Promise<TokenInfo> {
     const { id, stored } = this.#describe(publicKey, options);
-    const term = await this.#host.leading();
+    const term = await this.#needs.leading();
     const table = await this.#table(term);
     if (table.has(id)) throw keyInUse();
     const expired = this.#expired(table);
@@ -63,13 +79,13 @@ export class Tokens {
     });
     for (const id of expired) table.delete(id);
     table.set(id, stored);
-    this.#host.logger.info({ tokenId: id, role: stored.role }, 'token created');
+    this.#needs.logger.info({ tokenId: id, role: stored.role }, 'token created');
     return infoOf(id, stored);
   }
 
   /** A token that only this process knows, for its own agents and tickets. It is not listed. */
   lend(options: TokenOptions): string {
-    const { text, publicKey } = newToken(this.#host.signer.publicKey, this.#host.random);
+    const { text, publicKey } = newToken(this.#needs.signer.publicKey, this.#needs.random);
     this.lendTo(publicKey, options);
     return text;
   }
@@ -83,7 +99,7 @@ export class Tokens {
 
   /** Those that have not expired, oldest first. */
   async list(): Promise<TokenInfo[]> {
-    const table = await this.#table(await this.#host.leading());
+    const table = await this.#table(await this.#needs.leading());
     return [...table]
       .filter(([, stored]) => !this.#hasExpired(stored))
       .map(([id, stored]) => infoOf(id, stored))
@@ -94,7 +110,7 @@ export class Tokens {
   async revoke(which: string): Promise<TokenInfo> {
     if (typeof which !== 'string') throw invalidOption("Give a token's id or name to revoke it.", 'start');
     const wanted = holdsToken(which) ? parseToken(which).id : which;
-    const term = await this.#host.leading();
+    const term = await this.#needs.leading();
     const table = await this.#table(term);
     const matches = table.has(wanted)
       ? [wanted]
@@ -110,13 +126,13 @@ export class Tokens {
     const info = infoOf(id, table.get(id)!);
     await term.write('', { remove: [{ kind: 'token', id }] });
     table.delete(id);
-    this.#host.logger.info({ tokenId: id, role: info.role }, 'token revoked');
+    this.#needs.logger.info({ tokenId: id, role: info.role }, 'token revoked');
     this.#revoked(id);
     return info;
   }
 
   /** The check for one term. It is synchronous, so nothing can be revoked between a check and its use. */
-  async checker(term: Term): Promise<(publicKey: string) => TokenInfo> {
+  async checker(term: TokenTerm): Promise<(publicKey: string) => TokenInfo> {
     const table = await this.#table(term);
     return (publicKey) => {
       const id = tokenId(publicKey);
@@ -138,7 +154,7 @@ export class Tokens {
     const { role, name, registries, expiresInMs } = options;
     const id = tokenId(publicKey);
     if (this.#lent.has(id)) throw keyInUse();
-    const createdAt = this.#host.clock.wall();
+    const createdAt = this.#needs.clock.wall();
     const stored: StoredToken = {
       format: 1,
       publicKey,
@@ -152,14 +168,14 @@ export class Tokens {
   }
 
   #hasExpired({ expiresAt }: StoredToken): boolean {
-    return expiresAt !== null && expiresAt <= this.#host.clock.wall();
+    return expiresAt !== null && expiresAt <= this.#needs.clock.wall();
   }
 
   #expired(table: Table): string[] {
     return [...table].filter(([, stored]) => this.#hasExpired(stored)).map(([id]) => id);
   }
 
-  #table(term: Term): Promise<Table> {
+  #table(term: TokenTerm): Promise<Table> {
     let table = this.#tables.get(term);
     if (!table) {
       table = this.#load();
@@ -171,10 +187,11 @@ export class Tokens {
 
   async #load(): Promise<Table> {
     const table: Table = new Map();
-    for (const [id, value] of await this.#host.store.records('', 'token')) {
+    for (const [id, value] of await this.#needs.store.records('', 'token')) {
       const { data } = storedToken.safeParse(value);
       if (data) table.set(id, data);
-      else this.#host.logger.warn({ tokenId: id }, 'a token in the store cannot be read, and lets no one in');
+      else
+        this.#needs.logger.warn({ tokenId: id }, 'a token in the store cannot be read, and lets no one in');
     }
     return table;
   }

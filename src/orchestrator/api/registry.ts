@@ -288,7 +288,7 @@ export class Registry {
     if (!ahead) throw invalidOption(`The target ${target} is not ahead of the store.`, 'begin');
     await before.generations.save({ reserve: root?.generation ?? 0 });
     const term = await this.#host.leadership.raiseAbove(Math.max(epoch, before.term.epoch));
-    const result = term.committed(this.name)
+    const result = term.find(this.name)?.committedGeneration
       ? await this.#pusher.submit(this.#pusher.job('adopt', { by }))
       : null;
     (await this.#leading()).fleet.adopt();

@@ -14,6 +14,9 @@ const listing = (same: string, renamed: Record<string, string> = {}): Listing =>
 const roots = { root: 'root.generation', previous: 'previous.generation' };
 
 const eventFields: Record<ActorKind, Listing> = {
+  // Every registry's readers see the leadership actor, and a failure's message may name another registry.
+  leadership: listing('epoch above', { failure: 'failure.code' }),
+  scheduler: listing('id', { key: 'push.key' }),
   registry: listing('generation digest pin', { modules: 'modules.length' }),
   candidate: listing('target migrates awaited first'),
   target: listing('ahead migrates', { ...roots, committed: 'committed.generation' }),
@@ -21,6 +24,8 @@ const eventFields: Record<ActorKind, Listing> = {
 };
 
 const contextFields: Record<ActorKind, Listing> = {
+  leadership: listing('epoch leader', { failure: 'failure.code' }),
+  scheduler: listing('graceMs', { queued: 'queue.length', running: 'running.key' }),
   registry: listing('fenceMoved', {
     active: 'ledger.active',
     pending: 'ledger.pending.generation',

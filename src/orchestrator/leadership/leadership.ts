@@ -1,66 +1,99 @@
-import { type Deferred, deferred, within } from '../../model/clock.js';
+// leadership/ decides whether this orchestrator leads, and fences its writes with an epoch.
+// It may import machines/, model/, protocol/, store/ and actors.ts.
+import type { Actor, SnapshotFrom } from 'xstate';
+import { type leadershipMachine, orchestratorClosed } from '../../../machines/leadership.js';
+import { type Clock, deferred, type Random, within } from '../../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
-import type { OrchestratorCore } from '../core.js';
-import { Term } from './term.js';
+import type { Logger } from '../../model/logger.js';
+import type { Store } from '../../store/store.js';
+import type { Actors } from '../actors.js';
+import { asFailure, leadershipChart, type LeadershipPort, storeFailure } from './chart.js';
+import { type OpenSession, Term, type TermSession } from './term.js';
 
-/** How often a standby asks for the lease, and a leader tries a store that has failed. */
-const pollMs = 200;
-/** How long closing waits for a push that is past the point of discarding. */
-const finishMs = 2000;
+interface LeadershipNeeds<Session extends TermSession> {
+  store: Store;
+  clock: Clock;
+  random: Random;
+  logger: Logger;
+  actors: Pick<Actors, 'create' | 'stop'>;
+  leaseMs: number;
+  /** Where clients can reach this orchestrator. The leader's lease carries it to the standbys. */
+  address: string | null;
+  openSession: OpenSession<Session>;
+  onLead(term: Term<Session>): void;
+  onStandby(): void;
+}
 
-const closed: Failure = { code: 'closed', phase: 'close', message: 'The orchestrator is closed.' };
+type Snapshot = SnapshotFrom<typeof leadershipMachine>;
 
-/** Takes the store's lease, keeps it, and takes it again when a term ends. */
-export class Leadership {
-  leader: string | null = null;
-  closed = false;
-  readonly #host: OrchestratorCore;
-  readonly #address: string | null;
+/** Connects `leadershipMachine` to the store, and answers questions from its snapshot. */
+export class Leadership<Session extends TermSession = TermSession> {
+  readonly #needs: LeadershipNeeds<Session>;
   readonly #holder: string;
-  /** Set from the moment the lease is taken, and so also while the term loads. */
-  #held: Term | undefined;
-  #term: Term | undefined;
-  #standby = false;
-  /** The highest epoch that the store is known to have reached. */
-  #epoch = 0;
-  #above = 0;
-  #failure: Failure | undefined;
-  #claiming: Promise<void> | undefined;
-  #timer: unknown;
-  #change: Deferred<void> = deferred();
+  readonly #actor: Actor<typeof leadershipMachine>;
+  readonly #stopped = deferred();
+  /** The term of the last grant, also while it loads and after it has ended. */
+  #term: Term<Session> | undefined;
 
-  constructor(host: OrchestratorCore, address: string | null) {
-    this.#host = host;
-    this.#address = address;
-    this.#holder = host.random(12).toString('base64url');
+  constructor(needs: LeadershipNeeds<Session>) {
+    const { actors, store, logger, leaseMs } = needs;
+    this.#needs = needs;
+    this.#holder = needs.random(12).toString('base64url');
+    const port: LeadershipPort = {
+      logger,
+      term: () => this.#term,
+      claim: (above) => void this.#claim(above),
+      renew: () => void this.#renew(this.#term!),
+      release: (epoch) => store.release(epoch),
+      onLead: () => needs.onLead(this.#term!),
+      onStandby: needs.onStandby,
+    };
+    this.#actor = actors.create(
+      leadershipChart,
+      { registry: '', kind: 'leadership', name: 'orchestrator' },
+      { input: { leaseMs: store.shared ? leaseMs : null }, port, failed: (err) => this.#crashed(err) },
+    );
+    this.#actor.subscribe({ complete: this.#stopped.resolve, error: () => this.#stopped.resolve() });
+    void this.#stopped.promise.then(() => actors.stop(this.#actor));
   }
 
-  get term(): Term | undefined {
-    return this.#term?.valid ? this.#term : undefined;
+  /** Undefined on a standby and between two terms. It asks the clock too: see `Term.valid`. */
+  get term(): Term<Session> | undefined {
+    return this.#snapshot.hasTag('serving') && this.#term!.valid ? this.#term : undefined;
   }
 
-  /** Whether the last try at the lease failed. */
+  /** The leader's address, if it is known. */
+  get leader(): string | null {
+    return this.#snapshot.context.leader;
+  }
+
+  /** Whether the last try at the leader's lease failed. */
   get failing(): boolean {
-    return this.#failure !== undefined;
+    return this.#snapshot.context.failure !== null;
   }
 
-  /** Whether another orchestrator held the lease when the store last answered. */
+  /** Whether another orchestrator held the leader's lease when the store last answered. */
   get standsBy(): boolean {
-    return this.#standby;
+    return this.#snapshot.hasTag('standby');
   }
 
+  /** True from the moment that closing begins. */
+  get closed(): boolean {
+    return this.#snapshot.hasTag('closed') || this.#snapshot.status === 'error';
+  }
+
+  /** Resolves once it leads or stands by, and rejects if the first try fails. */
   async start(): Promise<void> {
-    try {
-      await this.#claim();
-    } catch (error) {
-      await this.close().catch(() => {});
-      throw error;
-    }
+    this.#actor.start();
+    await this.#until(() => this.#snapshot.context.started);
+    const { started, failure } = this.#snapshot.context;
+    if (!started) throw failure ? RootswapError.from(asFailure(failure)) : this.refusal();
   }
 
-  async leading(): Promise<Term> {
-    const settled = (): boolean => this.closed || this.#standby || this.term !== undefined;
-    if (!settled()) await this.#until(settled, this.#host.settings.leaseMs);
+  /** Waits between two terms, for at most one lease. Rejects on a standby. */
+  async leading(): Promise<Term<Session>> {
+    const settled = (): boolean => this.closed || this.standsBy || this.term !== undefined;
+    if (!settled()) await this.#until(settled, this.#needs.leaseMs);
     const { term } = this;
     if (term && !this.closed) return term;
     throw this.refusal();
@@ -68,160 +101,84 @@ export class Leadership {
 
   /** Why there is no term. */
   refusal(): RootswapError {
-    if (this.closed) return RootswapError.from(closed);
-    if (this.#standby) {
+    if (this.closed) return RootswapError.from(orchestratorClosed);
+    if (this.standsBy) {
       const message = `This orchestrator stands by; the leader is ${this.leader ?? 'another one'}.`;
       return new RootswapError('not-leader', 'begin', message);
     }
-    const why = this.#failure?.message ?? 'It is being taken again.';
+    const why = this.#snapshot.context.failure?.message ?? 'It is being taken again.';
     return new RootswapError('store-unavailable', 'store', `The store's lease is not held. ${why}`);
   }
 
   /** Whether the store has moved past `epoch`, so that no write of that epoch can still land. */
   async passed(epoch: number, timeoutMs: number): Promise<boolean> {
-    await this.#until(() => this.closed || this.#epoch > epoch, timeoutMs);
-    return this.#epoch > epoch;
+    const hasPassed = (): boolean => this.#snapshot.context.epoch > epoch;
+    await this.#until(() => this.closed || hasPassed(), timeoutMs);
+    return hasPassed();
   }
 
-  /** Begins a term whose epoch is higher than `epoch`. */
-  async raiseAbove(epoch: number): Promise<Term> {
-    const term = await this.leading();
-    if (term.epoch > epoch) return term;
-    this.#above = Math.max(this.#above, epoch);
-    term.end({ code: 'not-leader', phase: 'store', message: 'The epoch is being raised.' });
+  /** Resolves to a term whose epoch is higher than `epoch`, ending the present one if need be. */
+  async raiseAbove(epoch: number): Promise<Term<Session>> {
+    await this.leading();
+    this.#actor.send({ type: 'raise', above: epoch });
     return this.leading();
   }
 
-  async close(): Promise<void> {
-    const { clock, store } = this.#host;
-    this.closed = true;
-    this.#changed();
-    if (this.#timer !== undefined) clock.clearTimeout(this.#timer);
-    await this.#claiming;
-    const term = this.#held;
-    if (!term) return;
-    const finishing = Promise.all(term.registries().map((registry) => registry.queue.finish(closed)));
-    await within<unknown>(
-      clock,
-      finishMs,
-      finishing.then(() => term.written()),
-      () => {},
-    );
-    term.end(closed);
-    // A lease that cannot be freed runs out by itself.
-    await store.release(term.epoch).catch(() => {});
-    this.#held = undefined;
+  close(): Promise<void> {
+    if (!this.closed) this.#actor.send({ type: 'close' });
+    return this.#stopped.promise;
   }
 
-  async #claim(): Promise<void> {
-    const { store, settings, clock, logger, events } = this.#host;
-    const { leaseMs } = settings;
-    const askedAt = clock.now();
-    const lease = await store.acquire({
-      holder: this.#holder,
-      address: this.#address,
-      leaseMs,
-      above: this.#above,
-    });
-    this.#epoch = Math.max(this.#epoch, lease.epoch);
-    this.leader = lease.address;
-    if (!lease.taken) {
-      if (!this.#standby) {
-        logger.info({ leader: lease.address, epoch: lease.epoch }, 'standing by');
-        events.emit('follow', undefined);
-      }
-      this.#standby = true;
-      this.#failure = undefined;
-      this.#changed();
-      return this.#claimAfter(Math.min(pollMs, lease.remainingMs + 1));
-    }
+  get #snapshot(): Snapshot {
+    return this.#actor.getSnapshot();
+  }
 
-    this.#standby = false;
-    const term = (this.#held = new Term(
-      this.#host,
-      lease.epoch,
-      store.shared ? askedAt + leaseMs : Infinity,
-    ));
-    if (this.closed) return;
-    if (store.shared) this.#keep(term, askedAt);
+  async #claim(above: number): Promise<void> {
+    const { store, clock, logger, leaseMs, address, openSession } = this.#needs;
+    // Counted from the request, the leader's lease never ends later here than on the database's clock.
+    const validUntil = store.shared ? clock.now() + leaseMs : Infinity;
+    let lease;
     try {
-      await term.load();
-      if (term.failure) throw RootswapError.from(term.failure);
+      lease = await store.acquire({ holder: this.#holder, address, leaseMs, above });
     } catch (error) {
-      term.end(toFailure(error, 'store-unavailable', 'store'));
-      // A holder can always take its own lease again, and would keep out a standby that is able to load.
-      if (store.shared) await store.release(term.epoch).catch(() => {});
-      throw error;
+      return this.#actor.send({ type: 'failed', failure: storeFailure(error) });
     }
-    term.signal.addEventListener('abort', () => {
-      this.#term = undefined;
-      if (!this.closed) logger.warn({ epoch: term.epoch }, `the term ended: ${term.failure!.message}`);
-      this.#claimAfter(0);
+    const { epoch, address: leader, remainingMs } = lease;
+    if (!lease.taken) return this.#actor.send({ type: 'denied', epoch, leader, remainingMs });
+    const onLost = (failure: Failure): void => this.#actor.send({ type: 'lost', failure });
+    this.#term = new Term({ store, clock, logger, openSession, onLost }, epoch, validUntil);
+    this.#actor.send({ type: 'granted', epoch, leader, remainingMs: validUntil - clock.now() });
+  }
+
+  async #renew(term: Term<Session>): Promise<void> {
+    const { store, clock, leaseMs } = this.#needs;
+    const validUntil = clock.now() + leaseMs;
+    const failure = await store.renew(term.epoch, leaseMs).then(() => undefined, storeFailure);
+    // An answer that outlives its term must not reach the next one.
+    if (!term.valid) return;
+    if (failure) return this.#actor.send({ type: 'renewal.failed', failure });
+    term.extend(validUntil);
+    this.#actor.send({ type: 'renewed', remainingMs: validUntil - clock.now() });
+  }
+
+  /** With its chart dead nothing renews the leader's lease, so the orchestrator must stop acting as leader. */
+  #crashed(err: unknown): void {
+    this.#term?.end(toFailure(err, 'internal', 'store'));
+    this.#needs.logger.error({ err }, 'the leadership statechart failed');
+  }
+
+  /** Resolves when the condition holds, the time is up or the chart has stopped. */
+  async #until(condition: () => boolean, timeoutMs?: number): Promise<void> {
+    if (condition() || this.#snapshot.status !== 'active') return;
+    const met = deferred();
+    const { unsubscribe } = this.#actor.subscribe({
+      next: () => condition() && met.resolve(),
+      complete: met.resolve,
+      error: () => met.resolve(),
     });
-    this.#term = term;
-    this.#failure = undefined;
-    logger.info({ epoch: term.epoch }, 'leading');
-    events.emit('lead', term);
-    this.#changed();
-  }
-
-  #claimAfter(ms: number): void {
-    if (this.closed) return;
-    this.#timer = this.#host.clock.setTimeout(() => {
-      this.#claiming = this.#claim().catch((error: unknown) => {
-        const failure = toFailure(error, 'store-unavailable', 'store');
-        if (failure.message !== this.#failure?.message) this.#host.logger.error({}, failure.message);
-        this.#failure = failure;
-        this.#claimAfter(pollMs);
-      });
-    }, ms);
-  }
-
-  /** The lease is counted from when it was asked for, which is never later than the database's own count. */
-  #keep(term: Term, takenAt: number): void {
-    const { store, clock, settings } = this.#host;
-    const { leaseMs } = settings;
-    let renewal: unknown;
-    let expiry: unknown;
-    const held = (since: number): void => {
-      if (!term.valid) return;
-      term.extend(since + leaseMs);
-      if (expiry !== undefined) clock.clearTimeout(expiry);
-      expiry = clock.setTimeout(() => term.expire(), since + leaseMs - clock.now());
-      renewal = clock.setTimeout(renew, leaseMs / 4);
-    };
-    const renew = (): void => {
-      const askedAt = clock.now();
-      store.renew(term.epoch, leaseMs).then(
-        () => held(askedAt),
-        (error: unknown) => {
-          const failure = toFailure(error, 'store-unavailable', 'store');
-          if (failure.code === 'not-leader') term.invalidate(failure);
-          else if (term.valid) renewal = clock.setTimeout(renew, Math.min(pollMs, leaseMs / 8));
-        },
-      );
-    };
-    term.signal.addEventListener('abort', () => {
-      for (const timer of [renewal, expiry]) if (timer !== undefined) clock.clearTimeout(timer);
-    });
-    held(takenAt);
-  }
-
-  #changed(): void {
-    this.#change.resolve();
-    this.#change = deferred();
-  }
-
-  async #until(condition: () => boolean, timeoutMs: number): Promise<void> {
-    const { clock } = this.#host;
-    const deadline = clock.now() + timeoutMs;
-    for (let late = false; !late && !condition();) {
-      await within(
-        clock,
-        Math.max(0, deadline - clock.now()),
-        this.#change.promise,
-        () => void (late = true),
-      );
-    }
+    await (timeoutMs === undefined
+      ? met.promise
+      : within(this.#needs.clock, timeoutMs, met.promise, () => {}));
+    unsubscribe();
   }
 }

@@ -1,27 +1,56 @@
+import { leaseRanOut } from '../../../machines/leadership.js';
+import type { Clock } from '../../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
-import type { Channel } from '../../protocol/channel.js';
-import type { Write } from '../../store/store.js';
-import type { OrchestratorCore } from '../core.js';
-import { RegistrySession } from '../session.js';
+import type { Logger } from '../../model/logger.js';
+import type { Store, StoredRegistry, Write } from '../../store/store.js';
+
+/** What a term needs of each registry that it runs. */
+export interface TermSession {
+  /** Begins nothing more. Resolves once a push that can no longer be discarded has ended. */
+  finish(why: Failure): Promise<void>;
+  end(why: Failure): void;
+}
+
+/** All that the store holds of one registry. */
+interface RegistryRecords {
+  stored: StoredRegistry;
+  members: ReadonlyMap<string, unknown>;
+  orders: ReadonlyMap<string, unknown>;
+}
+
+export type OpenSession<Session extends TermSession> = (
+  term: Term<Session>,
+  name: string,
+  records: RegistryRecords,
+) => Session;
+
+interface TermNeeds<Session extends TermSession> {
+  store: Pick<Store, 'registries' | 'load' | 'records' | 'write'>;
+  clock: Clock;
+  logger: Logger;
+  openSession: OpenSession<Session>;
+  /** Called at most once, outside any transition, when the term has become invalid and must be ended. */
+  onLost(failure: Failure): void;
+}
 
 /** Failures after which the store certainly did not change. */
 export const isDefinite = (error: unknown): boolean =>
   error instanceof RootswapError && (error.code === 'not-leader' || error.code === 'store-full');
 
 /** One epoch in which this orchestrator leads. All that it knows is rebuilt from the store for the next. */
-export class Term {
+export class Term<Session extends TermSession = TermSession> {
   readonly epoch: number;
-  /** Why it ended. */
+  /** Why it is no longer valid. */
   failure: Failure | undefined;
-  readonly #host: OrchestratorCore;
+  readonly #needs: TermNeeds<Session>;
   readonly #controller = new AbortController();
-  readonly #registries = new Map<string, RegistrySession>();
+  readonly #registries = new Map<string, Session>();
   /** The last write to each registry. They go one at a time, so that they land in order. */
   readonly #writes = new Map<string, Promise<unknown>>();
   #validUntil: number;
 
-  constructor(host: OrchestratorCore, epoch: number, validUntil: number) {
-    this.#host = host;
+  constructor(needs: TermNeeds<Session>, epoch: number, validUntil: number) {
+    this.#needs = needs;
     this.epoch = epoch;
     this.#validUntil = validUntil;
   }
@@ -30,47 +59,49 @@ export class Term {
     return this.#controller.signal;
   }
 
-  /** Asks the clock, since a process that was frozen runs its sockets' events before its timers. */
+  /**
+   * Whether this orchestrator may still act as the leader. It asks the clock, not the leadership chart: a process
+   * that was frozen past its lease handles its sockets' events before the chart's timer fires.
+   */
   get valid(): boolean {
-    if (!this.failure && this.#host.clock.now() >= this.#validUntil) this.expire();
+    if (!this.failure && this.#needs.clock.now() >= this.#validUntil) this.invalidate(leaseRanOut);
     return !this.failure;
   }
 
   async load(): Promise<void> {
-    const { store } = this.#host;
+    const { store } = this.#needs;
     for (const name of await store.registries()) {
       const [stored, members] = [await store.load(name), await store.records(name, 'member')];
       const orders = await store.records(name, 'order');
-      if (this.failure) return;
-      this.#registries.set(name, new RegistrySession(this.#host, this, name, stored, members, orders));
+      if (this.failure) break;
+      this.#registries.set(name, this.#needs.openSession(this, name, { stored, members, orders }));
     }
+    if (!this.valid) throw RootswapError.from(this.failure!);
   }
 
   extend(validUntil: number): void {
     if (this.valid) this.#validUntil = validUntil;
   }
 
-  registry(name: string): RegistrySession {
+  /** Makes the registry if it is new. */
+  registry(name: string): Session {
     let registry = this.#registries.get(name);
     if (!registry) {
       if (this.signal.aborted) throw RootswapError.from(this.failure!);
-      const empty = { reserved: 0, generations: [], artifacts: new Map() };
-      this.#registries.set(name, (registry = new RegistrySession(this.#host, this, name, empty, new Map())));
+      const stored = { reserved: 0, generations: [], artifacts: new Map() };
+      registry = this.#needs.openSession(this, name, { stored, members: new Map(), orders: new Map() });
+      this.#registries.set(name, registry);
     }
     return registry;
   }
 
-  registries(): RegistrySession[] {
+  registries(): Session[] {
     return [...this.#registries.values()];
   }
 
-  /** The last committed generation; 0 for none. */
-  committed(registry: string): number {
-    return this.#registries.get(registry)?.generations.committed?.generation ?? 0;
-  }
-
-  join(registry: string, channel: Channel, { local }: { local: boolean }): void {
-    this.registry(registry).fleet.join(channel, local);
+  /** For readers, who must not make a registry by looking at it. */
+  find(name: string): Session | undefined {
+    return this.#registries.get(name);
   }
 
   /** A write whose outcome is not known ends the term: only a higher epoch can settle it. */
@@ -78,7 +109,7 @@ export class Term {
     const run = async (): Promise<void> => {
       if (!this.valid) throw new RootswapError('not-leader', 'store', this.failure!.message);
       try {
-        await this.#host.store.write(this.epoch, registry, write);
+        await this.#needs.store.write(this.epoch, registry, write);
       } catch (error) {
         const failure = toFailure(error, 'store-unavailable', 'store');
         if (failure.code !== 'store-full') this.invalidate(failure);
@@ -92,28 +123,26 @@ export class Term {
     return done;
   }
 
-  /** Resolves once the writes begun so far have ended. */
-  async written(): Promise<void> {
+  /** Resolves once the pushes that can no longer be discarded, and then all writes, have ended. */
+  async finish(why: Failure): Promise<void> {
+    await Promise.all(this.registries().map((registry) => registry.finish(why)));
     await Promise.all(this.#writes.values());
   }
 
-  expire(): void {
-    this.invalidate({ code: 'not-leader', phase: 'store', message: "The leader's lease ran out." });
-  }
-
-  /** Nothing is answered or written from now on. The end follows outside any transition. */
+  /** Stops answers and writes at once. The caller may be inside a transition, so the term is ended later. */
   invalidate(failure: Failure): void {
     if (this.failure) return;
     this.failure = failure;
-    this.#host.clock.setTimeout(() => this.end(failure), 0);
+    this.#needs.clock.setTimeout(() => this.signal.aborted || this.#needs.onLost(failure), 0);
   }
 
   /** A statechart died of a bug. The store has the truth, so a new term starts from there. */
   crashed(err: unknown): void {
-    this.#host.logger.error({ err }, 'a statechart failed');
+    this.#needs.logger.error({ err }, 'a statechart failed');
     this.invalidate(toFailure(err, 'internal', 'store'));
   }
 
+  /** Only the leadership chart ends a term. Anything else calls `invalidate`. */
   end(failure: Failure): void {
     if (this.signal.aborted) return;
     this.failure ??= failure;
