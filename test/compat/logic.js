@@ -28,3 +28,28 @@ export const logic = (version) => ({
 
 /** What `app.describe()` answers when every one of those modules has run rightly. */
 export const described = (version) => [version, 'Large', 3, 4, 5, 'waited'];
+
+/** TypeScript that the project's own compiler turns into CommonJS, with a decorator and its metadata. */
+export const compiledByTsc = {
+  'package.json': '{}',
+  'tsconfig.json': JSON.stringify({
+    compilerOptions: {
+      module: 'commonjs',
+      target: 'es2022',
+      experimentalDecorators: true,
+      emitDecoratorMetadata: true,
+    },
+  }),
+  'logic/app.ts': `
+    import legacy = require('./legacy.cjs');
+    import half, { Size } from './shapes';
+
+    const marked: string[] = [];
+    const mark = (_: object, name: string) => void marked.push(name);
+    class Service { @mark run(size: Size): number { return half(size); } }
+    export const describe = () => [marked, new Service().run(Size.Large), legacy.twice(2)];`,
+  'logic/shapes.ts': `
+    export const enum Size { Small = 2, Large = 8 }
+    export default (n: number): number => n / 2;`,
+  'logic/legacy.cjs': 'exports.twice = (n) => n * 2;',
+};

@@ -28,6 +28,9 @@ function versionAt(name, root) {
     const dir = folder(files);
     fs.mkdirSync(path.join(dir, 'node_modules'));
     fs.symlinkSync(root, path.join(dir, 'node_modules/rootswap'), 'junction');
+    const typescript = 'node_modules/typescript';
+    if ('tsconfig.json' in files)
+      fs.symlinkSync(path.join(project, typescript), path.join(dir, typescript), 'junction');
     return dir;
   }
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { folder } from '../support/folder.js';
-import { described, logic } from './logic.js';
+import { compiledByTsc, described, logic } from './logic.js';
 import { current, release } from './versions.js';
 
 const pairs = [
@@ -72,4 +72,13 @@ test.each(pairs)('the $client.name CLI inspects a $server.name recording', async
   const { first } = await client.start(['inspect', await server.record(), '--json']);
   expect(first.title).toBe('seed 1');
   expect(first.events).toBeGreaterThan(10);
+});
+
+test("the release's agent runs what tsc compiled for the current build, and refuses a whole app", async () => {
+  const { operator: env, agent } = await current.serve(folder({}));
+  await release.startAgent(agent);
+  await current.push(compiledByTsc, [], { env });
+  const { error } = await current.push({ 'logic/main.js': '' }, ['--app', 'main.js'], { env, exits: 1 });
+  expect(error.code).toBe('engine-mismatch');
+  expect(await current.run(['call', 'app', 'describe'], { env })).toEqual([['run'], 4, 4]);
 });

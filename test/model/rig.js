@@ -19,6 +19,7 @@ export class Rig {
     const rig = new Rig();
     rig.#machine = machine;
     const inspect = (event) => (coverage.inspect(event), rig.#see(event));
+    rig.inspect = inspect;
     rig.fleet = await createFleet({ latencyMs: 0, engine: () => scriptedEngine(), inspect, ...options });
     return rig;
   }
