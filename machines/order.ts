@@ -1,7 +1,11 @@
 import { assign, fromPromise, setup } from 'xstate';
+import type { RootName } from './ledger.js';
 import { effect, unprovided } from './port.js';
 
 export type OrderOutcome = 'done' | 'failed' | 'revoked';
+
+/** Why a step failed: a target's failure, the error of a write, or a target that did not answer in time. */
+export type OrderRefusal = { code: string; phase: string; message: string } | Error | 'timeout';
 
 export interface OrderInput {
   id: string;
@@ -17,6 +21,14 @@ export interface OrderContext extends OrderInput {
   outdated: boolean;
   /** How long the hold or the revocation that is under way may take. */
   timeoutMs: number;
+  /** Who holds the order, while it is held. */
+  heldBy: 'operator' | 'barrier';
+  /** The lease being offered follows from a barrier, so no caller waits for it. */
+  unasked: boolean;
+  /** Why the last step failed. */
+  refusal: OrderRefusal | null;
+  /** A failure that the order's status shows until its next lease. */
+  trouble: OrderRefusal | null;
 }
 
 export type OrderEvent =
@@ -25,11 +37,18 @@ export type OrderEvent =
   /** `abandoned`: the target of its lease is no longer a member. */
   | { type: 'rebind'; abandoned: boolean }
   // From the target that was offered a lease
-  | { type: 'staged' | 'refused' }
+  | { type: 'staged'; root?: RootName }
+  | { type: 'refused'; failure?: OrderRefusal }
   // From the target of its lease. `unarmed`: it still waits for a lease that is in the store.
-  | { type: 'unarmed' | 'running' | 'paused' | 'held' | 'outdated' | 'hold.refused' | 'ended' | 'lost' };
+  | { type: 'unarmed' | 'running' | 'paused' | 'held' | 'outdated' }
+  | { type: 'ended'; receipt?: object | undefined }
+  | { type: 'hold.refused' | 'lost'; failure?: OrderRefusal };
 
-const giveUp = { target: 'unstaged', actions: ['withdrawLease', 'refuse'] } as const;
+const giveUp = {
+  target: 'unstaged',
+  actions: ['noteRefusal', 'noteTroubleIfUnasked', 'withdrawLease', 'refuse'],
+} as const;
+const refuse = ['noteRefusal', 'refuse'] as const;
 const writeOff = { target: '#order.sealing', actions: 'writeOff' } as const;
 const sealedAs = (outcome: OrderOutcome) =>
   ({
@@ -46,13 +65,17 @@ export const orderMachine = setup({
     input: {} as OrderInput,
     context: {} as OrderContext,
     events: {} as OrderEvent,
-    /** `busy`: an operator's command waits. `writing`: nothing else may write its record. */
-    tags: {} as 'busy' | 'writing' | 'running' | 'held',
+    /**
+     * `busy`: an operator's command must wait. `writing`: nothing else may write the order's record.
+     * `leasing`: a new lease is being offered or stored.
+     */
+    tags: {} as 'busy' | 'writing' | 'leasing' | 'running' | 'holding' | 'held',
   },
   actors: {
     /** Resolves to whether the lease's target is still connected. */
-    storeLease: fromPromise<boolean>(unprovided('storeLease')),
-    storeReceipt: fromPromise<OrderOutcome>(unprovided('storeReceipt')),
+    storeLease: fromPromise<boolean, { root: RootName | undefined }>(unprovided('storeLease')),
+    /** With no receipt from the target, it makes one that says `revoked`. */
+    storeReceipt: fromPromise<OrderOutcome, { receipt: object | undefined }>(unprovided('storeReceipt')),
   },
   guards: {
     isLeased: ({ context }) => context.leased,
@@ -63,19 +86,28 @@ export const orderMachine = setup({
     isOutcome: (_, { got, wanted }: { got: OrderOutcome; wanted: OrderOutcome }) => got === wanted,
   },
   actions: {
-    noteLeased: assign({ leased: true }),
+    noteLeased: assign({ leased: true, trouble: null }),
     noteHeard: assign({ heard: true }),
     noteLost: assign({ heard: false }),
-    noteOutdated: assign({ outdated: true }),
-    forgetOutdated: assign({ outdated: false }),
+    notePaused: assign({ heldBy: 'barrier' }),
+    noteHeld: assign({ heldBy: 'operator' }),
+    noteOutdated: assign({ outdated: true, heldBy: 'barrier' }),
+    forgetOutdated: assign(({ context }) => ({ outdated: false, unasked: context.outdated, refusal: null })),
+    explainSilence: assign({ refusal: 'timeout' }),
+    noteRefusal: assign(({ context, event }) => {
+      // `error` is on the event that XState sends when an invoked write rejects.
+      const { failure, error } = event as { failure?: OrderRefusal; error?: Error };
+      return { refusal: failure ?? error ?? context.refusal };
+    }),
+    noteTrouble: assign({ trouble: ({ context }) => context.refusal }),
+    noteTroubleIfUnasked: assign(({ context }) => (context.unasked ? { trouble: context.refusal } : {})),
     noteTimeout: assign(({ event }) => ('timeoutMs' in event ? { timeoutMs: event.timeoutMs } : {})),
     sendStage: effect,
     sendArm: effect,
     sendHold: effect,
     sendRevoke: effect,
     withdrawLease: effect,
-    explainSilence: effect,
-    /** Makes the receipt that its target did not. */
+    /** The order is about to be sealed as revoked, with no receipt from its target. */
     writeOff: effect,
     answerLeased: effect,
     answerHeld: effect,
@@ -90,7 +122,16 @@ export const orderMachine = setup({
 }).createMachine({
   id: 'order',
   description: 'One work order: a long operation under a stored lease, which ends in a stored receipt.',
-  context: ({ input }) => ({ ...input, heard: false, outdated: false, timeoutMs: 0 }),
+  context: ({ input }) => ({
+    ...input,
+    heard: false,
+    outdated: false,
+    timeoutMs: 0,
+    heldBy: 'barrier',
+    unasked: false,
+    refusal: null,
+    trouble: null,
+  }),
   initial: 'opening',
   states: {
     opening: {
@@ -99,7 +140,7 @@ export const orderMachine = setup({
     },
     staging: {
       description: 'A target checks the request and keeps its active root for it. It may not start.',
-      tags: 'busy',
+      tags: ['busy', 'leasing'],
       entry: ['forgetOutdated', 'sendStage'],
       after: { stageTimeout: { ...giveUp, actions: ['explainSilence', ...giveUp.actions] } },
       on: {
@@ -111,10 +152,11 @@ export const orderMachine = setup({
     },
     arming: {
       description: 'The lease is being stored. Only then is it signed, which lets the target start.',
-      tags: ['busy', 'writing'],
+      tags: ['busy', 'writing', 'leasing'],
       invoke: {
         id: 'storeLease',
         src: 'storeLease',
+        input: ({ event }) => ({ root: event.type === 'staged' ? event.root : undefined }),
         onDone: [
           {
             guard: { type: 'isConnected', params: ({ event }) => ({ connected: event.output }) },
@@ -141,8 +183,8 @@ export const orderMachine = setup({
       on: {
         unarmed: { target: '.reported.running', actions: 'sendArm' },
         running: '.reported.running',
-        paused: '.reported.paused',
-        held: '.reported.held',
+        paused: { target: '.reported.paused', actions: 'notePaused' },
+        held: { target: '.reported.held', actions: 'noteHeld' },
         outdated: { target: '.reported.held', actions: 'noteOutdated' },
         ended: 'sealing',
       },
@@ -170,15 +212,15 @@ export const orderMachine = setup({
             },
             holding: {
               description: 'It runs to its next checkpoint, or its processes are being stopped.',
-              tags: 'running',
+              tags: ['running', 'holding'],
               entry: 'sendHold',
               after: { commandTimeout: { target: 'running', actions: ['explainSilence', 'refuse'] } },
               on: {
                 unarmed: { actions: ['sendArm', 'sendHold'] },
                 running: {},
                 paused: {},
-                'hold.refused': { target: 'running', actions: 'refuse' },
-                lost: { target: '#order.leased.unknown', actions: 'refuse' },
+                'hold.refused': { target: 'running', actions: refuse },
+                lost: { target: '#order.leased.unknown', actions: refuse },
               },
             },
             held: {
@@ -205,8 +247,9 @@ export const orderMachine = setup({
       invoke: {
         id: 'storeReceipt',
         src: 'storeReceipt',
+        input: ({ event }) => ({ receipt: event.type === 'ended' ? event.receipt : undefined }),
         onDone: [sealedAs('done'), sealedAs('failed'), { target: 'revoked' }],
-        onError: { target: 'leased.unknown', actions: 'refuse' },
+        onError: { target: 'leased.unknown', actions: ['noteRefusal', 'noteTrouble', 'refuse'] },
       },
     },
     done: { description: 'Its export returned.', type: 'final', entry: 'finish' },

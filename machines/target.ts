@@ -8,8 +8,16 @@ export interface TargetInput {
   prepareTimeoutMs: number;
   drainTimeoutMs: number;
   swapTimeoutMs: number;
-  /** It holds once its lease has run out, so a barrier must not go on without it before then. */
+  /** The target stops serving when its lease runs out. Until then, a barrier must not go on without it. */
   holdsWithoutLease: boolean;
+}
+
+/** A failure as plain data. Its codes are those of rootswap's errors. */
+export interface TargetFailure {
+  code: string;
+  phase: string;
+  message: string;
+  target?: string | undefined;
 }
 
 export interface TargetContext extends TargetInput {
@@ -20,22 +28,40 @@ export interface TargetContext extends TargetInput {
   /** The committed generation that it could not load, and how many times in a row. */
   failedOn: number | null;
   failures: number;
+  /** Why it could not load the committed generation, or why it is ahead of the store. */
+  failure: TargetFailure | null;
+  /** It was ahead of the store. Later pushes may pass its numbers, but only `adopt` lets it take code again. */
+  awaitsAdoption: boolean;
+  /** Why it was evicted or displaced. */
+  dismissal: TargetFailure | null;
+  /** The highest epoch that it had seen at its last hello. */
+  epoch: number;
+  /** The last generation that was pushed with a barrier, when its catch-up began. */
+  lastBarrier: number;
 }
 
 export type TargetEvent =
   // From its link
-  | { type: 'hello'; root: RootName | null; ahead: boolean }
+  | {
+      type: 'hello';
+      root: RootName | null;
+      ahead: boolean;
+      epoch?: number;
+      failure?: TargetFailure | undefined;
+    }
   | { type: 'joined' | 'heartbeat' | 'disconnected' | 'leave' }
-  // From the target
+  // From the target. The orchestrator sends the agent's whole message, which `reportAnswer` passes on.
   | { type: 'prepared'; root: RootName; previous: RootName | null; migrates: boolean }
   | { type: 'swapped'; root: RootName; previous: RootName | null }
-  | { type: 'held' | 'refused' }
+  | { type: 'held' }
+  | { type: 'refused'; failure?: TargetFailure }
   // From a push
   | { type: 'prepare'; root: RootName }
   | { type: 'hold' | 'swap' | 'discard' | 'preempt' }
-  // From the registry. `answer` means that no push is under way.
-  | { type: 'answer'; committed: RootName | null }
-  | { type: 'evict' | 'displace' }
+  // From the registry. `answer` lets the target resume, or catch up if it is behind.
+  | { type: 'answer'; committed: RootName | null; lastBarrier?: number | undefined }
+  | { type: 'evict' | 'displace'; failure?: TargetFailure }
+  | { type: 'adopt' }
   // From one region to the other
   | { type: 'lease.expired' | 'membership.ended' };
 
@@ -49,6 +75,8 @@ const serving = {
 } as const;
 const settle = '#target.code.preparing.over';
 const fail = { target: '#target.code.broken.failed', actions: ['noteFailure', 'sendDiscard'] } as const;
+const failCatchUp = { ...fail, actions: ['noteFailure', 'reportFailure', 'sendDiscard'] } as const;
+const timeOut = { ...fail, actions: ['explainTimeout', ...failCatchUp.actions] } as const;
 const doubt = '#target.code.broken.inDoubt';
 
 /** The orchestrator's view of one incarnation of a target: the code it runs, beside the state of its link. */
@@ -57,10 +85,11 @@ export const targetMachine = setup({
     input: {} as TargetInput,
     context: {} as TargetContext,
     events: {} as TargetEvent,
-    tags: {} as 'available' | 'catching-up' | 'dismissed',
+    tags: {} as
+      'available' | 'preparing' | 'pushed' | 'catching-up' | 'broken' | 'ahead' | 'connected' | 'dismissed',
   },
   guards: {
-    isAhead: ({ event }) => event.type === 'hello' && event.ahead,
+    isAhead: ({ context, event }) => event.type === 'hello' && (event.ahead || context.awaitsAdoption),
     reportsRoot: ({ event }) => event.type === 'hello' && event.root !== null,
     reportsSameRoot: ({ context, event }) => event.type === 'hello' && same(event.root, context.root),
     hasRoot: ({ context }) => context.root !== null,
@@ -71,13 +100,26 @@ export const targetMachine = setup({
       event.type === 'answer' && event.committed?.generation !== context.failedOn,
     matchesOffer: ({ context, event }) =>
       'previous' in event && same(event.root, context.offered) && same(event.previous, context.root),
-    migrates: ({ event }) => event.type === 'prepared' && event.migrates,
+    // A catch-up across a barrier holds too, so that old and new operations never overlap on the target.
+    migrates: ({ context, event }) =>
+      event.type === 'prepared' &&
+      (event.migrates || (event.previous !== null && event.previous.generation < context.lastBarrier)),
     holdsWithoutLease: ({ context }) => context.holdsWithoutLease,
   },
   actions: {
     noteHello: assign(({ event }) => {
       assertEvent(event, 'hello');
-      return { root: event.root, offered: null, failedOn: null, failures: 0 };
+      const ahead = event.failure && { failure: event.failure, awaitsAdoption: true };
+      return { root: event.root, offered: null, failedOn: null, failures: 0, ...ahead };
+    }),
+    noteEpoch: assign(({ event }) => {
+      assertEvent(event, 'hello');
+      return { epoch: event.epoch ?? 0 };
+    }),
+    noteAdoption: assign({ awaitsAdoption: false }),
+    noteDismissal: assign(({ event }) => {
+      assertEvent(event, ['evict', 'displace']);
+      return { dismissal: event.failure ?? null };
     }),
     offerCandidate: assign(({ event }) => {
       assertEvent(event, 'prepare');
@@ -85,7 +127,7 @@ export const targetMachine = setup({
     }),
     offerCommitted: assign(({ event }) => {
       assertEvent(event, 'answer');
-      return { offered: event.committed };
+      return { offered: event.committed, lastBarrier: event.lastBarrier ?? 0 };
     }),
     noteSwap: assign(({ context }) => ({
       root: context.offered,
@@ -93,7 +135,13 @@ export const targetMachine = setup({
       failedOn: null,
       failures: 0,
     })),
-    noteFailure: assign(({ context }) => ({
+    explainTimeout: assign(({ context }) => {
+      const message = `It did not load generation ${context.offered?.generation} in time.`;
+      return { failure: { code: 'timeout', phase: 'prepare', message, target: context.name } };
+    }),
+    noteFailure: assign(({ context, event }) => ({
+      ...(event.type === 'refused' &&
+        event.failure && { failure: { ...event.failure, target: context.name } }),
       failedOn: context.offered!.generation,
       failures: context.failures + 1,
     })),
@@ -113,7 +161,8 @@ export const targetMachine = setup({
     sendResume: effect,
     sendAhead: effect,
     sendDismissal: effect,
-    explainTimeout: effect,
+    reportFailure: effect,
+    reportWarnings: effect,
     reportAnswer: effect,
     reportLost: effect,
     reportLeft: effect,
@@ -131,7 +180,18 @@ export const targetMachine = setup({
   id: 'target',
   description: 'One target, as the orchestrator knows it.',
   type: 'parallel',
-  context: ({ input }) => ({ ...input, root: null, offered: null, failedOn: null, failures: 0 }),
+  context: ({ input }) => ({
+    ...input,
+    root: null,
+    offered: null,
+    failedOn: null,
+    failures: 0,
+    failure: null,
+    awaitsAdoption: false,
+    dismissal: null,
+    epoch: 0,
+    lastBarrier: 0,
+  }),
   states: {
     code: {
       description: 'What the target runs.',
@@ -149,6 +209,7 @@ export const targetMachine = setup({
         ready: { description: 'It serves a committed generation.', tags: 'available', on: serving },
         preparing: {
           description: 'Its candidate slot is taken.',
+          tags: 'preparing',
           initial: 'pushed',
           on: { disconnected: '.over' },
           onDone: [
@@ -159,6 +220,7 @@ export const targetMachine = setup({
           states: {
             pushed: {
               description: 'It takes part in a push, whose candidate leads it.',
+              tags: 'pushed',
               initial: 'loading',
               on: {
                 refused: { actions: 'reportAnswer' },
@@ -197,25 +259,29 @@ export const targetMachine = setup({
               description: 'It is brought to the last committed generation, alone.',
               tags: 'catching-up',
               initial: 'loading',
-              on: { refused: fail },
+              on: { refused: failCatchUp },
               states: {
                 loading: {
                   description: 'It stages and prepares the committed generation.',
                   entry: 'sendCatchUp',
-                  after: { prepareTimeout: { ...fail, actions: ['explainTimeout', ...fail.actions] } },
+                  after: { prepareTimeout: timeOut },
                   on: {
                     prepared: [
-                      { guard: and(['matchesOffer', 'migrates']), target: 'holding' },
-                      { guard: 'matchesOffer', target: 'swapping' },
+                      {
+                        guard: and(['matchesOffer', 'migrates']),
+                        target: 'holding',
+                        actions: 'reportWarnings',
+                      },
+                      { guard: 'matchesOffer', target: 'swapping', actions: 'reportWarnings' },
                     ],
-                    // The push may be the fix, so it does not wait for another try at what failed.
+                    // A waiting push may bring the fix, so it need not wait for a retry of the code that failed.
                     preempt: { guard: 'hasFailed', target: fail.target, actions: 'sendDiscard' },
                   },
                 },
                 holding: {
                   description: 'It drains and migrates from the version of state that it has.',
                   entry: 'sendHold',
-                  after: { drainTimeout: { ...fail, actions: ['explainTimeout', ...fail.actions] } },
+                  after: { drainTimeout: timeOut },
                   on: { held: 'swapping' },
                 },
                 swapping: {
@@ -224,7 +290,7 @@ export const targetMachine = setup({
                   after: { swapTimeout: { actions: 'dropLink' } },
                   on: {
                     swapped: [
-                      { guard: 'matchesOffer', target: settle, actions: 'noteSwap' },
+                      { guard: 'matchesOffer', target: settle, actions: ['noteSwap', 'reportWarnings'] },
                       { actions: 'dropLink' },
                     ],
                     disconnected: doubt,
@@ -238,6 +304,7 @@ export const targetMachine = setup({
         },
         broken: {
           description: 'It may not be running the committed generation.',
+          tags: 'broken',
           initial: 'inDoubt',
           states: {
             inDoubt: {
@@ -269,7 +336,12 @@ export const targetMachine = setup({
             },
             ahead: {
               description: 'It knows of more than the store does. It takes no code until it is adopted.',
-              on: { answer: { actions: 'sendAhead' } },
+              tags: 'ahead',
+              on: {
+                answer: { actions: 'sendAhead' },
+                // The agent reconnects, and its next hello is answered like any other.
+                adopt: { actions: ['noteAdoption', 'dropLink'] },
+              },
             },
           },
         },
@@ -281,10 +353,10 @@ export const targetMachine = setup({
       initial: 'lost',
       on: {
         leave: { actions: ['reportLeft', 'endMembership'] },
-        evict: { target: '.dismissed' },
+        evict: { target: '.dismissed', actions: 'noteDismissal' },
         displace: [
-          { guard: 'holdsWithoutLease', target: '.dismissed' },
-          { actions: ['sendDismissal', 'reportLost', 'endMembership'] },
+          { guard: 'holdsWithoutLease', target: '.dismissed', actions: 'noteDismissal' },
+          { actions: ['noteDismissal', 'sendDismissal', 'reportLost', 'endMembership'] },
         ],
         'membership.ended': '.ended',
       },
@@ -296,6 +368,7 @@ export const targetMachine = setup({
         },
         connected: {
           description: 'Each answered heartbeat renews its lease.',
+          tags: 'connected',
           entry: 'sendPong',
           after: { lease: { target: 'lost.expired', actions: 'dropLink' } },
           on: { heartbeat: { target: 'connected', reenter: true }, disconnected: 'lost' },
@@ -304,7 +377,7 @@ export const targetMachine = setup({
           description: 'It has no socket. It may well be serving.',
           entry: ['closeSocket', 'reportLost'],
           initial: 'leased',
-          on: { hello: 'handshaking' },
+          on: { hello: { target: 'handshaking', actions: 'noteEpoch' } },
           states: {
             leased: { description: 'Its lease may still be running.', after: { lease: 'expired' } },
             expired: {

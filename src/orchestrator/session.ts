@@ -12,7 +12,8 @@ import { Generations } from './generations/generations.js';
 import type { OrchestratorCore } from './core.js';
 import { Orders } from './orders/orders.js';
 import { Scheduler } from './push/scheduler.js';
-import type { Term } from './leadership/term.js';
+import { OfferEncoder } from './push/offer-encoder.js';
+import { isDefinite, type Term } from './leadership/term.js';
 import type { Traffic } from './generations/traffic.js';
 
 /** One registry during one term. The `Registry` that users hold outlives it. */
@@ -42,14 +43,40 @@ export class RegistrySession {
     this.logger = host.logger.child({ registry: name });
     this.generations = new Generations(this, stored);
     this.queue = new Scheduler(this);
-    this.calls = new Calls(this);
-    this.orders = new Orders(this);
-    this.fleet = new Fleet(this, {
-      changed: () => this.queue.wake(),
-      answered: (target, answer) => this.attempt?.answered(target, answer),
-      lost: (target) => this.attempt?.lost(target),
-      left: (target) => this.attempt?.left(target),
-      settled: (target) => this.attempt?.settled(target),
+    const { settings, clock, random, signer, actors, store } = host;
+    const { events, logger, generations } = this;
+    const nextTurn = (): number => this.nextTurn();
+    const shared = { registry: name, settings, clock, actors, term, events, logger, generations, nextTurn };
+    const fleet = (this.fleet = new Fleet({
+      ...shared,
+      traffic: this.traffic,
+      sharedStore: store.shared,
+      encodeCommitted: () => new OfferEncoder(this, generations.committed!, settings.prepareTimeoutMs),
+      listener: {
+        changed: () => this.queue.wake(),
+        answered: (target, answer) => this.attempt?.answered(target, answer),
+        lost: (target) => this.attempt?.lost(target),
+        left: (target) => this.attempt?.left(target),
+        settled: (target) => this.attempt?.settled(target),
+      },
+      inbox: {
+        result: (target, message) => this.calls.answered(target, message),
+        order: (target, message) => this.orders.receive(target, message),
+        disconnected: (target) => {
+          this.calls.lost(target);
+          this.orders.lost(target);
+        },
+      },
+    }));
+    this.calls = new Calls({ clock, settings, fleet });
+    this.orders = new Orders({
+      ...shared,
+      storeId: store.identity.storeId,
+      random,
+      signer,
+      fleet,
+      isDefinite,
+      brokenError: () => this.brokenError(),
     });
     this.fleet.restore(members);
     this.orders.restore(orders);

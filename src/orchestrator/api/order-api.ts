@@ -1,4 +1,6 @@
-import { deferred } from '../../model/clock.js';
+import type { RegistryEvents } from '../../model/api.js';
+import { type Clock, deferred, type Random } from '../../model/clock.js';
+import type { Emitter } from '../../model/emitter.js';
 import {
   checkInventory,
   checkOrderId,
@@ -17,24 +19,35 @@ import {
   type RebindOptions,
   type RevokeOptions,
 } from '../../model/order.js';
-import type { OrchestratorCore } from '../core.js';
 import type { Orders } from '../orders/orders.js';
+import type { Settings } from '../settings.js';
 
 const defaultGraceMs = 5000;
 
+/** What the API of orders needs of its orchestrator. */
+interface OrderApiNeeds {
+  readonly settings: Pick<Settings, 'limits' | 'drainTimeoutMs'>;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly events: { on(name: 'lead' | 'follow', listener: () => void): () => void };
+  registry(name: string): { readonly events: Pick<Emitter<RegistryEvents>, 'on'> };
+  /** Resolves to the current term, and rejects on a standby. */
+  leading(): Promise<{ registry(name: string): { readonly orders: Orders } }>;
+}
+
 /** Takes a registry's requests about orders, checks them, and hands them to whichever term leads. */
 export class OrderApi {
-  readonly #host: OrchestratorCore;
+  readonly #orchestrator: OrderApiNeeds;
   readonly #name: string;
 
-  constructor(host: OrchestratorCore, name: string) {
-    this.#host = host;
+  constructor(orchestrator: OrderApiNeeds, name: string) {
+    this.#orchestrator = orchestrator;
     this.#name = name;
   }
 
   async dispatch(request: OrderRequest, by = 'embedder'): Promise<OrderStatus> {
-    const task = checkRequest(request, this.#host.settings.limits);
-    const id = request.id ?? this.#host.random(8).toString('hex');
+    const task = checkRequest(request, this.#orchestrator.settings.limits);
+    const id = request.id ?? this.#orchestrator.random(8).toString('hex');
     return (await this.#orders()).dispatch(id, task, by);
   }
 
@@ -43,17 +56,20 @@ export class OrderApi {
     const waitMs = checkTime('observe', options, 'waitMs') ?? 0;
     const look = async (): Promise<OrderStatus> => (await this.#orders()).observe(checkOrderId(id));
     if (waitMs === 0 || signal?.aborted) return look();
-    const { clock } = this.#host;
-    const { events } = this.#host.registry(this.#name);
+    const { clock } = this.#orchestrator;
+    const { events } = this.#orchestrator.registry(this.#name);
     const over = deferred();
     const end = (): void => over.resolve();
     const timer = clock.setTimeout(end, waitMs);
     const stops = [
       events.on('order', (order) => order.id === id && hasEnded(order.state) && end()),
       events.on('state', ({ state }) => state === 'closed' && end()),
-      this.#host.events.on('follow', end),
-      // A receipt whose write went unanswered may turn out to be stored, with no event to say so.
-      this.#host.events.on('lead', () => void look().then(({ state }) => hasEnded(state) && end(), end)),
+      this.#orchestrator.events.on('follow', end),
+      // A new term may find a receipt in the store whose write was never confirmed. No `order` event tells of it.
+      this.#orchestrator.events.on(
+        'lead',
+        () => void look().then(({ state }) => hasEnded(state) && end(), end),
+      ),
     ];
     signal?.addEventListener('abort', end);
     try {
@@ -73,7 +89,7 @@ export class OrderApi {
   }
 
   async hold(id: string, options: HoldOptions): Promise<OrderStatus> {
-    const timeoutMs = checkTime('hold', options, 'timeoutMs') ?? this.#host.settings.drainTimeoutMs;
+    const timeoutMs = checkTime('hold', options, 'timeoutMs') ?? this.#orchestrator.settings.drainTimeoutMs;
     return (await this.#orders()).hold(checkOrderId(id), timeoutMs);
   }
 
@@ -88,6 +104,7 @@ export class OrderApi {
   }
 
   async #orders(): Promise<Orders> {
-    return (await this.#host.leading()).registry(this.#name).orders;
+    const term = await this.#orchestrator.leading();
+    return term.registry(this.#name).orders;
   }
 }

@@ -1,7 +1,8 @@
 import type { AbortOptions, CallOptions } from '../../model/api.js';
+import type { Clock } from '../../model/clock.js';
 import { RootswapError } from '../../model/errors.js';
 import type { FromAgent, FromHost } from '../../protocol/messages.js';
-import type { RegistrySession } from '../session.js';
+import type { Settings } from '../settings.js';
 import type { Target } from './target.js';
 
 type Request = Omit<FromHost<'call'>, 'id'> | Omit<FromHost<'abort'>, 'id'>;
@@ -12,20 +13,27 @@ interface Pending {
   reject(error: RootswapError): void;
 }
 
-export const defaultCallTimeoutMs = 30_000;
+interface CallsNeeds {
+  clock: Clock;
+  settings: Pick<Settings, 'heartbeatMs' | 'leaseMs'>;
+  fleet: { readonly connected: ReadonlySet<Target>; require(name: string): Target; choose(): Target };
+}
+
+const defaultCallTimeoutMs = 30_000;
 
 /** Requests that a target answers with one result. */
 export class Calls {
-  readonly #live: RegistrySession;
+  readonly #needs: CallsNeeds;
   readonly #pending = new Map<Target, Map<number, Pending>>();
   #lastId = 0;
 
-  constructor(live: RegistrySession) {
-    this.#live = live;
+  constructor(needs: CallsNeeds) {
+    this.#needs = needs;
   }
 
   call(module: string, name: string, args: unknown[], options: CallOptions): Promise<unknown> {
-    const target = options.target === undefined ? this.choose() : this.#connected(options.target);
+    const { fleet } = this.#needs;
+    const target = options.target === undefined ? fleet.choose() : this.#connected(options.target);
     return this.#ask(target, { type: 'call', module, export: name, args }, options.timeoutMs);
   }
 
@@ -33,36 +41,12 @@ export class Calls {
   async abort({ target, generation, pin }: AbortOptions): Promise<number> {
     const request = { type: 'abort', generation, pin } as const;
     if (target !== undefined) return Number(await this.#ask(this.#connected(target), request));
-    const { heartbeatMs, leaseMs } = this.#live.host.settings;
+    const { fleet, settings } = this.#needs;
+    const { heartbeatMs, leaseMs } = settings;
     const counts = await Promise.all(
-      [...this.#live.fleet.connected].map((one) =>
-        this.#ask(one, request, leaseMs + heartbeatMs).catch(() => 0),
-      ),
+      [...fleet.connected].map((one) => this.#ask(one, request, leaseMs + heartbeatMs).catch(() => 0)),
     );
     return counts.reduce<number>((sum, count) => sum + Number(count), 0);
-  }
-
-  /** Takes turns among the targets on the committed generation, or else one that is about to be. */
-  choose(): Target {
-    const { fleet, generations, name } = this.#live;
-    const { committed } = generations;
-    if (!committed) throw new RootswapError('no-generation', 'call', `Nothing has been pushed to ${name}.`);
-    let chosen: Target | undefined;
-    for (const target of fleet.connected) {
-      if (target.broken) continue;
-      if (target.root?.generation === committed.generation) {
-        chosen = target;
-        break;
-      }
-      if (target.root === null || this.#live.attempt?.includes(target)) chosen ??= target;
-    }
-    if (!chosen) {
-      const message = `No connected target of ${name} runs generation ${committed.generation}.`;
-      throw new RootswapError('not-enough-targets', 'call', message);
-    }
-    fleet.connected.delete(chosen);
-    fleet.connected.add(chosen);
-    return chosen;
   }
 
   answered(target: Target, { id, value, failure }: FromAgent<'result'>): void {
@@ -78,8 +62,9 @@ export class Calls {
   }
 
   #connected(name: string): Target {
-    const target = this.#live.fleet.require(name);
-    if (this.#live.fleet.connected.has(target)) return target;
+    const { fleet } = this.#needs;
+    const target = fleet.require(name);
+    if (fleet.connected.has(target)) return target;
     throw new RootswapError('target-lost', 'call', `The target ${name} is not connected.`, { target: name });
   }
 
@@ -87,7 +72,7 @@ export class Calls {
     const id = ++this.#lastId;
     return new Promise((resolve, reject) => {
       const giveUp = (): void => this.#giveUp(target, id, `did not answer within ${timeoutMs} ms`);
-      const timer = this.#live.host.clock.setTimeout(giveUp, timeoutMs);
+      const timer = this.#needs.clock.setTimeout(giveUp, timeoutMs);
       if (!this.#pending.has(target)) this.#pending.set(target, new Map());
       this.#pending.get(target)!.set(id, { timer, resolve, reject });
       target.send({ ...request, id });
@@ -107,7 +92,7 @@ export class Calls {
     if (!pending) return undefined;
     ofTarget!.delete(id);
     if (ofTarget!.size === 0) this.#pending.delete(target);
-    this.#live.host.clock.clearTimeout(pending.timer);
+    this.#needs.clock.clearTimeout(pending.timer);
     return pending;
   }
 }

@@ -1,90 +1,70 @@
+// fleet/ knows a registry's targets: who is a member, who is connected and what each runs. It reports changes
+// to a `FleetListener`, and decides nothing about pushes. It may import machines/, model/, protocol/, the
+// store's types, actors.ts and settings.ts.
 import { type Failure, RootswapError } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
 import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
-import { type FromAgent, fromAgent } from '../../protocol/messages.js';
-import type { RegistrySession } from '../session.js';
-import type { FleetCounts, FleetListener } from './listener.js';
-import type { TargetOffer } from './offer.js';
-import { type Member, member, Membership } from './membership.js';
-import { OfferEncoder } from '../push/offer-encoder.js';
-import { Target } from './target.js';
+import type { FromAgent } from '../../protocol/messages.js';
+import type { Settings } from '../settings.js';
+import { type KnownGenerations, whyAhead } from './ahead.js';
+import { Arrivals } from './arrivals.js';
+import type { FleetCounts } from './listener.js';
+import { type Member, member, Membership, type MembershipNeeds } from './membership.js';
+import type { OfferFrames, TargetOffer } from './offer.js';
+import { Target, type TargetNeeds, type TargetOwner } from './target.js';
 
-/** Incarnations that are told again of their dismissal, should they have missed it. */
+/** How many dismissed incarnations are remembered, to tell them again if they reconnect. */
 const rememberedDismissals = 10_000;
 
-/** The members of one registry. The sets follow each target's statechart, so that no question walks them all. */
+type FleetNeeds = TargetNeeds &
+  MembershipNeeds & {
+    settings: Pick<Settings, 'leaseMs' | 'limits'>;
+    term: { readonly epoch: number };
+    generations: KnownGenerations;
+    /** Whether other orchestrators may use the store. */
+    sharedStore: boolean;
+    /** Encodes the committed generation for catch-ups. */
+    encodeCommitted(): OfferFrames;
+  };
+
+/** The members of one registry. The sets follow each target's statechart, so that counting takes no walk. */
 export class Fleet {
-  readonly membership: Membership;
-  /** By incarnation. One that was dismissed stays while it could be serving. */
+  /** By incarnation. A dismissed target stays a member while it could be serving. */
   readonly members = new Map<string, Target>();
+  /** In the order in which `choose` will try them. */
   readonly connected = new Set<Target>();
-  /** Those that a push can ask. */
+  /** Connected targets that a push can ask. */
   readonly available = new Set<Target>();
   readonly catchingUp = new Set<Target>();
-  /** Those that wait for `answer`. */
+  /** Targets that wait for `answer`. */
   readonly owed = new Set<Target>();
-  readonly #live: RegistrySession;
+  readonly #needs: FleetNeeds;
+  readonly #membership: Membership;
+  readonly #arrivals: Arrivals;
+  /** The newest incarnation of each name. */
   readonly #named = new Map<string, Target>();
   readonly #dismissed = new Map<string, Failure>();
-  /** Welcomed, with no hello yet. */
-  readonly #silent = new Set<Channel>();
-  #catchUp: OfferEncoder | undefined;
-  #turn = 0;
-  #welcomes = 0;
+  #catchUpFrames: OfferFrames | undefined;
+  /** Shared by the catch-ups that one `answer` starts, so that their messages are encoded once. */
+  #catchUpTurn: number | undefined;
+  readonly #owner: TargetOwner = {
+    store: (target) => this.#membership.store(target),
+    forget: (target) => this.#forget(target),
+    askForAnswer: (target) => this.#owe(target),
+    catchUpOffer: () => this.#catchUpOffer(),
+    classify: (target, sets) => this.#classify(target, sets),
+  };
 
-  constructor(
-    live: RegistrySession,
-    readonly listener: FleetListener<Target>,
-  ) {
-    this.#live = live;
-    this.membership = new Membership(live);
-  }
-
-  /** Each member of an earlier term gets a full lease. */
-  restore(members: ReadonlyMap<string, unknown>): void {
-    const { leaseMs } = this.#live.host.settings;
-    for (const [incarnation, value] of members) {
-      const { data } = member.safeParse(value);
-      if (!data) continue;
-      const target = this.#add(incarnation, { ...data, leaseMs: Math.max(data.leaseMs, leaseMs) }, false);
-      if (data.leaseMs >= leaseMs) this.membership.noteStored(target);
-    }
-  }
-
-  join(channel: Channel, local: boolean): void {
-    const { clock, settings } = this.#live.host;
-    const welcome = ++this.#welcomes;
-    let target: Target | undefined;
-    const timer = clock.setTimeout(() => channel.close(), settings.limits.handshakeMs);
-    const heard = (): void => {
-      clock.clearTimeout(timer);
-      this.#silent.delete(channel);
-    };
-    this.#silent.add(channel);
-    channel.listen({
-      schema: fromAgent,
-      message: (message) => {
-        if (target) return target.receive(channel, message);
-        if (message.type !== 'hello') throw invalidMessage('it came before a hello');
-        heard();
-        // A slow hello must not take the place of a later one: its sender may be gone, and its root is old news.
-        if (welcome < (this.#named.get(message.name)?.welcome ?? 0)) return channel.close();
-        target = this.#hello(channel, message, local);
-        if (target) target.welcome = welcome;
-      },
-      close: (why) => (target ? target.closed(channel, why) : heard()),
-    });
+  constructor(needs: FleetNeeds) {
+    this.#needs = needs;
+    this.#membership = new Membership(needs);
+    this.#arrivals = new Arrivals(needs.clock, needs.settings.limits.handshakeMs, (name) => this.find(name));
   }
 
   get counts(): FleetCounts {
     const { members, available, catchingUp, owed } = this;
     return { members: members.size, available: available.size, catchingUp: catchingUp.size, owed: owed.size };
-  }
-
-  /** Stops the catch-ups that retry a generation which has failed before, so that a push need not wait for them. */
-  preempt(): void {
-    for (const target of [...this.catchingUp]) target.tell({ type: 'preempt' });
   }
 
   find(name: string): Target | undefined {
@@ -94,7 +74,7 @@ export class Fleet {
   require(name: string): Target {
     const target = this.#named.get(name);
     if (target) return target;
-    const message = `The registry ${this.#live.name} has no target named ${JSON.stringify(name)}.`;
+    const message = `The registry ${this.#needs.registry} has no target named ${JSON.stringify(name)}.`;
     throw new RootswapError('unknown-target', 'begin', message);
   }
 
@@ -103,60 +83,76 @@ export class Fleet {
     return [...this.#named.values()];
   }
 
-  classify(target: Target, flags: Record<'connected' | 'available' | 'catchingUp', boolean>): void {
-    let changed = false;
-    for (const name of ['connected', 'available', 'catchingUp'] as const) {
-      if (flags[name] === this[name].has(target)) continue;
-      changed = true;
-      if (flags[name]) this[name].add(target);
-      else this[name].delete(target);
+  /** Picks targets on the committed generation round-robin. If there is none, picks one that is about to be on it. */
+  choose(): Target {
+    const { generations, registry } = this.#needs;
+    const { committed } = generations;
+    if (!committed)
+      throw new RootswapError('no-generation', 'call', `Nothing has been pushed to ${registry}.`);
+    let chosen: Target | undefined;
+    for (const target of this.connected) {
+      if (target.broken) continue;
+      if (target.root?.generation === committed.generation) {
+        chosen = target;
+        break;
+      }
+      if (target.awaitsCode) chosen ??= target;
     }
-    if (changed) this.listener.changed(this.counts);
+    if (!chosen) {
+      const message = `No connected target of ${registry} runs generation ${committed.generation}.`;
+      throw new RootswapError('not-enough-targets', 'call', message);
+    }
+    this.connected.delete(chosen);
+    this.connected.add(chosen);
+    return chosen;
   }
 
-  askForAnswer(target: Target): void {
-    this.owed.add(target);
-    this.listener.changed(this.counts);
+  /** Adds the members that an earlier term stored. Each gets a full lease in which to reconnect. */
+  restore(members: ReadonlyMap<string, unknown>): void {
+    const { leaseMs } = this.#needs.settings;
+    for (const [incarnation, value] of members) {
+      const { data } = member.safeParse(value);
+      if (!data) continue;
+      const target = this.#add(incarnation, { ...data, leaseMs: Math.max(data.leaseMs, leaseMs) }, false);
+      if (data.leaseMs >= leaseMs) this.#membership.noteStored(target);
+    }
+  }
+
+  /** Takes a socket that has passed the handshake. `local`: its agent runs in the orchestrator's process. */
+  join(channel: Channel, local: boolean): void {
+    this.#arrivals.add(channel, (hello) => this.#admit(channel, hello, local));
   }
 
   /** Each of `targets` that is owed an answer resumes, or starts to catch up. By default, all that are owed one. */
   answer(targets: Iterable<Target> = this.owed): void {
     const owed = [...targets].filter((target) => this.owed.delete(target));
     if (owed.length === 0) return;
-    const { committed } = this.#live.generations;
-    const root = committed ? { generation: committed.generation, digest: committed.digest } : null;
-    this.#turn = 0;
-    for (const target of owed)
-      if (this.connected.has(target)) target.tell({ type: 'answer', committed: root });
-    this.listener.changed(this.counts);
+    const { committed } = this.#needs.generations;
+    const root: RootId | null = committed
+      ? { generation: committed.generation, digest: committed.digest }
+      : null;
+    const event = { type: 'answer', committed: root, lastBarrier: committed?.lastBarrier } as const;
+    this.#catchUpTurn = undefined;
+    for (const target of owed) if (this.connected.has(target)) target.tell(event);
+    this.#changed();
   }
 
-  /** The catch-ups of one round share a turn, and so their messages. */
-  catchUp(): TargetOffer {
-    const { generations, host } = this.#live;
-    const committed = generations.committed!;
-    if (this.#catchUp?.generation !== committed) {
-      this.#catchUp = new OfferEncoder(this.#live, committed, host.settings.prepareTimeoutMs);
-    }
-    return {
-      frames: this.#catchUp,
-      drainTimeoutMs: host.settings.drainTimeoutMs,
-      turn: (this.#turn ||= this.#live.nextTurn()),
-    };
+  /** Stops the catch-ups that retry a generation which has failed before, so that a push need not wait for them. */
+  preempt(): void {
+    for (const target of [...this.catchingUp]) target.tell({ type: 'preempt' });
   }
 
-  /** Whoever missed a commit catches up. */
+  /** After a commit, each connected target that has not swapped is owed an answer. */
   committed(swapped: ReadonlySet<Target>): void {
-    this.#catchUp = undefined;
-    for (const target of this.connected) if (!swapped.has(target)) this.askForAnswer(target);
+    this.#catchUpFrames = undefined;
+    for (const target of this.connected) if (!swapped.has(target)) this.#owe(target);
   }
 
-  /** Targets that the store has now overtaken say hello again, and are no longer ahead. */
+  /** Adopts each target that was ahead of the store, if the store's epoch and generation have passed its own. */
   adopt(): void {
+    const { term, generations } = this.#needs;
     for (const target of this.members.values()) {
-      if (!target.ahead || this.#isAhead(target.epoch, target.root)) continue;
-      target.failure = undefined;
-      target.tell({ type: 'disconnected' });
+      if (target.ahead && !whyAhead(target, term.epoch, generations)) target.tell({ type: 'adopt' });
     }
   }
 
@@ -165,48 +161,21 @@ export class Fleet {
       type === 'evict'
         ? (['evicted', 'An operator evicted this target'] as const)
         : (['displaced', `Another target took the name ${target.name}`] as const);
-    target.dismissal ??= {
-      code,
-      phase: 'connect',
-      message: `${why}. It takes no more code.`,
-    };
-    this.#dismissed.set(target.incarnation, target.dismissal);
+    const failure = target.dismissal ?? { code, phase: 'connect', message: `${why}. It takes no more code.` };
+    this.#dismissed.set(target.incarnation, failure);
     if (this.#dismissed.size > rememberedDismissals)
       this.#dismissed.delete(this.#dismissed.keys().next().value!);
     target.logger.info({}, `target ${code}`);
-    target.tell({ type });
-  }
-
-  forget(target: Target): void {
-    this.members.delete(target.incarnation);
-    if (this.#named.get(target.name) === target) this.#named.delete(target.name);
-    this.owed.delete(target);
-    this.classify(target, { connected: false, available: false, catchingUp: false });
-    this.membership.forget(target);
-    this.listener.settled(target);
-    this.listener.changed(this.counts);
-    queueMicrotask(() => this.#live.host.actors.stop(target.actor));
+    target.tell({ type, failure });
   }
 
   end(): void {
-    for (const channel of this.#silent) channel.close();
-    for (const target of this.members.values()) {
-      this.#live.host.actors.stop(target.actor);
-      target.hangUp();
-    }
+    this.#arrivals.end();
+    for (const target of this.members.values()) target.end();
   }
 
-  #add(incarnation: string, record: Member, transient: boolean): Target {
-    const target = new Target(this.#live, incarnation, record, transient);
-    this.members.set(incarnation, target);
-    this.#named.set(record.name, target);
-    target.actor.start();
-    this.listener.changed(this.counts);
-    return target;
-  }
-
-  #hello(channel: Channel, hello: FromAgent<'hello'>, local: boolean): Target | undefined {
-    const { host, term } = this.#live;
+  #admit(channel: Channel, hello: FromAgent<'hello'>, local: boolean): Target | undefined {
+    const { settings, term, generations, sharedStore } = this.#needs;
     const { name, incarnation, engine, holdsWithoutLease } = hello;
     const dismissal = this.#dismissed.get(incarnation);
     if (dismissal) channel.send({ type: 'dismissed', failure: dismissal });
@@ -214,39 +183,70 @@ export class Fleet {
 
     let target = this.members.get(incarnation);
     if (target && target.name !== name) throw invalidMessage("its incarnation is another target's");
-    const rival = this.#named.get(name);
-    if (rival && rival !== target) this.dismiss(rival, 'displace');
-    const record = { format: 1, name, engine, holdsWithoutLease, leaseMs: host.settings.leaseMs } as const;
-    target ??= this.#add(incarnation, record, local && !host.store.shared);
+    const namesake = this.#named.get(name);
+    if (namesake && namesake !== target) this.dismiss(namesake, 'displace');
+    const record = { format: 1, name, engine, holdsWithoutLease, leaseMs: settings.leaseMs } as const;
+    target ??= this.#add(incarnation, record, local && !sharedStore);
     this.#named.set(name, target);
 
-    // Later pushes may raise the store's numbers past its own, which does not amount to an adoption.
-    const ahead = this.#isAhead(hello.epoch, hello.root)
-      ? this.#explainAhead(hello)
-      : target.ahead
-        ? target.failure
-        : undefined;
     target.logger.info({ generation: hello.root?.generation ?? null }, 'target connected');
-    target.greet(channel, hello, ahead);
+    target.greet(channel, hello, whyAhead(hello, term.epoch, generations));
     return target;
   }
 
-  #isAhead(epoch: number, root: RootId | null): boolean {
-    const { term, generations } = this.#live;
-    const { committed, ledger } = generations;
-    if (epoch > term.epoch) return true;
-    if (!root) return false;
-    if (!committed) return root.generation > ledger.reserved;
-    const known = generations.find(root.generation);
-    return root.generation > committed.generation || (known !== undefined && known.digest !== root.digest);
+  #add(incarnation: string, record: Member, transient: boolean): Target {
+    const target = new Target(this.#needs, this.#owner, incarnation, record, transient);
+    this.members.set(incarnation, target);
+    this.#named.set(record.name, target);
+    target.actor.start();
+    this.#changed();
+    return target;
   }
 
-  #explainAhead({ name, epoch, root }: FromAgent<'hello'>): Failure {
-    const { term, generations } = this.#live;
-    const message =
-      `It is ahead of the store, as after a restored backup: it has seen epoch ${epoch} and runs generation ` +
-      `${root?.generation ?? 'none'}, and the store is at epoch ${term.epoch} and generation ` +
-      `${generations.committed?.generation ?? 'none'}. It takes no code until \`rootswap target adopt\`.`;
-    return { code: 'stale-root', phase: 'connect', message, target: name };
+  #forget(target: Target): void {
+    const { listener, actors } = this.#needs;
+    this.members.delete(target.incarnation);
+    if (this.#named.get(target.name) === target) this.#named.delete(target.name);
+    for (const set of [this.owed, this.connected, this.available, this.catchingUp]) set.delete(target);
+    this.#membership.forget(target);
+    listener.settled(target);
+    this.#changed();
+    // The target's last transition is still running.
+    queueMicrotask(() => actors.stop(target.actor));
+  }
+
+  #classify(target: Target, sets: Parameters<TargetOwner['classify']>[1]): void {
+    let changed = false;
+    for (const name of ['connected', 'available', 'catchingUp'] as const) {
+      if (sets[name] === this[name].has(target)) continue;
+      changed = true;
+      if (sets[name]) this[name].add(target);
+      else this[name].delete(target);
+    }
+    if (changed) this.#changed();
+  }
+
+  #owe(target: Target): void {
+    this.owed.add(target);
+    this.#changed();
+  }
+
+  #catchUpOffer(): TargetOffer {
+    const needs = this.#needs;
+    const { committed } = needs.generations;
+    if (this.#catchUpFrames?.root.generation !== committed!.generation) {
+      this.#catchUpFrames = needs.encodeCommitted();
+    }
+    this.#catchUpTurn ??= needs.nextTurn();
+    return {
+      frames: this.#catchUpFrames,
+      turn: this.#catchUpTurn,
+      drainTimeoutMs: needs.settings.drainTimeoutMs,
+    };
+  }
+
+  #changed(): void {
+    const { listener } = this.#needs;
+    listener.changed(this.counts);
   }
 }

@@ -25,7 +25,7 @@ export interface FleetListener<Target> {
   changed(counts: FleetCounts): void;
   /** A participant replied to the push's current step. Replies during a catch-up are not passed on. */
   answered(target: Target, answer: Answer): void;
-  /** The target's connection is gone, or the target was dismissed. It may take no part in any push. */
+  /** The target's connection is gone, or the target was dismissed. Also called for targets outside any push. */
   lost(target: Target): void;
   /** The target shut down cleanly. */
   left(target: Target): void;

@@ -1,7 +1,8 @@
 import * as z from 'zod/mini';
-import { toFailure } from '../../model/errors.js';
-import type { RegistrySession } from '../session.js';
-import type { Target } from './target.js';
+import type { Clock } from '../../model/clock.js';
+import { type Failure, toFailure } from '../../model/errors.js';
+import type { Logger } from '../../model/logger.js';
+import type { Write } from '../../store/store.js';
 
 /** A member as it is stored, under its incarnation. */
 export const member = z.object({
@@ -9,36 +10,51 @@ export const member = z.object({
   name: z.string(),
   engine: z.string(),
   holdsWithoutLease: z.boolean(),
-  /** The longest lease that it was granted, which a new leader must honour. */
+  /** The longest lease that the target was granted, which a new leader must honour. */
   leaseMs: z.number(),
 });
 export type Member = z.infer<typeof member>;
 
-/** Keeps the store's list of members. Those that come or go during one write share the next. */
+export interface MembershipNeeds {
+  registry: string;
+  clock: Clock;
+  logger: Logger;
+  term: { readonly failure: Failure | undefined; write(registry: string, write: Write): Promise<void> };
+}
+
+/** What the list needs of a target. */
+interface Joiner {
+  readonly incarnation: string;
+  readonly member: Member;
+  readonly transient: boolean;
+  tell(event: { type: 'joined' | 'disconnected' }): void;
+}
+
+/** Keeps the store's list of members. Targets that join or leave during one write share the next. */
 export class Membership {
-  readonly #live: RegistrySession;
-  readonly #stored = new WeakSet<Target>();
-  readonly #joining = new Set<Target>();
+  readonly #needs: MembershipNeeds;
+  readonly #stored = new WeakSet<Joiner>();
+  readonly #joining = new Set<Joiner>();
   readonly #gone = new Set<string>();
   #writing = false;
 
-  constructor(live: RegistrySession) {
-    this.#live = live;
+  constructor(needs: MembershipNeeds) {
+    this.#needs = needs;
   }
 
-  noteStored(target: Target): void {
+  noteStored(target: Joiner): void {
     this.#stored.add(target);
   }
 
-  /** Tells the target `joined` once it is on disk. */
-  store(target: Target): void {
+  /** Sends the target `joined` once it is in the store, or `disconnected` if the write fails. */
+  store(target: Joiner): void {
     if (target.transient || this.#stored.has(target)) return target.tell({ type: 'joined' });
     this.#gone.delete(target.incarnation);
     this.#joining.add(target);
     void this.#flush();
   }
 
-  forget(target: Target): void {
+  forget(target: Joiner): void {
     if (target.transient) return;
     this.#joining.delete(target);
     this.#gone.add(target.incarnation);
@@ -48,10 +64,10 @@ export class Membership {
   async #flush(): Promise<void> {
     if (this.#writing) return;
     this.#writing = true;
-    const { term, name, logger, host } = this.#live;
+    const { term, registry, logger, clock } = this.#needs;
     while (this.#joining.size + this.#gone.size > 0) {
-      // Lets the hellos of this turn of the event loop gather, since each write syncs the disk.
-      if (this.#gone.size === 0) await new Promise<void>((resolve) => host.clock.setTimeout(resolve, 0));
+      // Each write syncs the disk, so hellos that arrive together are gathered into one.
+      if (this.#gone.size === 0) await new Promise<void>((resolve) => clock.setTimeout(resolve, 0));
       else await undefined;
       const joining = [...this.#joining];
       const remove = [...this.#gone].map((id) => ({ kind: 'member', id }) as const);
@@ -61,13 +77,14 @@ export class Membership {
       this.#joining.clear();
       this.#gone.clear();
       try {
-        await term.write(name, { put, remove });
+        await term.write(registry, { put, remove });
         for (const target of joining) {
           this.#stored.add(target);
           target.tell({ type: 'joined' });
         }
       } catch (error) {
-        // A member left in the store is evicted by the next leader; one that is not there cannot be answered.
+        // A failed removal is harmless: the next leader evicts that member. A target that was not stored
+        // must dial again, since a barrier under the next leader would not know to wait for it.
         const { message } = toFailure(error, 'store-unavailable', 'store');
         if (!term.failure) logger.error({}, `membership was not stored: ${message}`);
         for (const target of joining) target.tell({ type: 'disconnected' });

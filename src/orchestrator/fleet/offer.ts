@@ -4,7 +4,6 @@ import type { Frames } from '../../protocol/frames.js';
 /** The messages that bring one generation to a target, encoded once for the whole fleet. */
 export interface OfferFrames {
   readonly root: RootId;
-  readonly generation: { readonly lastBarrier: number };
   prepare(turn: number, from: RootId | null): Frames;
   artifacts(turn: number, modules: readonly string[]): Frames;
   swap(turn: number, previous: RootId | null): Frames;

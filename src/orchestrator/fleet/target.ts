@@ -1,95 +1,97 @@
-import type { Actor, SnapshotFrom } from 'xstate';
-import { type TargetEvent, targetMachine } from '../../../machines/target.js';
-import { bindChart, type PortOf } from '../../../machines/port.js';
-import type { TargetStatus } from '../../model/api.js';
+import type { Actor } from 'xstate';
+import type { TargetEvent, targetMachine } from '../../../machines/target.js';
+import type { RegistryEvents, TargetStatus } from '../../model/api.js';
+import type { Emitter } from '../../model/emitter.js';
 import type { Failure } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import type { RootId } from '../../model/manifest.js';
 import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
 import type { AgentMessage, FromAgent, HostMessage, Report } from '../../protocol/messages.js';
-import type { RegistrySession } from '../session.js';
+import type { OrderFromAgent } from '../../protocol/orders.js';
+import type { Actors } from '../actors.js';
+import type { Settings } from '../settings.js';
+import { targetChart, type TargetEffects } from './chart.js';
+import { Connection } from './connection.js';
+import type { Answer, FleetListener } from './listener.js';
 import type { Member } from './membership.js';
-import type { Answer } from './listener.js';
-import type { OfferFrames, TargetOffer } from './offer.js';
+import type { TargetOffer } from './offer.js';
+import { newsOf, statusOf, type TargetSnapshot } from './status.js';
 
-const targetChart = bindChart((of: PortOf<Target>) =>
-  targetMachine.provide({
-    actions: {
-      storeMembership: (args) => of(args).live.fleet.membership.store(of(args)),
-      forgetMembership: (args) => of(args).live.fleet.forget(of(args)),
-      askForAnswer: (args) => of(args).live.fleet.askForAnswer(of(args)),
-      closeSocket: (args) => of(args).hangUp(),
-      sendPong: (args) => of(args).pong(),
-      sendPrepare: (args) => of(args).offer(of(args).pushed!, args.context.root),
-      sendCatchUp: (args) => of(args).offer(of(args).live.fleet.catchUp(), args.context.root),
-      sendHold: (args) => of(args).hold(),
-      sendSwap: (args) => of(args).swap(args.context.root),
-      sendDiscard: (args) => of(args).reset('discard'),
-      sendResume: (args) => of(args).reset('resume'),
-      sendAhead: (args) => of(args).send({ type: 'ahead', failure: of(args).failure! }),
-      sendDismissal: (args) => of(args).send({ type: 'dismissed', failure: of(args).dismissal! }),
-      explainTimeout: (args) => of(args).explainTimeout(),
-      reportAnswer: (args) => of(args).live.fleet.listener.answered(of(args), of(args).answer!),
-      reportLost: (args) => of(args).live.fleet.listener.lost(of(args)),
-      reportLeft: (args) => of(args).live.fleet.listener.left(of(args)),
-      reportSettled: (args) => of(args).live.fleet.listener.settled(of(args)),
-    },
-  }),
-);
-
-type Snapshot = SnapshotFrom<typeof targetMachine>;
 export type { Answer };
 
-const stateOf = (region: string | object): string =>
-  typeof region === 'string' ? region : Object.keys(region)[0]!;
+/** Takes the messages of a target that are not about its code. */
+export interface Inbox {
+  result(target: Target, message: FromAgent<'result'>): void;
+  order(target: Target, message: OrderFromAgent): void;
+  /** The target's socket is gone, so no reply to an earlier request will come. */
+  disconnected(target: Target): void;
+}
 
-/** One incarnation of a target: its statechart, and the socket that it has for now. */
+/** What a target needs of its registry. */
+export interface TargetNeeds {
+  registry: string;
+  settings: Pick<Settings, 'prepareTimeoutMs' | 'drainTimeoutMs' | 'swapTimeoutMs'>;
+  logger: Logger;
+  actors: Pick<Actors, 'create' | 'stop'>;
+  events: Pick<Emitter<RegistryEvents>, 'has' | 'emit'>;
+  term: { readonly valid: boolean; crashed(error: unknown): void };
+  generations: { readonly committed: { generation: number; lastBarrier: number } | undefined };
+  traffic: { add(before: Report, now: Report, committed: number): void };
+  nextTurn(): number;
+  listener: FleetListener<Target>;
+  inbox: Inbox;
+}
+
+/** What a target needs of the fleet that it belongs to. */
+export interface TargetOwner {
+  /** Sends the target `joined` once its membership is stored. */
+  store(target: Target): void;
+  forget(target: Target): void;
+  askForAnswer(target: Target): void;
+  catchUpOffer(): TargetOffer;
+  /** Called after each transition of the target's statechart. */
+  classify(target: Target, sets: Record<'connected' | 'available' | 'catchingUp', boolean>): void;
+}
+
+/** One incarnation of a target. It turns its agent's messages into events, and its statechart's actions into messages. */
 export class Target {
   readonly name: string;
   readonly actor: Actor<typeof targetMachine>;
   readonly logger: Logger;
-  /** The highest epoch that it had seen at its hello. */
-  epoch = 0;
-  /** The place of its last connection among the registry's, in the order of their welcomes. */
-  welcome = 0;
   /** The committed generation when it first said hello. */
   readonly joinedAt: number;
-  /** Why it is broken. */
-  failure: Failure | undefined;
-  dismissal: Failure | undefined;
-  /** The message that its statechart is handling. */
-  answer: Answer | undefined;
-  report: Report | undefined;
-  #channel: Channel | undefined;
-  #turn = 0;
-  #offering: OfferFrames | undefined;
-  pushed: TargetOffer | undefined;
-  #drainTimeoutMs = 0;
-  /** The last `discard` or `resume`, while nothing has followed it. */
-  #lastReset: HostMessage | undefined;
-  #pinged = 0;
-  #shown = '';
+  readonly #needs: TargetNeeds;
+  readonly #owner: TargetOwner;
+  readonly #connection: Connection;
+  /** Waits here for the chart to take `prepare`, since an offer must not travel in an event. */
+  #pushOffer: TargetOffer | undefined;
+  #report: Report | undefined;
+  #lastNews = '';
 
   constructor(
-    readonly live: RegistrySession,
+    needs: TargetNeeds,
+    owner: TargetOwner,
     readonly incarnation: string,
     readonly member: Member,
-    /** It lives and dies with this orchestrator, so no later term need know of it. */
+    /** It runs in the orchestrator's process and ends with it, so its membership is not stored. */
     readonly transient: boolean,
   ) {
-    const { host, term, name: registry } = live;
-    const { prepareTimeoutMs, drainTimeoutMs, swapTimeoutMs } = host.settings;
+    const { registry, settings, actors, term, generations, logger } = needs;
+    const { prepareTimeoutMs, drainTimeoutMs, swapTimeoutMs } = settings;
     const { name, leaseMs, holdsWithoutLease } = member;
+    this.#needs = needs;
+    this.#owner = owner;
+    this.#connection = new Connection(term);
     this.name = name;
-    this.joinedAt = live.generations.committed?.generation ?? 0;
-    this.logger = live.logger.child({ target: name });
-    this.actor = host.actors.create(
+    this.joinedAt = generations.committed?.generation ?? 0;
+    this.logger = logger.child({ target: name });
+    this.actor = actors.create(
       targetChart,
       { registry, kind: 'target', name },
       {
         input: { name, leaseMs, prepareTimeoutMs, drainTimeoutMs, swapTimeoutMs, holdsWithoutLease },
-        port: this,
+        port: this.#effects(),
         failed: (error) => term.crashed(error),
       },
     );
@@ -100,52 +102,86 @@ export class Target {
     return this.actor.getSnapshot().context.root;
   }
 
+  /** The highest epoch that it had seen at its last hello. */
+  get epoch(): number {
+    return this.actor.getSnapshot().context.epoch;
+  }
+
   get ahead(): boolean {
-    return this.actor.getSnapshot().matches({ code: { broken: 'ahead' } });
+    return this.actor.getSnapshot().hasTag('ahead');
+  }
+
+  get broken(): boolean {
+    return this.actor.getSnapshot().hasTag('broken');
+  }
+
+  /** It has no code yet, or takes part in a push, so it is about to run the committed generation. */
+  get awaitsCode(): boolean {
+    return this.root === null || this.actor.getSnapshot().hasTag('pushed');
+  }
+
+  /** Why it was evicted or displaced. */
+  get dismissal(): Failure | undefined {
+    return (this.actor.getSnapshot().context.dismissal ?? undefined) as Failure | undefined;
   }
 
   /** Why it will not catch up by itself: it was dismissed, or waits to be adopted. */
   get barred(): Failure | undefined {
-    return this.dismissal ?? (this.ahead ? this.failure : undefined);
+    const { awaitsAdoption, failure } = this.actor.getSnapshot().context;
+    return this.dismissal ?? (awaitsAdoption ? (failure as Failure) : undefined);
   }
 
-  get broken(): boolean {
-    return stateOf(this.actor.getSnapshot().value.code) === 'broken';
+  status(): TargetStatus {
+    return statusOf(this.actor.getSnapshot(), this.member.engine, this.#report);
   }
 
   tell(event: TargetEvent): void {
     if (this.actor.getSnapshot().status === 'active') this.actor.send(event);
   }
 
-  /** A new socket replaces the old, whose messages and close are then ignored. */
+  /** Asks the target to take part in a push. */
+  prepare(offer: TargetOffer): void {
+    this.#pushOffer = offer;
+    this.tell({ type: 'prepare', root: offer.frames.root });
+  }
+
+  send(message: HostMessage): void {
+    this.#connection.send(message);
+  }
+
+  warn(given: Failure): void {
+    const failure = { ...given, target: this.name };
+    this.logger.warn({ code: failure.code, module: failure.module }, failure.message);
+    this.#needs.events.emit('warning', failure);
+  }
+
+  /** A new socket replaces the old, whose messages and close are then ignored. `ahead` says why it is ahead of the store. */
   greet(channel: Channel, hello: FromAgent<'hello'>, ahead: Failure | undefined): void {
-    if (this.#channel) this.tell({ type: 'disconnected' });
-    this.#channel = channel;
-    this.epoch = hello.epoch;
-    this.#note(hello.report);
-    this.#pinged = hello.report.seq;
-    if (ahead) this.failure = ahead;
-    this.tell({ type: 'hello', root: hello.root, ahead: ahead !== undefined });
+    if (this.#connection.open) this.tell({ type: 'disconnected' });
+    this.#connection.attach(channel, hello);
+    this.#noteReport(hello.report);
+    this.tell({ type: 'hello', root: hello.root, epoch: hello.epoch, ahead: !!ahead, failure: ahead });
   }
 
   closed(channel: Channel, why: Failure): void {
-    if (channel !== this.#channel) return;
+    if (!this.#connection.uses(channel)) return;
     this.logger.warn({ code: why.code }, `target lost: ${why.message}`);
     this.tell({ type: 'disconnected' });
   }
 
   receive(channel: Channel, message: AgentMessage): void {
-    if (channel !== this.#channel) return;
-    if ('report' in message && message.report.seq > this.report!.seq) this.#note(message.report);
+    const connection = this.#connection;
+    const { inbox } = this.#needs;
+    if (!connection.uses(channel)) return;
+    if ('report' in message && message.report.seq > this.#report!.seq) this.#noteReport(message.report);
     switch (message.type) {
       case 'hello':
         if (message.incarnation !== this.incarnation) throw invalidMessage('it is a second hello');
         return;
       case 'ping':
-        if (message.report.seq <= this.#pinged) return;
-        this.#pinged = message.report.seq;
+        if (!connection.acceptPing(message)) return;
         this.tell({ type: 'heartbeat' });
-        if (message.waiting && this.#lastReset) this.send(this.#lastReset);
+        if (message.waiting) connection.repeatReset();
         return;
       case 'leave':
         this.logger.info({}, 'target left');
@@ -153,156 +189,80 @@ export class Target {
       case 'warning':
         return this.warn(message.failure);
       case 'result':
-        return this.live.calls.answered(this, message);
+        return inbox.result(this, message);
       case 'order.staged':
       case 'order.refused':
       case 'order.report':
-        return this.live.orders.receive(this, message);
+        return inbox.order(this, message);
       case 'need':
-        if (message.turn !== this.#turn || !this.#offering) return;
-        return channel.sendFrames(this.#offering.artifacts(message.turn, message.modules));
+        return connection.sendArtifacts(message);
       default:
-        if (message.turn === this.#turn && this.#offering) this.#answered(message);
+        if (connection.expects(message.turn)) this.tell(message);
     }
   }
 
-  send(message: HostMessage): void {
-    if (this.live.term.valid || message.type === 'discard') this.#channel?.send(message);
+  /** For the end of a term. The target stays a member in the store, for the next leader. */
+  end(): void {
+    this.#needs.actors.stop(this.actor);
+    this.#closeSocket();
   }
 
-  warn(given: Failure): void {
-    const failure = { ...given, target: this.name };
-    this.logger.warn({ code: failure.code, module: failure.module }, failure.message);
-    this.live.events.emit('warning', failure);
-  }
-
-  hangUp(): void {
-    if (!this.#channel) return;
-    this.#channel.close();
-    this.#channel = this.#offering = this.#lastReset = undefined;
-    this.live.calls.lost(this);
-    this.live.orders.lost(this);
-  }
-
-  pong(): void {
-    this.send({ type: 'pong', seq: this.#pinged });
-  }
-
-  /** Asks the target to take part in a push. */
-  prepare(offer: TargetOffer): void {
-    this.pushed = offer;
-    this.tell({ type: 'prepare', root: offer.frames.root });
-  }
-
-  offer({ frames: offering, turn, drainTimeoutMs }: TargetOffer, root: RootId | null): void {
-    this.pushed = undefined;
-    this.#drainTimeoutMs = drainTimeoutMs;
-    this.#turn = turn;
-    this.#offering = offering;
-    this.#lastReset = undefined;
-    if (this.live.term.valid) this.#channel?.sendFrames(offering.prepare(turn, root));
-  }
-
-  hold(): void {
-    // The target gives up first, so that its refusal can name the operations in the way.
-    this.send({ type: 'hold', turn: this.#turn, timeoutMs: this.#drainTimeoutMs * 0.9 });
-  }
-
-  swap(previous: RootId | null): void {
-    if (this.#offering) this.#channel?.sendFrames(this.#offering.swap(this.#turn, previous));
-  }
-
-  reset(type: 'discard' | 'resume'): void {
-    const { committed } = this.live.generations;
-    const floor = (type === 'resume' ? committed?.generation : committed?.lastBarrier) ?? 0;
-    this.#offering = undefined;
-    this.#turn = this.live.nextTurn();
-    this.send((this.#lastReset = { type, turn: this.#turn, floor }));
-  }
-
-  explainTimeout(): void {
-    const message = `It did not load generation ${this.#offering?.root.generation} in time.`;
-    this.failure = { code: 'timeout', phase: 'prepare', message, target: this.name };
-    this.warn(this.failure);
-  }
-
-  status(): TargetStatus {
-    const snapshot = this.actor.getSnapshot();
-    const { code, link } = snapshot.value;
-    const state = stateOf(code) as TargetStatus['state'];
-    const why = typeof code === 'object' && 'broken' in code && stateOf(code.broken!);
-    const { held = false, pins = 0, draining = [], counts = [], trouble } = this.report ?? {};
+  #effects(): TargetEffects {
+    const { listener, generations } = this.#needs;
+    const owner = this.#owner;
+    const connection = this.#connection;
     return {
-      name: this.name,
-      state,
-      link: link === 'connected' || link === 'handshaking' ? link : 'lost',
-      generation: snapshot.context.root?.generation ?? null,
-      engine: this.member.engine,
-      ...(why && { reason: why === 'inDoubt' ? 'in-doubt' : (why as 'failed' | 'ahead') }),
-      ...(why && why !== 'inDoubt' && this.failure && { failure: this.failure }),
-      ...(trouble && { trouble }),
-      held,
-      pins,
-      draining,
-      counts,
+      storeMembership: () => owner.store(this),
+      forgetMembership: () => owner.forget(this),
+      askForAnswer: () => owner.askForAnswer(this),
+      closeSocket: () => this.#closeSocket(),
+      sendPong: () => connection.sendPong(),
+      sendPrepare: (from) => {
+        connection.sendPrepare(this.#pushOffer!, from);
+        this.#pushOffer = undefined;
+      },
+      sendCatchUp: (from) => connection.sendPrepare(owner.catchUpOffer(), from),
+      sendHold: () => connection.sendHold(),
+      sendSwap: (previous) => connection.sendSwap(previous),
+      sendReset: (type) => {
+        // The floor is the oldest generation on which the target may end its hold.
+        const { generation = 0, lastBarrier = 0 } = generations.committed ?? {};
+        connection.sendReset(type, this.#needs.nextTurn(), type === 'resume' ? generation : lastBarrier);
+      },
+      sendFailure: (type, failure) => connection.send({ type, failure }),
+      warn: (failure) => this.warn(failure),
+      reportAnswer: (answer) => listener.answered(this, answer),
+      report: (what) => listener[what](this),
     };
   }
 
-  /** A first report is only a baseline: an earlier term or leader has counted what it holds. */
-  #note(report: Report): void {
-    const { traffic, generations } = this.live;
-    if (this.report) traffic.add(this.report, report, generations.committed?.generation ?? 0);
-    this.report = report;
+  #closeSocket(): void {
+    if (!this.#connection.open) return;
+    this.#connection.close();
+    this.#needs.inbox.disconnected(this);
   }
 
-  #answered(message: Answer): void {
-    const alone = this.actor.getSnapshot().hasTag('catching-up');
-    const { lastBarrier } = this.#offering!.generation;
-    this.answer = message;
-    if (message.type === 'refused') {
-      if (alone || this.actor.getSnapshot().matches({ code: { preparing: { pushed: 'swapping' } } }))
-        this.failure = { ...message.failure, target: this.name };
-      if (alone) this.warn(message.failure);
-      this.tell({ type: 'refused' });
-    } else if (message.type === 'held') {
-      this.tell({ type: 'held' });
-    } else {
-      const { root, previous } = message;
-      if (alone) for (const warning of message.warnings) this.warn(warning);
-      if (message.type === 'swapped') this.tell({ type: 'swapped', root, previous });
-      else {
-        // A target that catches up across a barrier does not overlap old and new work either.
-        const crosses = alone && previous !== null && previous.generation < lastBarrier;
-        this.tell({ type: 'prepared', root, previous, migrates: message.migrates || crosses });
-      }
-    }
-    this.answer = undefined;
+  /** A target's first report adds no traffic, because an earlier term has counted the calls in it. */
+  #noteReport(report: Report): void {
+    const { traffic, generations } = this.#needs;
+    if (this.#report) traffic.add(this.#report, report, generations.committed?.generation ?? 0);
+    this.#report = report;
   }
 
-  #changed(snapshot: Snapshot): void {
-    const { fleet, events } = this.live;
-    const { code, link } = snapshot.value;
-    if (snapshot.status !== 'active' || stateOf(code) !== 'preparing') this.#offering = undefined;
-    const connected = link === 'connected';
-    fleet.classify(this, {
+  #changed(snapshot: TargetSnapshot): void {
+    const { events } = this.#needs;
+    if (!snapshot.hasTag('preparing')) this.#connection.dropOffer();
+    const connected = snapshot.hasTag('connected');
+    this.#owner.classify(this, {
       connected,
       available: connected && snapshot.hasTag('available'),
       catchingUp: connected && snapshot.hasTag('catching-up'),
     });
-    // Before its first hello a target's link is lost, which is no news.
-    if (!events.has('target') || (!this.report && code !== 'closed')) return;
+    // Every target starts as lost. That is worth no event until it has said hello, or has been evicted.
+    if (!events.has('target') || (!this.#report && snapshot.status === 'active')) return;
     const status = this.status();
-    const draining = status.draining.map(({ generation, count }) => `${generation}:${count}`).join();
-    const shown = [
-      status.state,
-      status.link,
-      status.generation,
-      status.reason,
-      status.held,
-      draining,
-      status.trouble?.message,
-    ].join();
-    if (shown !== this.#shown) events.emit('target', status);
-    this.#shown = shown;
+    const news = newsOf(status);
+    if (news !== this.#lastNews) events.emit('target', status);
+    this.#lastNews = news;
   }
 }

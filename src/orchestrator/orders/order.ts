@@ -1,7 +1,6 @@
 import type { Actor } from 'xstate';
-import type { orderMachine } from '../../../machines/order.js';
-import type { OrderEvent, OrderOutcome } from '../../../machines/order.js';
-import { type Deferred, deferred } from '../../model/clock.js';
+import type { OrderEvent, orderMachine, OrderOutcome, OrderRefusal } from '../../../machines/order.js';
+import { deferred } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
@@ -13,55 +12,56 @@ import {
   taskDigest,
 } from '../../model/order.js';
 import { leaseStatement, type OrderFromAgent } from '../../protocol/orders.js';
-import type { RegistrySession } from '../session.js';
-import type { Target } from '../fleet/target.js';
-import { isDefinite } from '../leadership/term.js';
-import { orderChart } from './chart.js';
+import { orderChart, type OrderEffects } from './chart.js';
+import { type Command, PendingCommand } from './command.js';
+import { conditionOfOpen, explainRefusal, unknownOutcome } from './condition.js';
+import type { OrderNeeds, OrderTarget } from './needs.js';
 import { type Condition, type OrderRecord, summaryOf } from './record.js';
 
-/** A target sends its next report once the last is stored, so this paces an order's writes. */
+/** A target sends its next report once the last is stored, so this delay paces an order's writes. */
 const progressMs = 100;
 
 type Report = Extract<OrderFromAgent, { type: 'order.report' }>;
-export type Command =
-  | { type: 'dispatch' | 'rebind'; target: Target }
-  /** `ms` is how long the target may take. */
-  | { type: 'hold' | 'revoke'; ms: number };
 
 /** One order that has not ended: what its statechart's decisions do to the store and to its target. */
-export class Order {
+export class Order implements OrderEffects {
   readonly id: string;
   readonly digest: Digest;
   readonly actor: Actor<typeof orderMachine>;
-  /** Undefined until its first lease is stored. */
+  /** Undefined until the order's first lease is stored. */
   record: OrderRecord | undefined;
-  readonly #live: RegistrySession;
+  readonly #needs: OrderNeeds;
+  readonly #closed: (order: Order) => void;
   readonly #origin: Pick<OrderRecord, 'id' | 'task' | 'by' | 'at'>;
-  /** The lease on its way to the store. */
-  #offer: { key: string; target: Target; root?: RootId } | undefined;
-  #command: (Command & { answer: Deferred<void> }) | undefined;
-  #receipt: OrderReceipt | undefined;
-  /** Why the command under way is about to be refused. */
-  #refusal: Failure | undefined;
-  /** Why it is unknown, or was not rebound. */
-  #trouble: Failure | undefined;
-  #last: Pick<Report, 'seq' | 'state'> | undefined;
+  readonly #command = new PendingCommand();
+  /** Who has been offered a lease that is not stored yet. */
+  #offer: { key: string; target: OrderTarget } | undefined;
+  /** The newest report under the current lease, by which older ones are ignored. */
+  #lastReport: Pick<Report, 'seq' | 'state'> | undefined;
+  /** Set once the target has sent a receipt that does not match the current lease. */
+  #badReceipt: Failure | undefined;
   #unpin: (() => void) | undefined;
   #saveTimer: unknown;
   #saved: Promise<void> = Promise.resolve();
   #change = deferred();
-  #shown = '';
+  #lastNews = '';
 
-  constructor(live: RegistrySession, from: OrderRecord | { id: string; task: OrderTask; by: string }) {
-    const { host, term, name: registry } = live;
+  /** `closed` is called when the order has ended, or was refused before it had a lease. */
+  constructor(
+    needs: OrderNeeds,
+    from: OrderRecord | { id: string; task: OrderTask; by: string },
+    closed: (order: Order) => void,
+  ) {
+    const { actors, clock, settings, term, registry } = needs;
     const { id, task, by } = from;
-    this.#live = live;
+    this.#needs = needs;
+    this.#closed = closed;
     this.id = id;
     this.digest = taskDigest(task);
-    this.#origin = { id, task, by, at: 'at' in from ? from.at : host.clock.wall() };
-    if ('lease' in from) this.#lease(from);
-    const input = { id, leased: 'lease' in from, stageTimeoutMs: host.settings.prepareTimeoutMs };
-    this.actor = host.actors.create(
+    this.#origin = { id, task, by, at: 'at' in from ? from.at : clock.wall() };
+    if ('lease' in from) this.#takeLease(from);
+    const input = { id, leased: 'lease' in from, stageTimeoutMs: settings.prepareTimeoutMs };
+    this.actor = actors.create(
       orderChart,
       { registry, kind: 'order', name: id },
       { input, port: this, failed: (error) => term.crashed(error) },
@@ -69,97 +69,99 @@ export class Order {
     this.actor.subscribe(() => this.#changed());
   }
 
-  /** The target of its lease, while that is a member. */
-  get holder(): Target | undefined {
-    return this.record && this.#live.fleet.members.get(this.record.lease.incarnation);
+  /** The target of the order's lease, while that target is a member. */
+  get holder(): OrderTarget | undefined {
+    const { members } = this.#needs.fleet;
+    return this.record && members.get(this.record.lease.incarnation);
   }
 
   get condition(): Condition {
-    const snapshot = this.actor.getSnapshot();
-    const rebinding = this.#offer !== undefined && snapshot.context.heard;
-    if (snapshot.hasTag('running')) return { state: 'running' };
-    if (snapshot.hasTag('held') || rebinding) {
-      const heldBy = this.#last?.state === 'held' ? 'operator' : 'barrier';
-      return { state: 'held', heldBy, failure: this.#trouble };
-    }
-    const { target } = this.record!.lease;
-    const message = this.holder
-      ? `The target ${target} has not reported, and may be running it still.`
-      : `The target ${target} is gone. Rebind the order to continue it, or revoke it.`;
-    return {
-      state: 'unknown',
-      failure: this.#trouble ?? { code: 'target-lost', phase: 'order', message, target },
-    };
+    const known = { isMember: this.holder !== undefined, badReceipt: this.#badReceipt };
+    return conditionOfOpen(this.actor.getSnapshot(), this.record!, known);
   }
 
-  has(tag: 'busy' | 'writing'): boolean {
+  get rebinding(): boolean {
+    return this.has('leasing') && this.actor.getSnapshot().context.leased;
+  }
+
+  has(tag: 'busy' | 'writing' | 'leasing' | 'holding'): boolean {
     const snapshot = this.actor.getSnapshot();
     return snapshot.status === 'active' && snapshot.hasTag(tag);
   }
 
-  get rebinding(): boolean {
-    return this.#offer !== undefined && this.record !== undefined && this.has('busy');
+  can(event: OrderEvent): boolean {
+    return this.actor.getSnapshot().can(event);
   }
 
-  /** Resolves after its statechart's next step, or when its term ends. */
+  /** Resolves after the statechart's next step, or when the term ends. */
   changed(): Promise<void> {
     return this.#change.promise;
   }
 
   /** Resolves once the command is carried out and stored. With no event, the command starts the actor. */
   async carryOut(command: Command, event?: OrderEvent): Promise<void> {
-    if (this.#command?.type === command.type) return this.#command.answer.promise.then(() => this.#saved);
-    this.refuse({ code: 'order-refused', phase: 'order', message: `The order ${this.id} is being revoked.` });
-    const answer = deferred();
-    this.#command = { ...command, answer };
+    if (this.#command.current?.type === command.type) return this.#command.outcome!.then(() => this.#saved);
+    // Only a revocation is accepted while another command, a hold, is under way.
+    this.#reject(`The order ${this.id} is being revoked.`);
+    const outcome = this.#command.begin(command);
     if (event) this.#tell(event);
     else this.actor.start();
-    await answer.promise;
+    await outcome;
     if (command.type === 'hold') await this.#saved;
+  }
+
+  /** Stops the actor. `why` is given when the term is over: the next one rebuilds the order from the store. */
+  end(why?: Failure): void {
+    const { actors, clock } = this.#needs;
+    actors.stop(this.actor);
+    if (this.#saveTimer !== undefined) clock.clearTimeout(this.#saveTimer);
+    if (why) this.#command.reject(unknownOutcome(this.id, why));
+    this.#change.resolve();
   }
 
   // What targets report
 
   /** False for a message about a lease that is not this order's. */
-  receive(target: Target, message: OrderFromAgent): boolean {
+  receive(target: OrderTarget, message: OrderFromAgent): boolean {
     const lease = this.record?.lease;
     if (message.key === this.#offer?.key && target.incarnation === this.#offer.target.incarnation) {
-      if (message.type === 'order.refused') this.#refused('refused', target, message.failure);
-      if (message.type !== 'order.staged') return true;
-      this.#offer.root ??= message.root;
-      this.#tell({ type: 'staged' });
+      if (message.type === 'order.refused') this.#tellFailure('refused', target, message.failure);
+      if (message.type === 'order.staged') this.#tell({ type: 'staged', root: message.root });
       return true;
     }
     if (target.incarnation !== lease?.incarnation) return false;
-    // The target lets go of the earlier lease itself, as the later one is armed.
+    // A replaced lease needs no `order.drop`: the target drops it when the new lease is armed.
     if (message.key !== lease.key) return message.key === lease.replaces;
     if (message.type === 'order.staged') {
-      if (!this.#last) this.#tell({ type: 'unarmed' });
-    } else if (message.type === 'order.refused') this.#refused('hold.refused', target, message.failure);
+      if (!this.#lastReport) this.#tell({ type: 'unarmed' });
+    } else if (message.type === 'order.refused') this.#tellFailure('hold.refused', target, message.failure);
     else this.#reported(target, message);
     return true;
   }
 
-  lost(target: Target): void {
-    const message = 'It was lost before it answered.';
-    const failure = { code: 'target-lost', phase: 'order', message } as const;
-    if (target.incarnation === this.record?.lease.incarnation) this.#refused('lost', target, failure);
-    if (target === this.#offer?.target) this.#refused('refused', target, failure);
+  lost(target: OrderTarget): void {
+    const failure = {
+      code: 'target-lost',
+      phase: 'order',
+      message: 'It was lost before it answered.',
+    } as const;
+    if (target.incarnation === this.record?.lease.incarnation) this.#tellFailure('lost', target, failure);
+    if (target === this.#offer?.target) this.#tellFailure('refused', target, failure);
   }
 
   // What the statechart decides
 
-  stage(): void {
-    const { host } = this.#live;
-    const { orderBytes: bytes, jsonDepth: depth } = host.settings.limits;
-    const target = this.#command && 'target' in this.#command ? this.#command.target : this.holder!;
-    const key = host.random(12).toString('base64url');
+  sendStage(): void {
+    const { settings, random, nextTurn } = this.#needs;
+    const { orderBytes: bytes, jsonDepth: depth } = settings.limits;
+    const target = this.#requestedTarget() ?? this.holder!;
+    const key = random(12).toString('base64url');
     this.#offer = { key, target };
     target.send({
       type: 'order.stage',
       order: this.id,
       key,
-      turn: this.#live.nextTurn(),
+      turn: nextTurn(),
       task: this.#origin.task,
       position: this.record?.position ?? { checkpoints: 0 },
       replaces: this.record?.lease.key ?? null,
@@ -167,28 +169,28 @@ export class Order {
     });
   }
 
-  async storeLease(): Promise<boolean> {
-    const { host, term, fleet, generations, logger } = this.#live;
-    const { key, target, root } = this.#offer!;
+  async storeLease(root: RootId): Promise<boolean> {
+    const { clock, term, fleet, generations, logger } = this.#needs;
+    const { key, target } = this.#offer!;
     const { record: before, holder } = this;
     const lease = {
       key,
       number: (before?.lease.number ?? 0) + 1,
       epoch: term.epoch,
-      generation: root!.generation,
-      manifest: root!.digest,
+      generation: root.generation,
+      manifest: root.digest,
       target: target.name,
       incarnation: target.incarnation,
       request: this.digest,
       replaces: before?.lease.key ?? null,
     };
     const { process: _, ...position } = before?.position ?? { checkpoints: 0 };
-    const record = { format: 1, ...this.#origin, updatedAt: host.clock.wall(), lease, position } as const;
-    // Pinned before the write, which a push could otherwise overtake.
+    const record = { format: 1, ...this.#origin, updatedAt: clock.wall(), lease, position } as const;
+    // Pin the generation before the write, or a push that commits meanwhile could release it.
     const unpin = generations.keep(lease.generation);
     try {
       await this.#write(record);
-      this.#lease(record);
+      this.#takeLease(record);
     } finally {
       unpin();
     }
@@ -198,150 +200,163 @@ export class Order {
     return fleet.connected.has(target);
   }
 
-  arm(): void {
-    const { host, name } = this.#live;
+  sendArm(): void {
+    const { signer, storeId, registry } = this.#needs;
     const { lease } = this.record!;
-    const signature = host.signer.sign(leaseStatement(host.store.identity.storeId, name, this.id, lease));
+    const signature = signer.sign(leaseStatement(storeId, registry, this.id, lease));
     this.holder?.send({ type: 'order.arm', order: this.id, key: lease.key, lease, signature });
   }
 
   sendCommand(type: 'hold' | 'revoke'): void {
     const about = { order: this.id, key: this.record!.lease.key };
-    const ms = this.#command && 'ms' in this.#command ? this.#command.ms : 0;
-    if (type === 'hold')
-      this.holder?.send({ type: 'order.hold', ...about, turn: this.#live.nextTurn(), timeoutMs: ms });
-    else this.holder?.send({ type: 'order.revoke', ...about, graceMs: ms });
+    const command = this.#command.current;
+    const limitMs = command && 'limitMs' in command ? command.limitMs : 0;
+    if (type === 'revoke') this.holder?.send({ type: 'order.revoke', ...about, graceMs: limitMs });
+    else
+      this.holder?.send({ type: 'order.hold', ...about, turn: this.#needs.nextTurn(), timeoutMs: limitMs });
   }
 
-  /** After a write whose outcome is unknown the term is over, so the target hears nothing, as it must not. */
-  withdraw(): void {
+  /**
+   * A lease whose write has an unknown outcome may be in the store, so its target must keep it. Such a write
+   * ends the term, and a target is sent nothing after that.
+   */
+  withdrawLease(unreported: OrderRefusal | null): void {
     const { target, key } = this.#offer!;
     this.#offer = undefined;
     this.#drop(target, key);
-    if (this.#command || !this.#refusal) return;
-    // A barrier's rebind has no caller to tell.
-    this.#trouble = this.#refusal;
-    target.warn(this.#refusal);
-  }
-
-  explainSilence(): void {
-    const target = this.#offer?.target.name ?? this.record!.lease.target;
-    const message = `The target ${target} did not answer about the order ${this.id} in time.`;
-    this.#refusal = { code: 'timeout', phase: 'order', message, target };
+    if (unreported) target.warn(explainRefusal(unreported, this.id, target.name));
   }
 
   writeOff(): void {
-    this.#receipt = sealReceipt(this.id, this.record!.lease, { outcome: 'revoked', stopped: false });
+    const { logger } = this.#needs;
+    const { target } = this.record!.lease;
+    logger.info({ order: this.id, target }, 'revoking an order that its target has not confirmed as stopped');
   }
 
-  async storeReceipt(): Promise<OrderOutcome> {
-    const record = { ...this.record!, updatedAt: this.#live.host.clock.wall(), receipt: this.#receipt! };
+  async storeReceipt(fromTarget: OrderReceipt | undefined): Promise<OrderOutcome> {
+    const { clock } = this.#needs;
+    const receipt =
+      fromTarget ?? sealReceipt(this.id, this.record!.lease, { outcome: 'revoked', stopped: false });
+    const record = { ...this.record!, updatedAt: clock.wall(), receipt };
     try {
       await this.#write(record);
     } catch (error) {
-      this.#trouble = this.#refusal;
-      // A target repeats only a receipt of its own. Of anything else it tells when it connects again.
-      if (this.#last?.state !== 'ended') {
-        this.#live.host.clock.setTimeout(() => this.holder?.tell({ type: 'disconnected' }), 0);
+      // The order is unknown until its target reports again. A target repeats its own receipt unasked, but
+      // any other state only when it reconnects.
+      if (this.#lastReport?.state !== 'ended') {
+        clock.setTimeout(() => this.holder?.tell({ type: 'disconnected' }), 0);
       }
       throw error;
     }
     this.record = record;
-    return record.receipt.outcome;
+    return receipt.outcome;
   }
 
-  answer(...types: Command['type'][]): void {
-    if (!this.#command || !types.includes(this.#command.type)) return;
-    this.#command.answer.resolve();
-    this.#command = undefined;
+  answerLeased(): void {
+    this.#command.resolve('dispatch', 'rebind');
   }
 
-  refuse(failure = this.#refusal): void {
-    this.#command?.answer.reject(RootswapError.from(failure!));
-    this.#command = this.#refusal = undefined;
+  answerHeld(): void {
+    this.#command.resolve('hold');
+  }
+
+  refuse(why: OrderRefusal | null): void {
+    if (!this.#command.current) return;
+    const target = this.#requestedTarget()?.name ?? this.record!.lease.target;
+    this.#command.reject(explainRefusal(why!, this.id, target));
   }
 
   finish(): void {
-    const { holder, record } = this;
-    // A lease that was never armed has not ended the one before it.
-    for (const key of [record!.lease.key, record!.lease.replaces]) if (holder && key) this.#drop(holder, key);
+    const { logger } = this.#needs;
+    const { holder } = this;
+    const { lease, receipt } = this.record!;
+    // If the last lease was never armed, the target still has the one that it replaces.
+    for (const key of [lease.key, lease.replaces]) if (holder && key) this.#drop(holder, key);
     this.#unpin!();
-    this.#live.logger.info({ order: this.id }, `order ${record!.receipt!.outcome}`);
-    this.answer('revoke');
-    const message = `The order ${this.id} has ended meanwhile: it is ${record!.receipt!.outcome}.`;
-    this.refuse({ code: 'order-refused', phase: 'order', message });
+    logger.info({ order: this.id }, `order ${receipt!.outcome}`);
+    this.#command.resolve('revoke');
+    this.#reject(`The order ${this.id} has ended meanwhile: it is ${receipt!.outcome}.`);
     this.forget();
   }
 
   forget(): void {
-    this.#live.orders.closed(this);
+    this.#closed(this);
     queueMicrotask(() => this.end());
   }
 
-  /** `why`: its term is over, and the next one rebuilds it from the store. */
-  end(why?: Failure): void {
-    const { actors, clock } = this.#live.host;
-    actors.stop(this.actor);
-    if (this.#saveTimer !== undefined) clock.clearTimeout(this.#saveTimer);
-    if (why) this.refuse(this.#unknown(why));
-    this.#change.resolve();
+  #requestedTarget(): OrderTarget | undefined {
+    const command = this.#command.current;
+    return command && 'target' in command ? command.target : undefined;
+  }
+
+  #reject(message: string): void {
+    this.#command.reject({ code: 'order-refused', phase: 'order', message });
   }
 
   #tell(event: OrderEvent): void {
     if (this.actor.getSnapshot().status === 'active') this.actor.send(event);
   }
 
-  #drop(target: Target, key: string): void {
+  #tellFailure(type: 'refused' | 'hold.refused' | 'lost', { name }: OrderTarget, failure: Failure): void {
+    const named: Failure = {
+      ...failure,
+      target: name,
+      message: `The order ${this.id}, on ${name}: ${failure.message}`,
+    };
+    this.#tell({ type, failure: named });
+  }
+
+  #drop(target: OrderTarget, key: string): void {
     target.send({ type: 'order.drop', order: this.id, key });
   }
 
-  #lease(record: OrderRecord): void {
+  #takeLease(record: OrderRecord): void {
+    const { generations } = this.#needs;
     const unpin = this.#unpin;
-    this.#unpin = this.#live.generations.keep(record.lease.generation);
+    this.#unpin = generations.keep(record.lease.generation);
     unpin?.();
     this.record = record;
-    this.#last = this.#trouble = undefined;
+    this.#lastReport = this.#badReceipt = undefined;
   }
 
-  #refused(type: 'refused' | 'hold.refused' | 'lost', { name }: Target, failure: Failure): void {
-    const message = `The order ${this.id}, on ${name}: ${failure.message}`;
-    this.#refusal = { ...failure, target: name, message };
-    this.#tell({ type });
-  }
-
-  #reported(target: Target, { seq, state, position, receipt }: Report): void {
-    if (seq < (this.#last?.seq ?? 0) || this.has('writing')) return;
-    const { clock } = this.#live.host;
-    const { lease } = this.record!;
-    if (state === 'ended') {
-      // Sealed again under the stored lease, it must come to the same digest.
-      const expected = receipt && receiptDigest({ ...receipt, id: this.id, lease });
-      if (!receipt || receipt.digest !== expected || receiptDigest(receipt) !== expected) {
-        const message = `The receipt of the order ${this.id} does not match its lease or its digest.`;
-        if (!this.#trouble) target.warn({ code: 'invalid-message', phase: 'order', message });
-        this.#trouble = { code: 'invalid-message', phase: 'order', message, target: target.name };
-        return this.#refused('lost', target, this.#trouble);
-      }
-      this.#receipt = receipt;
+  #reported(target: OrderTarget, { seq, state, position, receipt }: Report): void {
+    if (seq < (this.#lastReport?.seq ?? 0) || this.has('writing')) return;
+    if (state === 'ended' && !this.#matchesLease(receipt)) {
+      const message = `The receipt of the order ${this.id} does not match its lease or its digest.`;
+      const failure = { code: 'invalid-message', phase: 'order', message, target: target.name } as const;
+      if (!this.#badReceipt) target.warn(failure);
+      this.#badReceipt = failure;
+      return this.#tellFailure('lost', target, failure);
     }
-    const moved = state !== (this.#last?.state ?? 'running');
-    this.#last = { seq, state };
+    const { clock } = this.#needs;
+    const moved = state !== (this.#lastReport?.state ?? 'running');
+    this.#lastReport = { seq, state };
     this.record = { ...this.record!, position, updatedAt: clock.wall() };
-    if (state !== 'ended') {
-      if (moved) this.#save();
-      else
-        this.#saveTimer ??= clock.setTimeout(() => ((this.#saveTimer = undefined), this.#save()), progressMs);
+    if (state === 'ended') return this.#tell({ type: 'ended', receipt });
+    if (moved) this.#saveProgress();
+    else {
+      this.#saveTimer ??= clock.setTimeout(() => {
+        this.#saveTimer = undefined;
+        this.#saveProgress();
+      }, progressMs);
     }
     this.#tell({ type: state });
   }
 
-  #save(): void {
-    const last = this.#last;
-    // An end is answered only by its stored receipt, so that the target repeats it until there is one.
+  /** A receipt must have the same digest as it stands, and with the stored lease in place of its own. */
+  #matchesLease(receipt: Report['receipt']): boolean {
+    if (!receipt) return false;
+    const expected = receiptDigest({ ...receipt, id: this.id, lease: this.record!.lease });
+    return receipt.digest === expected && receiptDigest(receipt) === expected;
+  }
+
+  #saveProgress(): void {
+    const last = this.#lastReport;
+    // The report of an end gets no `order.noted`, so that the target repeats it until its receipt is stored.
     if (!last || last.state === 'ended' || this.has('writing')) return;
     const record = this.record!;
     this.#saved = this.#write(record);
-    // A report that is not noted comes again.
+    // A failed write needs no retry here: the target repeats a report until it gets `order.noted`.
     this.#saved.then(
       () => this.holder?.send({ type: 'order.noted', order: this.id, key: record.lease.key, seq: last.seq }),
       () => {},
@@ -349,30 +364,25 @@ export class Order {
   }
 
   async #write(record: OrderRecord): Promise<void> {
+    const { generations, isDefinite } = this.#needs;
     try {
-      await this.#live.generations.save({ put: [{ kind: 'order', id: this.id, value: record }] });
+      await generations.save({ put: [{ kind: 'order', id: this.id, value: record }] });
     } catch (error) {
       const failure = toFailure(error, 'store-unavailable', 'store');
-      this.#refusal = isDefinite(error) ? failure : this.#unknown(failure);
-      throw RootswapError.from(this.#refusal, error);
+      throw RootswapError.from(isDefinite(error) ? failure : unknownOutcome(this.id, failure), error);
     }
-  }
-
-  #unknown(why: Failure): Failure {
-    const message = `What became of the order ${this.id} is not known: ${why.message} Observe it to find out.`;
-    return { code: 'outcome-unknown', phase: 'order', message };
   }
 
   #changed(): void {
     this.#change.resolve();
     this.#change = deferred();
-    const { events } = this.#live;
-    // A listener that comes later may have read any state, so the next one is news to it.
-    if (!events.has('order')) return void (this.#shown = '');
+    const { events } = this.#needs;
+    // With no listener, forget the last event: a later listener must get the next state, even if it is the same.
+    if (!events.has('order')) return void (this.#lastNews = '');
     if (!this.record || this.record.receipt || this.has('writing')) return;
     const summary = summaryOf(this.record, this.condition);
-    const shown = JSON.stringify({ ...summary, updatedAt: 0 });
-    if (shown !== this.#shown) events.emit('order', summary);
-    this.#shown = shown;
+    const news = JSON.stringify({ ...summary, updatedAt: 0 });
+    if (news !== this.#lastNews) events.emit('order', summary);
+    this.#lastNews = news;
   }
 }

@@ -1,11 +1,13 @@
+// orders/ is the orchestrator's side of work orders: their leases, progress and receipts. It reaches the rest
+// of a registry only through needs.ts, and may import machines/, model/, protocol/ and the store's types.
 import type { OrderEvent } from '../../../machines/order.js';
 import { type Failure, RootswapError } from '../../model/errors.js';
 import { compareNames } from '../../model/names.js';
 import { type OrderStatus, type OrderSummary, type OrderTask, taskDigest } from '../../model/order.js';
 import type { OrderFromAgent } from '../../protocol/orders.js';
-import type { RegistrySession } from '../session.js';
-import type { Target } from '../fleet/target.js';
-import { type Command, Order } from './order.js';
+import type { Command } from './command.js';
+import type { OrderNeeds, OrderTarget } from './needs.js';
+import { Order } from './order.js';
 import { conditionOfEnded, orderRecord, type OrderRecord, statusOf, summaryOf } from './record.js';
 
 const refused = (message: string): RootswapError => new RootswapError('order-refused', 'order', message);
@@ -17,15 +19,15 @@ export function unknownOrder(registry: string, id: string): RootswapError {
 
 /** The work orders of one registry during one term. */
 export class Orders {
-  readonly #live: RegistrySession;
+  readonly #needs: OrderNeeds;
   readonly #open = new Map<string, Order>();
   /** Oldest first. */
   readonly #ended = new Map<string, OrderRecord>();
-  /** Records of a later release. They are left alone, and so are their targets. */
+  /** Ids of orders that a later release stored. Their records are kept, and messages about them are ignored. */
   readonly #unreadable = new Set<string>();
 
-  constructor(live: RegistrySession) {
-    this.#live = live;
+  constructor(needs: OrderNeeds) {
+    this.#needs = needs;
   }
 
   restore(stored: ReadonlyMap<string, unknown>): void {
@@ -35,28 +37,31 @@ export class Orders {
       if (data) records.push(data);
       else {
         this.#unreadable.add(id);
-        this.#live.logger.warn({ order: id }, 'an order is stored in a format that this release cannot read');
+        this.#needs.logger.warn(
+          { order: id },
+          'an order is stored in a format that this release cannot read',
+        );
       }
     }
     for (const record of records.sort((a, b) => a.updatedAt - b.updatedAt)) {
       if (record.receipt) this.#ended.set(record.id, record);
-      else this.#add(new Order(this.#live, record)).actor.start();
+      else this.#add(record).actor.start();
     }
   }
 
   async dispatch(id: string, task: OrderTask, by: string): Promise<OrderStatus> {
-    const live = this.#live;
+    const { settings, registry } = this.#needs;
     while (this.#open.has(id) && !this.#open.get(id)!.record) await this.#next(this.#open.get(id)!);
     this.#checkReadable(id);
     const known = this.#open.get(id)?.digest ?? this.#ended.get(id)?.lease.request;
     if (known === undefined) {
-      const { openOrders } = live.host.settings.limits;
+      const { openOrders } = settings.limits;
       if (this.#open.size >= openOrders) {
-        const message = `${openOrders} orders of ${live.name} have not ended yet (limits.openOrders).`;
+        const message = `${openOrders} orders of ${registry} have not ended yet (limits.openOrders).`;
         throw new RootswapError('limit-exceeded', 'order', message);
       }
       const target = this.#choose(task.target);
-      await this.#add(new Order(live, { id, task, by })).carryOut({ type: 'dispatch', target });
+      await this.#add({ id, task, by }).carryOut({ type: 'dispatch', target });
     } else if (known !== taskDigest(task)) {
       const message = `The order ${JSON.stringify(id)} exists already, with another request.`;
       throw new RootswapError('order-conflict', 'order', message);
@@ -71,7 +76,7 @@ export class Orders {
     const order = this.#open.get(id);
     if (order?.record) return statusOf(order.record, order.condition);
     const record = this.#ended.get(id);
-    if (!record) throw unknownOrder(this.#live.name, id);
+    if (!record) throw unknownOrder(this.#needs.registry, id);
     return statusOf(record, conditionOfEnded(record));
   }
 
@@ -94,24 +99,24 @@ export class Orders {
     return this.list();
   }
 
-  hold(id: string, ms: number): Promise<OrderStatus> {
+  hold(id: string, limitMs: number): Promise<OrderStatus> {
     return this.#command(id, 'held', () => [
-      { type: 'hold', ms },
-      { type: 'hold', timeoutMs: ms + this.#live.host.settings.leaseMs },
+      { type: 'hold', limitMs },
+      { type: 'hold', timeoutMs: limitMs + this.#needs.settings.leaseMs },
     ]);
   }
 
-  revoke(id: string, ms: number): Promise<OrderStatus> {
+  revoke(id: string, limitMs: number): Promise<OrderStatus> {
     return this.#command(id, 'revoked', () => [
-      { type: 'revoke', ms },
-      { type: 'revoke', timeoutMs: ms + this.#live.host.settings.leaseMs },
+      { type: 'revoke', limitMs },
+      { type: 'revoke', timeoutMs: limitMs + this.#needs.settings.leaseMs },
     ]);
   }
 
   rebind(id: string, wanted: string | undefined): Promise<OrderStatus> {
     return this.#command(id, 'rebound', (order) => {
       const event = { type: 'rebind', abandoned: !order.holder } as const;
-      if (!order.actor.getSnapshot().can(event)) throw this.#cannot(order, 'rebound');
+      if (!order.can(event)) throw this.#cannot(order, 'rebound');
       const target = this.#choose(wanted ?? order.holder?.name ?? order.record!.task.target);
       return [{ type: 'rebind', target }, event];
     });
@@ -122,28 +127,28 @@ export class Orders {
     for (const order of [...this.#open.values()]) while (order.rebinding) await order.changed();
   }
 
-  receive(target: Target, message: OrderFromAgent): void {
+  receive(target: OrderTarget, message: OrderFromAgent): void {
     const { order, key } = message;
     // A target that is ahead of the store may know of leases that the store has lost.
     if (target.ahead || this.#unreadable.has(order)) return;
     if (!this.#open.get(order)?.receive(target, message)) target.send({ type: 'order.drop', order, key });
   }
 
-  lost(target: Target): void {
+  lost(target: OrderTarget): void {
     for (const order of [...this.#open.values()]) order.lost(target);
   }
 
   /** The order has ended, or was refused before it had a lease. */
-  closed({ id, record }: Order): void {
-    const { events, generations, host } = this.#live;
+  #closed({ id, record }: Order): void {
+    const { events, generations, settings } = this.#needs;
     this.#open.delete(id);
     if (!record) return;
     this.#ended.set(id, record);
     events.emit('order', summaryOf(record, conditionOfEnded(record)));
-    const excess = Math.max(0, this.#ended.size - host.settings.limits.endedOrders);
+    const excess = Math.max(0, this.#ended.size - settings.limits.endedOrders);
     const remove = [...this.#ended.keys()].slice(0, excess).map((id) => ({ kind: 'order', id }) as const);
     for (const { id } of remove) this.#ended.delete(id);
-    // What is left behind by a failure is read again by the next term, and removed then.
+    // If this write fails, the next term reads the excess records again, and removes them.
     generations.save(excess > 0 ? { remove } : {}).catch(() => {});
   }
 
@@ -151,13 +156,14 @@ export class Orders {
     for (const order of this.#open.values()) order.end(why);
   }
 
-  #add(order: Order): Order {
+  #add(from: ConstructorParameters<typeof Order>[1]): Order {
+    const order = new Order(this.#needs, from, (closed) => this.#closed(closed));
     this.#open.set(order.id, order);
     return order;
   }
 
   async #next(order: Order): Promise<void> {
-    const { term } = this.#live;
+    const { term } = this.#needs;
     if (!term.signal.aborted) await order.changed();
     if (term.signal.aborted) throw RootswapError.from(term.failure!);
   }
@@ -168,14 +174,13 @@ export class Orders {
     throw new RootswapError('store-newer', 'order', message);
   }
 
-  #choose(name: string | null): Target {
-    const { generations, calls, fleet, attempt } = this.#live;
-    if (generations.state === 'broken') throw this.#live.brokenError();
-    if (name === null || !generations.committed) return calls.choose();
+  #choose(name: string | null): OrderTarget {
+    const { generations, fleet, brokenError } = this.#needs;
+    if (generations.state === 'broken') throw brokenError();
+    if (name === null || !generations.committed) return fleet.choose();
     const target = fleet.require(name);
-    const current = target.root === null || target.root.generation === generations.committed.generation;
-    if (fleet.connected.has(target) && !target.broken && (current || attempt?.includes(target)))
-      return target;
+    const current = target.root?.generation === generations.committed.generation || target.awaitsCode;
+    if (fleet.connected.has(target) && !target.broken && current) return target;
     const message = `The target ${name} is not connected, or does not run generation ${generations.committed.generation}.`;
     throw new RootswapError('not-enough-targets', 'order', message, { target: name });
   }
@@ -192,11 +197,10 @@ export class Orders {
       if (verb === 'revoked') return status;
       throw refused(`The order ${id} cannot be ${verb}: it is ${status.state}.`);
     }
-    if (this.#live.term.signal.aborted) throw RootswapError.from(this.#live.term.failure!);
+    if (this.#needs.term.signal.aborted) throw RootswapError.from(this.#needs.term.failure!);
     const [command, event] = plan(order);
-    const snapshot = order.actor.getSnapshot();
-    const joins = command.type === 'hold' && snapshot.matches({ leased: { reported: 'holding' } });
-    if (!joins && !snapshot.can(event)) throw this.#cannot(order, verb);
+    const joins = command.type === 'hold' && order.has('holding');
+    if (!joins && !order.can(event)) throw this.#cannot(order, verb);
     await order.carryOut(command, event);
     return this.observe(id);
   }

@@ -1,0 +1,52 @@
+import type { Clock } from '../../model/clock.js';
+import type { Channel } from '../../protocol/channel.js';
+import { invalidMessage } from '../../protocol/frames.js';
+import { type FromAgent, fromAgent } from '../../protocol/messages.js';
+import type { Target } from './target.js';
+
+/** Sockets that have passed the handshake. Each waits here for its hello, which names its target. */
+export class Arrivals {
+  readonly #clock: Clock;
+  readonly #timeoutMs: number;
+  readonly #find: (name: string) => Target | undefined;
+  readonly #waiting = new Set<Channel>();
+  /** Sockets are numbered as they arrive. This is the number of each target's latest. */
+  readonly #latest = new WeakMap<Target, number>();
+  #count = 0;
+
+  constructor(clock: Clock, timeoutMs: number, find: (name: string) => Target | undefined) {
+    this.#clock = clock;
+    this.#timeoutMs = timeoutMs;
+    this.#find = find;
+  }
+
+  /** `admit` returns the target that takes the socket's later messages, or closes the socket. */
+  add(channel: Channel, admit: (hello: FromAgent<'hello'>) => Target | undefined): void {
+    const number = ++this.#count;
+    let target: Target | undefined;
+    const timer = this.#clock.setTimeout(() => channel.close(), this.#timeoutMs);
+    const stopWaiting = (): void => {
+      this.#clock.clearTimeout(timer);
+      this.#waiting.delete(channel);
+    };
+    this.#waiting.add(channel);
+    channel.listen({
+      schema: fromAgent,
+      message: (message) => {
+        if (target) return target.receive(channel, message);
+        if (message.type !== 'hello') throw invalidMessage('it came before a hello');
+        stopWaiting();
+        // A slow hello must not replace one from a later socket: its sender may be gone, and its root outdated.
+        const namesake = this.#find(message.name);
+        if (namesake && number < (this.#latest.get(namesake) ?? 0)) return channel.close();
+        target = admit(message);
+        if (target) this.#latest.set(target, number);
+      },
+      close: (why) => (target ? target.closed(channel, why) : stopWaiting()),
+    });
+  }
+
+  end(): void {
+    for (const channel of this.#waiting) channel.close();
+  }
+}

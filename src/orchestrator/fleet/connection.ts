@@ -1,0 +1,99 @@
+import type { RootId } from '../../model/manifest.js';
+import type { Channel } from '../../protocol/channel.js';
+import type { FromAgent, HostMessage } from '../../protocol/messages.js';
+import type { TargetOffer } from './offer.js';
+
+/**
+ * A target's current socket, and the numbers that tell a fresh message on it from a late or repeated one.
+ * Once the leader's term is over it sends no new request, since another leader may be in charge.
+ */
+export class Connection {
+  readonly #term: { readonly valid: boolean };
+  #channel: Channel | undefined;
+  /** The offer that replies are expected for. */
+  #offer: TargetOffer | undefined;
+  /** The last `discard` or `resume`, until an offer follows it. */
+  #lastReset: HostMessage | undefined;
+  #lastPing = 0;
+
+  constructor(term: { readonly valid: boolean }) {
+    this.#term = term;
+  }
+
+  get open(): boolean {
+    return this.#channel !== undefined;
+  }
+
+  uses(channel: Channel): boolean {
+    return channel === this.#channel;
+  }
+
+  /** The hello counts as the socket's first ping. */
+  attach(channel: Channel, hello: FromAgent<'hello'>): void {
+    this.#channel = channel;
+    this.#lastPing = hello.report.seq;
+  }
+
+  close(): void {
+    this.#channel?.close();
+    this.#channel = this.#offer = this.#lastReset = undefined;
+  }
+
+  /** A `discard` is safe to send after the term has ended: it only frees what this leader had staged. */
+  send(message: HostMessage): void {
+    if (this.#term.valid || message.type === 'discard') this.#channel?.send(message);
+  }
+
+  /** False for a ping that is late or repeated, which must not renew the target's lease. */
+  acceptPing({ report }: FromAgent<'ping'>): boolean {
+    if (report.seq <= this.#lastPing) return false;
+    this.#lastPing = report.seq;
+    return true;
+  }
+
+  sendPong(): void {
+    this.send({ type: 'pong', seq: this.#lastPing });
+  }
+
+  /** Whether a message of this turn is about the current offer. */
+  expects(turn: number): boolean {
+    return turn === this.#offer?.turn;
+  }
+
+  sendPrepare(offer: TargetOffer, from: RootId | null): void {
+    this.#offer = offer;
+    this.#lastReset = undefined;
+    if (this.#term.valid) this.#channel?.sendFrames(offer.frames.prepare(offer.turn, from));
+  }
+
+  sendArtifacts({ turn, modules }: FromAgent<'need'>): void {
+    if (this.expects(turn)) this.#channel?.sendFrames(this.#offer!.frames.artifacts(turn, modules));
+  }
+
+  sendHold(): void {
+    if (!this.#offer) return;
+    const { turn, drainTimeoutMs } = this.#offer;
+    // The target times out before the orchestrator does, so that its refusal can name the operations in the way.
+    this.send({ type: 'hold', turn, timeoutMs: drainTimeoutMs * 0.9 });
+  }
+
+  /** Sent whether or not the term is still valid, because a stored commit stands under any later leader. */
+  sendSwap(previous: RootId | null): void {
+    if (this.#offer) this.#channel?.sendFrames(this.#offer.frames.swap(this.#offer.turn, previous));
+  }
+
+  /** Empties the target's slot and ends its hold. */
+  sendReset(type: 'discard' | 'resume', turn: number, floor: number): void {
+    this.#offer = undefined;
+    this.send((this.#lastReset = { type, turn, floor }));
+  }
+
+  repeatReset(): void {
+    if (this.#lastReset) this.send(this.#lastReset);
+  }
+
+  /** Lets the offer's encoded artifacts be garbage collected. */
+  dropOffer(): void {
+    this.#offer = undefined;
+  }
+}
