@@ -98,6 +98,8 @@ const moves = {
     event: plain('preempt'),
     cause: (rig) => (rig.begin(), rig.fleet.advance(2000)),
   },
+  // `registry.adopt` begins a new term, and so a new actor. test/fleet and test/core cover the real cause.
+  adopt: { event: plain('adopt') },
   evict: { event: () => ({ type: 'evict' }), cause: (rig) => rig.registry.evict('web').catch(() => {}) },
   displace: {
     event: () => ({ type: 'displace' }),
@@ -159,6 +161,7 @@ test('a real agent takes its target through every transition', async () => {
     options: { settings: { heartbeatMs: 4000 } },
     moves,
     impossible,
+    uncaused: ['target.code.broken.ahead on adopt'],
     setUp,
     observe,
     tidy,
