@@ -7,7 +7,10 @@ const charts = ['registry', 'candidate', 'target', 'agent', 'order', 'lease'];
 /** Heartbeats, the handshake's proofs, the store's polling and logs would bury the protocol. */
 const noise = /: (ping|pong|challenge|prove)\b|^the store takes (read|renew|acquire) |^\S+ logs: /;
 
-/** Such as `link.online`, one for each parallel region. */
+/** A standby asks the store again and again, so the states inside `standby` are shown as one. */
+const polling = /^(standby)\..*/;
+
+/** Such as `link.connected.live`, one for each parallel region. */
 const leavesOf = (value) =>
   typeof value === 'string'
     ? [value]
@@ -23,7 +26,7 @@ function transitionLines(write) {
     const chart = actorRef.logic?.id;
     if (type !== '@xstate.snapshot' || !charts.includes(chart)) return;
     const before = states.get(actorRef);
-    const after = leavesOf(snapshot.value);
+    const after = leavesOf(snapshot.value).map((leaf) => leaf.replace(polling, '$1'));
     states.set(actorRef, after);
     const entered = after.filter((leaf) => !before?.includes(leaf));
     if (entered.length === 0) return;
