@@ -12,6 +12,7 @@ import { Orders } from './views/orders.js';
 import { Overview } from './views/overview.js';
 import { Pushes } from './views/pushes.js';
 import { SignIn } from './views/sign-in.js';
+import { Standby } from './views/standby.js';
 
 const views: [name: string, View: ComponentType][] = [
   ['overview', Overview],
@@ -55,6 +56,7 @@ function useKeys(): void {
 function LinkState() {
   const { live, recording, paused } = useSession();
   if (recording) return <Mark tone="idle">Recording</Mark>;
+  if (live.standby) return <Mark tone="idle">Standby</Mark>;
   if (live.state === 'lost') return <Mark tone="bad">Reconnecting</Mark>;
   if (live.state !== 'live') return <Mark tone="busy">Connecting</Mark>;
   return paused ? <Mark tone="warn">Paused</Mark> : <Mark tone="good">Live</Mark>;
@@ -135,19 +137,22 @@ function Notice() {
 }
 
 function Shell() {
-  const { live, recording, route, source, world } = useSession();
+  const { live, recording, route, source, world, paused } = useSession();
+  const standby = !recording && !paused && live.standby;
   const [name, View] = views.find(([view]) => view === route.view) ?? views[0]!;
   useKeys();
   return (
     <div class="shell">
       <Header current={name} />
-      {!recording && live.state === 'lost' && (
+      {!recording && !standby && live.state === 'lost' && (
         <p class="banner bad">
           <Icon name="bad" /> {live.failure?.message} What you see may be out of date.
         </p>
       )}
-      <main class={name}>
-        {world.summary ? (
+      <main class={standby ? 'standby' : name}>
+        {standby ? (
+          <Standby leader={standby.leader} />
+        ) : world.summary ? (
           <Guarded key={`${name} ${source.title}`} View={View} />
         ) : live.state === 'live' && !source.title ? (
           <Empty title="No registry yet">One appears when an agent connects or a folder is pushed.</Empty>

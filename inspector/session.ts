@@ -9,7 +9,10 @@ import { openRecording, type Source } from './source.js';
 
 /** What the address's fragment says, so that a reload or a link shows the same. */
 export type Route = Partial<
-  Record<'view' | 'registry' | 'recording' | 'target' | 'push' | 'generation' | 'order' | 'actor', string>
+  Record<
+    'view' | 'registry' | 'recording' | 'target' | 'push' | 'generation' | 'order' | 'actor' | 'chart',
+    string
+  >
 >;
 
 /** However fast entries come, the page is drawn no more often than this. */

@@ -3,6 +3,8 @@ export { agentMachine } from './agent.js';
 export type { AgentContext, AgentEvent, AgentInput, DialResult } from './agent.js';
 export { candidateMachine } from './candidate.js';
 export type { CandidateContext, CandidateEvent, CandidateInput, Cause } from './candidate.js';
+export { leadershipMachine } from './leadership.js';
+export type { LeadershipContext, LeadershipEvent, LeadershipFailure, LeadershipInput } from './leadership.js';
 export { leaseMachine } from './lease.js';
 export type { LeaseContext, LeaseEvent } from './lease.js';
 export { referenceCounts, wiringOf } from './ledger.js';

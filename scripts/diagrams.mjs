@@ -19,7 +19,7 @@ async function loadSources() {
 const { machines, definitionOf, layChart, lettering, statesOf, transitionsOf } = await loadSources();
 
 /** These come first. Any other machine follows them. */
-const leading = ['registry', 'candidate', 'target', 'agent', 'order', 'lease'];
+const leading = ['leadership', 'registry', 'scheduler', 'candidate', 'target', 'agent', 'order', 'lease'];
 const rank = ({ id }) => (leading.includes(id) ? leading.indexOf(id) : leading.length);
 const escape = (text) => text.replaceAll('&', '&amp;').replaceAll('<', '&lt;');
 

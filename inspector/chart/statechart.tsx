@@ -1,4 +1,11 @@
-import { candidateMachine, orderMachine, registryMachine, targetMachine } from '../../machines/index.js';
+import {
+  candidateMachine,
+  leadershipMachine,
+  orderMachine,
+  registryMachine,
+  schedulerMachine,
+  targetMachine,
+} from '../../machines/index.js';
 import { definitionOf } from '../../src/feed/definition.js';
 import { leavesOf } from '../../src/feed/trace.js';
 import type { ActorState } from '../../src/feed/state.js';
@@ -21,10 +28,9 @@ import {
 
 /** The feed brings a definition with the first actor of its kind. Until then the page's own is shown. */
 const ownDefinitions: Partial<Record<ActorKind, string>> = Object.fromEntries(
-  [registryMachine, candidateMachine, targetMachine, orderMachine].map((machine) => [
-    machine.id,
-    JSON.stringify(definitionOf(machine)),
-  ]),
+  [leadershipMachine, schedulerMachine, registryMachine, candidateMachine, targetMachine, orderMachine].map(
+    (machine) => [machine.id, JSON.stringify(definitionOf(machine))],
+  ),
 );
 
 const charts = new Map<string, Promise<Chart>>();
@@ -67,7 +73,7 @@ function trailOf(
 }
 
 const isTrouble = ({ path }: Box): boolean =>
-  /\b(broken|discarded|unknown|doubting|lost|dismissed|failed)\b/.test(path);
+  /\b(broken|discarded|unknown|doubting|lost|dismissed|failed|yielding|retrying)\b/.test(path);
 
 function State({ box, active }: { box: Box; active: boolean }) {
   const { x, y, width, height, kind, name, initial, indent } = box;

@@ -11,6 +11,10 @@ type Incoming =
   | { type: 'challenge'; protocols: number[]; key: string; nonce: string }
   | { type: 'welcome'; terms: string; signature: string };
 
+interface Refusal {
+  leader?: { address: string; signature: string } | undefined;
+}
+
 interface Pending {
   resolve(result: unknown): void;
   reject(error: RootswapError): void;
@@ -23,6 +27,8 @@ const failure = (code: ErrorCode, message: string): RootswapError =>
 /** One socket to the orchestrator that served this page, with the handshake of any client. */
 export class Connection {
   role: Role = 'viewer';
+  /** Set if a standby refused the handshake. `leader` is there if the store's key vouches for the address. */
+  standby: { leader: string | undefined } | undefined;
   /** Resolves at the welcome. */
   readonly opened: Promise<unknown>;
   readonly #token: Token;
@@ -32,7 +38,7 @@ export class Connection {
   #lastId = 0;
   #proved: { session: string; storeKey: string } | undefined;
   #welcomed = false;
-  #patienceMs = 10_000;
+  #silenceLimitMs = 10_000;
   #watchdog: number | undefined;
   #ended: RootswapError | undefined;
 
@@ -79,11 +85,14 @@ export class Connection {
   #expectMore(): void {
     clearTimeout(this.#watchdog);
     const giveUp = (): void => this.close(failure('unreachable', 'The orchestrator has gone silent.'));
-    this.#watchdog = window.setTimeout(giveUp, this.#patienceMs);
+    this.#watchdog = window.setTimeout(giveUp, this.#silenceLimitMs);
   }
 
   #receive(message: Incoming): void {
-    if (message.type === 'refused') throw RootswapError.from(message.failure);
+    if (message.type === 'refused') {
+      if (message.failure.code === 'not-leader' && !this.#welcomed) this.#noteStandby(message as Refusal);
+      throw RootswapError.from(message.failure);
+    }
     if (!this.#welcomed) return this.#shakeHands(message);
     if (!('id' in message)) return;
     const pending = this.#pending.get(message.id);
@@ -91,6 +100,14 @@ export class Connection {
     this.#pending.delete(message.id);
     if (message.type === 'result') pending?.resolve(message.result);
     else pending?.reject(RootswapError.from(message.failure));
+  }
+
+  #noteStandby({ leader }: Refusal): void {
+    if (!this.#proved) return;
+    const { session, storeKey } = this.#proved;
+    const signed =
+      leader && verify(storeKey, statements.leaderStatement(session, leader.address), leader.signature);
+    this.standby = { leader: signed ? leader.address : undefined };
   }
 
   #shakeHands(message: Incoming): void {
@@ -116,7 +133,7 @@ export class Connection {
     }
     const { role, leaseMs } = JSON.parse(message.terms) as Terms;
     this.role = role;
-    this.#patienceMs = Math.max(leaseMs, 5000);
+    this.#silenceLimitMs = Math.max(leaseMs, 5000);
     this.#welcomed = true;
     this.#pending.get(0)?.resolve(undefined);
     this.#pending.delete(0);

@@ -21,6 +21,8 @@ export class Live implements Source {
   state: 'signed-out' | 'connecting' | 'live' | 'lost' = 'signed-out';
   /** Why it is lost or signed out. */
   failure: Failure | undefined;
+  /** Set while it is lost because the orchestrator stands by. */
+  standby: Connection['standby'];
   registries: string[] = [];
   /** Undefined while there is none to show. */
   title: string | undefined;
@@ -82,8 +84,9 @@ export class Live implements Source {
     return this.request('source', { artifact });
   }
 
-  #set(state: Live['state'], failure?: Failure): void {
+  #set(state: Live['state'], failure?: Failure, standby?: Connection['standby']): void {
     this.state = state;
+    this.standby = standby;
     this.failure = failure;
     this.#changed();
   }
@@ -106,7 +109,7 @@ export class Live implements Source {
         const failure = toFailure(error, 'internal', 'connect');
         if (this.#run !== run) return;
         if (refusals.includes(failure.code)) return this.signOut(failure);
-        this.#set('lost', failure);
+        this.#set('lost', failure, connection.standby);
         await pause(retryMs[Math.min(failures++, retryMs.length - 1)]!);
       } finally {
         connection.close();

@@ -12,6 +12,8 @@ function ActorFilter() {
   const { world, route } = session;
   const kinds = {
     '': 'All actors',
+    leadership: 'Leadership',
+    scheduler: 'Scheduler',
     registry: 'Registry',
     candidate: 'Candidates',
     target: 'Targets',

@@ -1,30 +1,36 @@
 import { useState } from 'preact/hooks';
 import { isOpen, slotOf, type FeedState } from '../../src/feed/state.js';
+import { waitingPushes } from '../../src/feed/waiting.js';
 import type { TargetStatus } from '../../src/model/api.js';
 import type { Failure } from '../../src/model/errors.js';
 import { restingActor, Statechart } from '../chart/statechart.js';
 import { stateText } from '../entries.js';
+import { leadershipOf } from '../leadership.js';
 import { Empty, Facts, Icon, IconButton, Mark, Panel, type Tone } from '../parts/basics.js';
 import { FailureDetail } from '../parts/failure.js';
 import { conditionOf, Fleet, fleetOrder, isTroubled } from '../parts/fleet.js';
 import { drainsOf, pinCount, Pins } from '../parts/pins.js';
 import { PushList } from '../parts/push-list.js';
+import { Queue } from '../parts/queue.js';
 import { Rollback } from '../parts/rollback.js';
 import { useSession } from '../session.js';
 import { count, someOf, timeOf } from '../words.js';
 
 /** The answer to "is anything wrong?": the worst that is true. */
-function verdictOf({
-  summary,
-  targets,
-  pushes,
-  orders,
-}: FeedState): [Tone, headline: string, detail: string] {
+function verdictOf(feed: FeedState): [Tone, headline: string, detail: string] {
+  const { summary, targets, pushes, orders } = feed;
   const { state, generation, candidate, epoch } = summary!;
   const all = [...targets.values()];
   const troubled = all.filter(isTroubled).map(({ name }) => name);
   const serving = generation === null ? 'Nothing is committed.' : `Generation ${generation} is active.`;
-  if (epoch === null) return ['warn', 'This orchestrator does not lead', 'Targets serve on without it.'];
+  const leadership = leadershipOf(feed);
+  if (leadership ? !leadership.leads : epoch === null) {
+    return [
+      'warn',
+      'This orchestrator does not lead',
+      `${leadership?.sentence ?? ''} Targets serve on without it.`,
+    ];
+  }
   if (state === 'closed') return ['idle', 'The registry is closed', 'Targets serve on without it.'];
   if (state === 'broken') {
     const doubtful = all.filter(({ reason }) => reason === 'in-doubt').map(({ name }) => name);
@@ -37,6 +43,8 @@ function verdictOf({
       : 'A push is under way';
     return ['busy', subject, serving];
   }
+  const [waiting] = waitingPushes(feed);
+  if (waiting) return ['busy', 'A push is waiting', waiting.sentence];
   if (troubled.length > 0) {
     const verb = troubled.length === 1 ? 'needs' : 'need';
     return [
@@ -123,6 +131,24 @@ function PushCharts() {
   );
 }
 
+/** The scheduler's or the leadership's chart, under a sentence that says what its state means. */
+function DecisionChart({ kind }: { kind: 'scheduler' | 'leadership' }) {
+  const { world } = useSession();
+  const actor = world.actors.get(kind);
+  const sentence =
+    kind === 'leadership'
+      ? leadershipOf(world)?.sentence
+      : (waitingPushes(world)[0]?.sentence ?? 'No push waits.');
+  return (
+    <figure>
+      <figcaption class="clip">
+        <b>{actor ? stateText(actor.snapshot.value) : 'none seen yet'}</b> {actor && sentence}
+      </figcaption>
+      <Statechart kind={kind} actor={actor} direction="DOWN" />
+    </figure>
+  );
+}
+
 function TargetChart({ target }: { target: TargetStatus }) {
   const { name, engine, generation, counts, failure, trouble, draining } = target;
   const actor = useSession().world.actors.get(slotOf({ kind: 'target', name }));
@@ -179,11 +205,18 @@ export function Overview() {
   const [wide, setWide] = useState(false);
   const name = route.target ?? fleetOrder(world.targets.values())[0]?.name;
   const target = route.target ? world.targets.get(route.target) : undefined;
+  const chart = (['scheduler', 'leadership'] as const).find((kind) => kind === route.chart);
   const tools = (
     <>
       <nav class="switch" aria-label="Statecharts">
-        <a href={session.href({})} aria-current={!route.target}>
+        <a href={session.href({})} aria-current={!route.target && !chart}>
           Registry and candidate
+        </a>
+        <a href={session.href({ chart: 'scheduler' })} aria-current={chart === 'scheduler'}>
+          Scheduler
+        </a>
+        <a href={session.href({ chart: 'leadership' })} aria-current={chart === 'leadership'}>
+          Leadership
         </a>
         {name && (
           <a class="clip" href={session.href({ target: name })} aria-current={!!route.target}>
@@ -207,12 +240,15 @@ export function Overview() {
           <TargetChart target={target} />
         ) : route.target ? (
           <Empty title={`${route.target} is not a member at this moment`} />
+        ) : chart ? (
+          <DecisionChart key={chart} kind={chart} />
         ) : (
           <PushCharts />
         )}
       </Panel>
       {!wide && (
         <div class="column side">
+          <Queue />
           <Fleet />
           <Panel title="Recent pushes" class="recent">
             <PushList />

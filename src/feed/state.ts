@@ -41,7 +41,7 @@ const keptWarnings = 20;
 const keptEndedOrders = 50;
 
 export const slotOf = ({ kind, name }: { kind: ActorKind; name: string }): string =>
-  kind === 'registry' || kind === 'candidate' ? kind : `${kind} ${name}`;
+  kind === 'target' || kind === 'order' ? `${kind} ${name}` : kind;
 
 export function emptyWorld(): FeedState {
   const lists = { orders: [], pushes: [], traces: [], warnings: [] };
@@ -119,7 +119,7 @@ function applySnapshot(world: FeedState, entry: SnapshotEntry): void {
     followTarget(world, actor.name, snapshot);
     const part = [before.snapshot, snapshot].find(({ value }) => isPushed(value));
     if (part) updateTrace(world, part.context.offered, (trace) => traceTarget(trace, entry));
-  } else if (snapshot.status !== 'active') world.actors.delete(slot);
+  } else if (actor.kind === 'order' && snapshot.status !== 'active') world.actors.delete(slot);
 }
 
 export function apply(world: FeedState, entry: Entry): void {

@@ -105,6 +105,12 @@ export class RegistrySession {
   }
 
   status(): RegistryStatus {
+    const targets = this.fleet.targets().map((target) => target.status());
+    return { ...this.summary(), targets: targets.sort((a, b) => compareNames(a.name, b.name)) };
+  }
+
+  /** The status without its targets, so that its cost does not grow with the fleet. */
+  summary(): Omit<RegistryStatus, 'targets'> {
     const { generations, attempt } = this;
     return {
       name: this.name,
@@ -112,10 +118,6 @@ export class RegistrySession {
       generation: generations.committed?.generation ?? null,
       digest: generations.committed?.digest ?? null,
       epoch: this.term.epoch,
-      targets: this.fleet
-        .targets()
-        .map((target) => target.status())
-        .sort((a, b) => compareNames(a.name, b.name)),
       generations: generations.status(),
       candidate: attempt ? { key: attempt.job.key, generation: attempt.number, state: attempt.state } : null,
       queued: this.queue.size,

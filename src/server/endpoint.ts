@@ -2,19 +2,25 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type WebSocket, WebSocketServer } from 'ws';
 import type { Authenticator } from '../orchestrator/access/authenticator.js';
-import type { OrchestratorCore } from '../orchestrator/core.js';
+import type { Limits } from '../model/limits.js';
+import type { Logger } from '../model/logger.js';
 import { messageOf } from '../model/errors.js';
 import { handshakeLimits } from '../protocol/channel.js';
 import { adaptWebSocket } from '../protocol/websocket.js';
-import { livenessRoute } from './health.js';
+import { livenessRoute, type Readiness, readinessRoute } from './health.js';
+import { inspectorRoute } from './inspector.js';
+import { type Measured, metricsRoute } from './metrics.js';
 import type { ServerSettings } from './options.js';
 import { BrowserGuard } from './origin.js';
 import { refuseUpgrade, replyText, securityHeaders } from './replies.js';
-import { type Route, routesOf } from './routes.js';
+import type { Route } from './route.js';
+
+type Served = Readiness & Measured & { logger: Logger; settings: { limits: Limits } };
 
 interface Serving {
-  host: OrchestratorCore;
-  door: Authenticator;
+  orchestrator: Served;
+  authenticator: Pick<Authenticator, 'accept'>;
+  /** The first that matches answers. */
   routes: Route[];
   sockets: WebSocketServer;
 }
@@ -35,15 +41,17 @@ export class Endpoint {
     this.#guard = new BrowserGuard(settings);
   }
 
-  /** The address goes into the lease, so servers listen before there is a host to answer for. */
-  serve(host: OrchestratorCore, door: Authenticator): void {
+  /** The address goes into the leader's lease, so servers listen before there is an orchestrator to answer for. */
+  serve(orchestrator: Served, authenticator: Pick<Authenticator, 'accept'>): void {
     const sockets = new WebSocketServer({
       noServer: true,
       clientTracking: false,
       perMessageDeflate: false,
-      maxPayload: host.settings.limits.frameBytes,
+      maxPayload: orchestrator.settings.limits.frameBytes,
     });
-    this.#serving = { host, door, sockets, routes: routesOf(host, this.#settings) };
+    const metrics = this.#settings.metrics ? [metricsRoute(orchestrator)] : [];
+    const routes = [readinessRoute(orchestrator), ...metrics, inspectorRoute];
+    this.#serving = { orchestrator, authenticator, sockets, routes };
   }
 
   /** Takes nothing new. */
@@ -52,7 +60,7 @@ export class Endpoint {
     this.#serving = undefined;
   }
 
-  /** Resolves once the sockets that the door has closed are gone, which takes a bounded time. */
+  /** Resolves once the sockets that the authenticator has closed are gone, which takes a bounded time. */
   async drained(): Promise<void> {
     await Promise.all([...this.#open].map((ws) => new Promise((resolve) => ws.once('close', resolve))));
   }
@@ -65,9 +73,9 @@ export class Endpoint {
     for (const [name, value] of Object.entries(securityHeaders)) response.setHeader(name, value);
     const path = this.#pathOf(request);
     if (path === undefined) return replyText(response, 404, 'Not found.');
-    const { host, routes = [] } = this.#serving ?? {};
+    const { orchestrator, routes = [] } = this.#serving ?? {};
     const route = [livenessRoute, ...routes].find((route) => route.matches(path));
-    if (!host && !route) return replyText(response, 503, `Unavailable: ${notServing}.`);
+    if (!orchestrator && !route) return replyText(response, 503, `Unavailable: ${notServing}.`);
     const refusal = route?.anyHost ? undefined : this.#guard.checkHost(request);
     if (refusal) return replyText(response, 403, `Refused: ${refusal}.`);
     if (request.method !== 'GET' && request.method !== 'HEAD') {
@@ -78,7 +86,7 @@ export class Endpoint {
       return void response.writeHead(308, { location: `./${this.#path.split('/').at(-1)}/` }).end();
     if (!route) return replyText(response, 404, 'Not found.');
     new Promise((resolve) => resolve(route.answer({ request, response, path }))).catch((error: unknown) => {
-      host?.logger.error({ reason: messageOf(error) }, 'an HTTP request failed');
+      orchestrator?.logger.error({ reason: messageOf(error) }, 'an HTTP request failed');
       if (response.headersSent) response.destroy();
       else replyText(response, 500, 'The request failed; the log says why.');
     });
@@ -88,26 +96,27 @@ export class Endpoint {
     const path = this.#pathOf(request);
     if (path !== '' && path !== '/') return refuseUpgrade(socket, 404, 'no orchestrator is at this path');
     if (!this.#serving) return refuseUpgrade(socket, 503, notServing);
-    const { host, door, sockets } = this.#serving;
-    // The handshake would wait for a term until it timed out, and say only that. A standby names the leader.
-    const { failing, standsBy } = host.leadership;
+    const { orchestrator, authenticator, sockets } = this.#serving;
+    // While the store is down a handshake could only time out, so refuse with the cause. A standby still
+    // shakes hands, to name the leader.
+    const { failing, standsBy } = orchestrator.leadership;
     if (failing && !standsBy) return refuseUpgrade(socket, 503, "the orchestrator's store is unavailable");
     const peer = request.socket.remoteAddress ?? 'unix';
     const refusal = this.#guard.checkOrigin(request);
     if (refusal) {
-      host.logger.warn({ peer }, `connection refused: ${refusal}`);
+      orchestrator.logger.warn({ peer }, `connection refused: ${refusal}`);
       return refuseUpgrade(socket, 403, refusal);
     }
     sockets.handleUpgrade(request, socket, head, (ws) => {
       this.#open.add(ws);
       ws.once('close', () => this.#open.delete(ws));
-      // `ws` gathers a whole frame before anyone sees it, and a stranger must not make it gather megabytes.
+      // `ws` gathers a whole frame before anyone sees it, and a peer that has shown no token must not make it gather megabytes.
       let allowance = handshakeLimits.messageBytes * 2;
       const meter = (chunk: Buffer): void => {
         if ((allowance -= chunk.length) < 0) ws.terminate();
       };
       socket.on('data', meter);
-      void door.accept(adaptWebSocket(ws), { peer, welcomed: () => socket.off('data', meter) });
+      void authenticator.accept(adaptWebSocket(ws), { peer, welcomed: () => socket.off('data', meter) });
     });
   }
 

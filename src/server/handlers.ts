@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { emptyStatus } from '../orchestrator/inspection/changes.js';
-import { liveOf, modulesOf, sourceOf } from '../orchestrator/inspection/code.js';
-import type { OrchestratorCore } from '../orchestrator/core.js';
+import { modulesOf, sourceOf } from '../orchestrator/inspection/code.js';
+import type { InspectedOrchestrator, InspectedRegistry } from '../orchestrator/inspection/inspected.js';
+import type { Settings } from '../orchestrator/settings.js';
+import type { Random } from '../model/clock.js';
 import { unknownOrder } from '../orchestrator/orders/orders.js';
 import type { Registry } from '../orchestrator/api/registry.js';
 import type { Tokens } from '../orchestrator/access/tokens.js';
@@ -12,8 +14,16 @@ import { checkOutlives } from './permissions.js';
 import type { Tickets } from './tickets.js';
 import type { Uploads } from './uploads.js';
 
+/** What a client's requests need of the orchestrator. */
+interface Requested extends InspectedOrchestrator {
+  settings: Pick<Settings, 'limits' | 'heartbeatMs'>;
+  random: Random;
+  registry(name: string): Registry;
+  registries(): Registry[];
+}
+
 export interface Services {
-  host: OrchestratorCore;
+  orchestrator: Requested;
   tokens: Tokens;
   tickets: Tickets;
 }
@@ -34,12 +44,12 @@ export interface Context extends Services {
 type Handlers = { [M in Method]: (params: Params<M>, context: Context) => Result<M> | Promise<Result<M>> };
 
 /** Reading must not make a registry, or a viewer could fill the orchestrator with them. */
-export const existing = (host: OrchestratorCore, name: string): Registry | undefined =>
-  host.registries().find((registry) => registry.name === name);
+const existing = (orchestrator: Requested, name: string): Registry | undefined =>
+  orchestrator.registries().find((registry) => registry.name === name);
 
 /** Passes a registry's events on until the request ends. With a key, only those of that push. */
 function relay(
-  registry: Registry,
+  registry: InspectedRegistry,
   types: readonly (keyof RegistryEvents)[],
   context: Context,
   key?: string,
@@ -60,51 +70,53 @@ function follow(
   context: Context,
   start: (who: { key: string; by: string }) => Promise<PushResult>,
 ): Promise<PushResult> {
-  key ??= context.host.random(16).toString('hex');
+  key ??= context.orchestrator.random(16).toString('hex');
   relay(registry, ['phase', 'progress'], context, key);
   context.emit({ type: 'accepted' });
   return start({ key, by: context.token.name });
 }
 
 export const handlers: Handlers = {
-  registries: (_, { host, token }) =>
-    host
+  registries: (_, { orchestrator, token }) =>
+    orchestrator
       .registries()
       .map(({ name }) => name)
       .filter((name) => token.registries?.includes(name) ?? true)
       .sort(),
 
-  status: ({ registry }, { host }) =>
-    existing(host, registry)?.status() ?? emptyStatus(registry, host.term?.epoch ?? null),
+  status: ({ registry }, { orchestrator }) =>
+    existing(orchestrator, registry)?.status() ?? emptyStatus(registry, orchestrator.term?.epoch ?? null),
 
-  history: ({ registry, limit }, { host }) => existing(host, registry)?.history({ limit }) ?? [],
+  history: ({ registry, limit }, { orchestrator }) =>
+    existing(orchestrator, registry)?.history({ limit }) ?? [],
 
   async subscribe({ registry: name }, context) {
-    const { host, signal } = context;
-    const start = (registry: Registry | undefined): void => {
+    const { orchestrator, signal } = context;
+    const start = (registry: InspectedRegistry | undefined): void => {
       if (registry?.name === name) relay(registry, registryEvents, context);
     };
-    start(existing(host, name));
-    host.events.on('registry', start);
+    start(existing(orchestrator, name));
+    const stop = orchestrator.events.on('registry', start);
     context.emit({ type: 'subscribed' });
     if (!signal.aborted) await once(signal, 'abort');
-    host.events.off('registry', start);
+    stop();
   },
 
   async feed({ registry, events = false }, context) {
     // An orchestrator that nobody inspects does not load Stately's package.
     const { stream } = await import('../orchestrator/inspection/stream.js');
-    await stream(context.host, registry, events, context);
+    await stream(context.orchestrator, registry, events, context);
   },
 
-  modules: ({ registry, generation }, { host }) => modulesOf(liveOf(host, registry), generation),
+  modules: ({ registry, generation }, { orchestrator }) =>
+    modulesOf(orchestrator.term?.find(registry), generation),
 
-  source: ({ registry, artifact }, { host }) => sourceOf(liveOf(host, registry), artifact),
+  source: ({ registry, artifact }, { orchestrator }) => sourceOf(orchestrator.term?.find(registry), artifact),
 
   upload: ({ sizes }, { uploads, payload }) => uploads.add(payload, sizes),
 
   push({ registry: name, bundle: offer, options, buildMs }, context) {
-    const registry = context.host.registry(name);
+    const registry = context.orchestrator.registry(name);
     const bundle = context.uploads.assemble(registry, offer, context.payload);
     if ('lacks' in bundle) return bundle;
     return follow(registry, options.key, context, (who) =>
@@ -113,52 +125,57 @@ export const handlers: Handlers = {
   },
 
   rollback({ registry: name, generation, options }, context) {
-    const registry = context.host.registry(name);
+    const registry = context.orchestrator.registry(name);
     return follow(registry, options.key, context, (who) =>
       registry.rollback(generation, { ...options, ...who }),
     );
   },
 
-  preview({ registry: name, bundle: offer, options }, { host, uploads, payload }) {
-    const registry = host.registry(name);
+  preview({ registry: name, bundle: offer, options }, { orchestrator, uploads, payload }) {
+    const registry = orchestrator.registry(name);
     const bundle = uploads.assemble(registry, offer, payload);
     return 'lacks' in bundle ? bundle : registry.preview(bundle, options);
   },
 
-  report: ({ registry, failure }, { host, token }) =>
-    host.registry(registry).recordFailure({ ...failure, phase: 'build' }, { by: token.name }),
+  report: ({ registry, failure }, { orchestrator, token }) =>
+    orchestrator.registry(registry).recordFailure({ ...failure, phase: 'build' }, { by: token.name }),
 
-  call: (params, { host }) =>
-    host.registry(params.registry).call(params.module, params.export, params.args, params.options),
+  call: (params, { orchestrator }) =>
+    orchestrator.registry(params.registry).call(params.module, params.export, params.args, params.options),
 
-  abort: ({ registry, options }, { host }) => host.registry(registry).abort(options),
+  abort: ({ registry, options }, { orchestrator }) => orchestrator.registry(registry).abort(options),
 
-  adopt: ({ registry, target }, { host, token }) => host.registry(registry).adopt(target, { by: token.name }),
+  adopt: ({ registry, target }, { orchestrator, token }) =>
+    orchestrator.registry(registry).adopt(target, { by: token.name }),
 
-  evict: ({ registry, target }, { host }) => host.registry(registry).evict(target),
+  evict: ({ registry, target }, { orchestrator }) => orchestrator.registry(registry).evict(target),
 
-  async 'order.observe'({ registry, id, waitMs }, { host, token, signal }) {
-    const status = await existing(host, registry)?.desk.observe(id, { waitMs }, signal);
+  async 'order.observe'({ registry, id, waitMs }, { orchestrator, token, signal }) {
+    const status = await existing(orchestrator, registry)?.desk.observe(id, { waitMs }, signal);
     if (!status) throw unknownOrder(registry, id);
     const { args: _a, checkpoint: _c, result: _r, workspace: _w, receipt: _s, ...summary } = status;
     return token.role === 'operator' ? status : summary;
   },
 
-  'order.inventory': ({ registry, state }, { host }) => existing(host, registry)?.inventory({ state }) ?? [],
+  'order.inventory': ({ registry, state }, { orchestrator }) =>
+    existing(orchestrator, registry)?.inventory({ state }) ?? [],
 
-  'order.dispatch'({ registry, id, task }, { host, token }) {
+  'order.dispatch'({ registry, id, task }, { orchestrator, token }) {
     const request = { ...task, id, target: task.target ?? undefined, workspace: task.workspace ?? undefined };
-    return host.registry(registry).desk.dispatch(request, token.name);
+    return orchestrator.registry(registry).desk.dispatch(request, token.name);
   },
 
-  'order.hold': ({ registry, id, timeoutMs }, { host }) => host.registry(registry).hold(id, { timeoutMs }),
+  'order.hold': ({ registry, id, timeoutMs }, { orchestrator }) =>
+    orchestrator.registry(registry).hold(id, { timeoutMs }),
 
-  'order.rebind': ({ registry, id, target }, { host }) => host.registry(registry).rebind(id, { target }),
+  'order.rebind': ({ registry, id, target }, { orchestrator }) =>
+    orchestrator.registry(registry).rebind(id, { target }),
 
-  'order.revoke': ({ registry, id, graceMs }, { host }) => host.registry(registry).revoke(id, { graceMs }),
+  'order.revoke': ({ registry, id, graceMs }, { orchestrator }) =>
+    orchestrator.registry(registry).revoke(id, { graceMs }),
 
-  'token.create'({ publicKey, options }, { host, tokens, token }) {
-    checkOutlives(token, host.clock.wall() + (options.expiresInMs ?? Infinity));
+  'token.create'({ publicKey, options }, { orchestrator, tokens, token }) {
+    checkOutlives(token, orchestrator.clock.wall() + (options.expiresInMs ?? Infinity));
     return tokens.register(publicKey, options);
   },
 

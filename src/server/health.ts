@@ -1,8 +1,13 @@
-import type { OrchestratorCore } from '../orchestrator/core.js';
 import { replyText } from './replies.js';
-import type { Route } from './routes.js';
+import type { Route } from './route.js';
 
-/** `/healthz`: the process answers. It needs no host, so that a probe does not kill one that is loading. */
+export interface Readiness {
+  /** Undefined unless it leads. */
+  term: object | undefined;
+  leadership: { standsBy: boolean; failing: boolean };
+}
+
+/** `/healthz`: the process answers. It needs no orchestrator, so that a probe does not kill one that is loading. */
 export const livenessRoute: Route = {
   anyHost: true,
   matches: (path) => path === '/healthz',
@@ -10,13 +15,13 @@ export const livenessRoute: Route = {
 };
 
 /** `/readyz`: it leads, and so takes agents and pushes. */
-export const readinessRoute = (host: OrchestratorCore): Route => ({
+export const readinessRoute = (orchestrator: Readiness): Route => ({
   anyHost: true,
   matches: (path) => path === '/readyz',
   answer({ response }) {
-    if (host.term) return replyText(response, 200, 'leading');
+    if (orchestrator.term) return replyText(response, 200, 'leading');
     // No reason is given: it may name addresses, and any site can read this answer.
-    const { standsBy, failing } = host.leadership;
+    const { standsBy, failing } = orchestrator.leadership;
     replyText(response, 503, standsBy && !failing ? 'standing by' : 'store unavailable');
   },
 });

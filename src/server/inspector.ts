@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import path from 'node:path';
 import { replyText } from './replies.js';
-import type { Route } from './routes.js';
+import type { Route } from './route.js';
 
 const types: Record<string, string> = {
   '.html': 'text/html; charset=utf-8',

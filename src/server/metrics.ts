@@ -1,12 +1,19 @@
-import type { OrchestratorCore } from '../orchestrator/core.js';
-import type { Registry } from '../orchestrator/api/registry.js';
+import type { RegistryStatus } from '../model/api.js';
+import type { Traffic } from '../orchestrator/generations/traffic.js';
+import type { InspectedOrchestrator, InspectedRegistry } from '../orchestrator/inspection/inspected.js';
 import { Family, Histogram } from './exposition.js';
-import type { Route } from './routes.js';
+import type { Route } from './route.js';
+
+export interface Measured extends Pick<InspectedOrchestrator, 'registries' | 'events'> {
+  term:
+    | { epoch: number; registries(): { status(): RegistryStatus; traffic: Pick<Traffic, 'totals'> }[] }
+    | undefined;
+}
 
 const seconds = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
 
 /** What is read off the registries at each scrape. A standby knows only that it does not lead. */
-function present(host: OrchestratorCore): Family[] {
+function present(orchestrator: Measured): Family[] {
   const gauge = (name: string, help: string): Family => new Family(`rootswap_${name}`, 'gauge', help);
   const families = {
     leader: gauge('leader', 'Whether this orchestrator leads.'),
@@ -19,11 +26,11 @@ function present(host: OrchestratorCore): Family[] {
     calls: new Family('rootswap_calls_total', 'counter', 'Operations begun on targets.'),
     errors: new Family('rootswap_call_errors_total', 'counter', 'Operations that failed on targets.'),
   };
-  const { term } = host;
+  const { term } = orchestrator;
   families.leader.add({}, Number(term !== undefined));
   if (term) families.epoch.add({}, term.epoch);
-  for (const live of term?.registries() ?? []) {
-    const { name: registry, state, generation, queued, targets } = live.status();
+  for (const session of term?.registries() ?? []) {
+    const { name: registry, state, generation, queued, targets } = session.status();
     families.state.add({ registry, state });
     families.generation.add({ registry }, generation ?? 0);
     families.queued.add({ registry }, queued);
@@ -31,7 +38,7 @@ function present(host: OrchestratorCore): Family[] {
       families.targets.add({ registry, state, link, generation: generation ?? 0 });
       for (const { generation, count } of draining) families.pins.add({ registry, generation }, count);
     }
-    for (const [generation, { calls, errors }] of live.traffic.totals) {
+    for (const [generation, { calls, errors }] of session.traffic.totals) {
       families.calls.add({ registry, generation }, calls);
       families.errors.add({ registry, generation }, errors);
     }
@@ -40,17 +47,18 @@ function present(host: OrchestratorCore): Family[] {
 }
 
 /** `/metrics`. It holds registries' names and counts, and nothing of targets' names, code or callers. */
-export function metricsRoute(host: OrchestratorCore): Route {
+export function metricsRoute(orchestrator: Measured): Route {
   const pushes = new Family('rootswap_pushes_total', 'counter', 'Pushes and rollbacks by outcome.');
   const timed = new Map<string, Map<string, Histogram>>();
-  const follow = ({ name: registry, events }: Registry): void => {
+  const follow = (followed: InspectedRegistry): void => {
+    const { name: registry } = followed;
     const phases = new Map<string, Histogram>();
     timed.set(registry, phases);
     // A series that starts at 1 shows no increase.
     for (const outcome of ['committed', 'unchanged', 'refused', 'unknown'])
       pushes.add({ registry, outcome }, 0);
-    events.on('unknown', () => pushes.add({ registry, outcome: 'unknown' }));
-    events.on('push', ({ outcome, timings }) => {
+    followed.on('unknown', () => pushes.add({ registry, outcome: 'unknown' }));
+    followed.on('push', ({ outcome, timings }) => {
       pushes.add({ registry, outcome });
       if (outcome !== 'committed') return;
       for (const [phase, ms] of Object.entries(timings)) {
@@ -59,10 +67,10 @@ export function metricsRoute(host: OrchestratorCore): Route {
       }
     });
   };
-  host.registries().forEach(follow);
+  orchestrator.registries().forEach(follow);
   return {
     matches: (path) => path === '/metrics',
-    close: host.events.on('registry', follow),
+    close: orchestrator.events.on('registry', follow),
     answer({ response }) {
       const phases = new Family(
         'rootswap_push_phase_seconds',
@@ -73,7 +81,7 @@ export function metricsRoute(host: OrchestratorCore): Route {
         for (const [phase, histogram] of histograms) histogram.addTo(phases, { registry, phase });
       }
       response.writeHead(200, { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' });
-      response.end([pushes, phases, ...present(host)].join(''));
+      response.end([pushes, phases, ...present(orchestrator)].join(''));
     },
   };
 }

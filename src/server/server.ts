@@ -1,3 +1,5 @@
+// server/ is the orchestrator's network side: listening, HTTP routes and clients' requests. It may import
+// model/, protocol/, feed/ and the orchestrator's parts, but not core.ts or session.ts.
 import { hostname } from 'node:os';
 import type { Logger } from '../model/logger.js';
 import { Endpoint } from './endpoint.js';

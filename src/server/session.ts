@@ -38,7 +38,7 @@ function readRequest(body: string, jsonDepth: number): { method: Method; params:
 
 /** Answers one client's requests for as long as its channel lasts. The token is checked again for each. */
 export function serveClient(channel: Channel, caller: Caller, services: Services): void {
-  const { clock, logger, settings } = services.host;
+  const { clock, logger, settings } = services.orchestrator;
   const { jsonDepth, pendingRequests } = settings.limits;
   const uploads = new Uploads(settings.limits);
   const running = new Map<number, AbortController>();

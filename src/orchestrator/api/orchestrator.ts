@@ -1,8 +1,9 @@
+// api/ holds `Orchestrator` and `Registry` as users see them. It may import any part, the server and the agent.
 import type { InspectionEvent } from 'xstate';
 import { type Agent, connect, type ConnectOptions } from '../../agent/index.js';
 import { Authenticator } from '../access/authenticator.js';
 import { OrchestratorCore } from '../core.js';
-import type { Registry as HostRegistry } from './registry.js';
+import type { Registry as CoreRegistry } from './registry.js';
 import { defaultSettings, resolveSettings, type SettingsOptions } from '../settings.js';
 import type { TokenInfo, TokenOptions } from '../../model/api.js';
 import type { Clock, Random } from '../../model/clock.js';
@@ -33,8 +34,8 @@ export interface OrchestratorOptions
 
 export type AttachOptions = Omit<ConnectOptions, 'url' | 'token' | 'tls' | 'registry'>;
 
-/** The host knows nothing of agents, so `attach` is added here. */
-export interface Registry extends HostRegistry {
+/** The core knows nothing of agents, so `attach` is added here. */
+export interface Registry extends CoreRegistry {
   /**
    * Makes this process a target, with no socket and no token.
    *
@@ -54,27 +55,31 @@ const closed = (): RootswapError => new RootswapError('closed', 'close', 'The or
 
 /** Holds registries, their store and the ways in. `createOrchestrator` makes one. */
 export class Orchestrator {
-  readonly #host: OrchestratorCore;
+  readonly #core: OrchestratorCore;
   readonly #server: Server;
-  readonly #door: Authenticator;
+  readonly #authenticator: Authenticator;
   readonly #tickets: Tickets;
   readonly #attached = new Set<Promise<Agent>>();
   /** For the agents in this process. */
   #ownToken: string | undefined;
   /** What closing has yet to do, in order. Undefined until it begins. */
-  #steps: (() => unknown)[] | undefined;
+  #closeSteps: (() => unknown)[] | undefined;
   #closing: Promise<void> | undefined;
 
   /** @internal */
-  constructor(host: OrchestratorCore, server: Server) {
-    this.#host = host;
+  constructor(core: OrchestratorCore, server: Server) {
+    this.#core = core;
     this.#server = server;
-    this.#door = new Authenticator(host, {
+    this.#authenticator = new Authenticator(core, {
       serveClient: (channel, caller) =>
-        serveClient(channel, caller, { host, tokens: this.#door.tokens, tickets: this.#tickets }),
+        serveClient(channel, caller, {
+          orchestrator: core,
+          tokens: this.#authenticator.tokens,
+          tickets: this.#tickets,
+        }),
     });
-    this.#tickets = new Tickets(this.#door.tokens, host.clock);
-    server.endpoint.serve(host, this.#door);
+    this.#tickets = new Tickets(this.#authenticator.tokens, core.clock);
+    server.endpoint.serve(core, this.#authenticator);
   }
 
   /** What agents and clients on this machine dial, such as `ws://127.0.0.1:7070`. Undefined if nothing listens. */
@@ -90,31 +95,31 @@ export class Orchestrator {
 
   /** False on a standby, which refuses requests until it takes over. */
   get leads(): boolean {
-    return this.#host.term !== undefined;
+    return this.#core.term !== undefined;
   }
 
   /** The registry of that name, made if it is new. */
   registry(name: string): Registry {
-    if (this.#steps) throw closed();
-    return this.#attachable(this.#host.registry(name));
+    if (this.#closeSteps) throw closed();
+    return this.#attachable(this.#core.registry(name));
   }
 
   registries(): Registry[] {
-    return this.#host.registries().map((registry) => this.#attachable(registry));
+    return this.#core.registries().map((registry) => this.#attachable(registry));
   }
 
   /** The token is returned once and kept nowhere. */
   createToken(options: TokenOptions): Promise<string> {
-    return this.#door.tokens.create(options);
+    return this.#authenticator.tokens.create(options);
   }
 
   listTokens(): Promise<TokenInfo[]> {
-    return this.#door.tokens.list();
+    return this.#authenticator.tokens.list();
   }
 
   /** Ends the token's connections too. `which` is its id, its name if no other has it, or the token itself. */
   revokeToken(which: string): Promise<TokenInfo> {
-    return this.#door.tokens.revoke(which);
+    return this.#authenticator.tokens.revoke(which);
   }
 
   /**
@@ -139,28 +144,28 @@ export class Orchestrator {
     return this.close();
   }
 
-  #attachable(registry: HostRegistry & Partial<Registry>): Registry {
+  #attachable(registry: CoreRegistry & Partial<Registry>): Registry {
     registry.attach ??= (options) => this.#attach(registry.name, options);
     return registry as Registry;
   }
 
   /** The same agent and handshake as any other, over a pair of sockets in memory. */
   async #attach(registry: string, options: AttachOptions = {}): Promise<Agent> {
-    if (this.#steps) throw closed();
-    const { clock, random, logger } = this.#host;
+    if (this.#closeSteps) throw closed();
+    const { clock, random, logger } = this.#core;
     const attaching = connect({
       logger,
       ...options,
       registry,
       url: 'unix:in-process',
-      token: (this.#ownToken ??= this.#door.tokens.lend({ role: 'agent' })),
+      token: (this.#ownToken ??= this.#authenticator.tokens.lend({ role: 'agent' })),
       clock,
       random,
       dial: async () => {
         // A refusal, so that an agent still waiting for this orchestrator to lead stops at once.
-        if (this.#steps) throw new RootswapError('forbidden', 'connect', closed().message);
+        if (this.#closeSteps) throw new RootswapError('forbidden', 'connect', closed().message);
         const [near, far] = socketPair();
-        void this.#door.accept(far, { local: true, peer: 'in-process' });
+        void this.#authenticator.accept(far, { local: true, peer: 'in-process' });
         return near;
       },
     });
@@ -172,22 +177,22 @@ export class Orchestrator {
       return agent;
     } catch (error) {
       this.#attached.delete(attaching);
-      throw this.#steps ? closed() : error;
+      throw this.#closeSteps ? closed() : error;
     }
   }
 
   async #close(): Promise<void> {
     const closeAgent = async (attaching: Promise<Agent>): Promise<void> =>
       (await attaching.catch(() => undefined))?.close();
-    const steps = (this.#steps ??= [
+    const steps = (this.#closeSteps ??= [
       () => this.#server.endpoint.stop(),
       () => Promise.all([...this.#attached].map(closeAgent)),
-      // Before the door, so that clients hear how their pushes ended.
-      () => this.#host.close(),
+      // Before the authenticator, so that clients hear how their pushes ended.
+      () => this.#core.close(),
       () => new Promise(setImmediate),
-      () => this.#door.close(),
+      () => this.#authenticator.close(),
       () => this.#server.close(),
-      () => this.#host.store.close(),
+      () => this.#core.store.close(),
     ]);
     const failures: unknown[] = [];
     // One step's failure must not leave a later one's socket or timer keeping the process alive.
@@ -200,7 +205,7 @@ export class Orchestrator {
       }
     }
     if (failures.length === 0) return;
-    // Yields, so that `close` has stored this attempt before it is forgotten.
+    // Yields, so that `close` has stored this promise in `#closing` before the next line clears it.
     await undefined;
     this.#closing = undefined;
     throw RootswapError.from(toFailure(failures[0], 'internal', 'close'), failures[0]);
@@ -226,10 +231,10 @@ export async function createOrchestrator(options: OrchestratorOptions = {}): Pro
 
   const store = await openStore({ store: options.store, dataDir, schema, timeoutMs, logger });
   let server: Server | undefined;
-  let host: OrchestratorCore | undefined;
+  let core: OrchestratorCore | undefined;
   try {
     server = await Server.open(serverSettings, logger);
-    host = await OrchestratorCore.open({
+    core = await OrchestratorCore.open({
       store,
       settings,
       clock,
@@ -238,11 +243,11 @@ export async function createOrchestrator(options: OrchestratorOptions = {}): Pro
       address: server.address,
       inspect,
     });
-    const orchestrator = new Orchestrator(host, server);
+    const orchestrator = new Orchestrator(core, server);
     if (server.url) logger.info({ url: server.url }, 'listening');
     return orchestrator;
   } catch (error) {
-    for (const opened of [host, server, store]) await opened?.close().catch(() => {});
+    for (const opened of [core, server, store]) await opened?.close().catch(() => {});
     throw error;
   }
 }

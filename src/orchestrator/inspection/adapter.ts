@@ -47,7 +47,7 @@ export class Adapter {
     return Object.assign(this.#take<SnapshotEntry>(sighting), { transitions });
   }
 
-  /** The time is the host's, which the simulator sets. */
+  /** The time is the orchestrator's, which the simulator sets. */
   #take<Made>({ at, info: { kind, name }, actor }: Sighting): Made {
     const id = String(++this.#count);
     const ours = {

@@ -1,17 +1,23 @@
 // The fields of events and contexts that leave the process. What is not named here stays inside.
 import type { AnyEventObject, AnyMachineSnapshot } from 'xstate';
 import type { ActorKind, Fields, ListedEvent, ListedOrder, ListedSnapshot } from '../../feed/types.js';
+import { listedPushes } from '../../feed/waiting.js';
 import type { OrderSummary } from '../../model/order.js';
 
 /** Each name on the wire, with its dotted path. */
 type Listing = [name: string, path: string[]][];
 
 const listing = (same: string, renamed: Record<string, string> = {}): Listing => [
-  ...same.split(' ').map((name): Listing[number] => [name, [name]]),
+  ...same.split(' ').map((name): Listing[number] => [name, name.split('.')]),
   ...Object.entries(renamed).map(([name, path]): Listing[number] => [name, path.split('.')]),
 ];
 
 const roots = { root: 'root.generation', previous: 'previous.generation' };
+
+/** The oldest queued pushes, as `queue.0.waitsFor` and so on. */
+const queueFields = Array.from({ length: listedPushes }, (_, place) =>
+  ['key', 'kind', 'waitsFor', 'minTargets'].map((field) => `queue.${place}.${field}`),
+).flat();
 
 const eventFields: Record<ActorKind, Listing> = {
   // Every registry's readers see the leadership actor, and a failure's message may name another registry.
@@ -25,7 +31,13 @@ const eventFields: Record<ActorKind, Listing> = {
 
 const contextFields: Record<ActorKind, Listing> = {
   leadership: listing('epoch leader', { failure: 'failure.code' }),
-  scheduler: listing('graceMs', { queued: 'queue.length', running: 'running.key' }),
+  scheduler: listing(queueFields.join(' '), {
+    queued: 'queue.length',
+    running: 'running.key',
+    members: 'facts.members',
+    available: 'facts.available',
+    catchingUp: 'facts.catchingUp',
+  }),
   registry: listing('fenceMoved', {
     active: 'ledger.active',
     pending: 'ledger.pending.generation',

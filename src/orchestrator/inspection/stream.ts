@@ -1,8 +1,8 @@
 import { once } from 'node:events';
-import type { OrchestratorCore } from '../core.js';
 import { type Entry, weightOf } from '../../feed/types.js';
 import { Tap } from './tap.js';
 import { keptPushes } from '../../feed/state.js';
+import type { InspectedOrchestrator } from './inspected.js';
 
 export interface Outlet {
   emit(entries: Entry[]): void;
@@ -18,12 +18,12 @@ export const maxBacklogWeight = 20_000;
 
 /** Sends a registry's feed in batches until the signal fires. `events` adds those that snapshots repeat. */
 export async function stream(
-  host: OrchestratorCore,
+  orchestrator: InspectedOrchestrator,
   name: string,
   events: boolean,
   outlet: Outlet,
 ): Promise<void> {
-  const { clock } = host;
+  const { clock } = orchestrator;
   const { signal } = outlet;
   let backlog: Entry[] = [];
   let weight = 0;
@@ -49,7 +49,7 @@ export async function stream(
 
   const addHistory = async (): Promise<void> => {
     // A store that does not answer ends the term, and the next one's sync asks again.
-    const pushes = await host.store.history(name, keptPushes).catch(() => undefined);
+    const pushes = await orchestrator.store.history(name, keptPushes).catch(() => undefined);
     if (pushes && !signal.aborted) take([{ type: 'rootswap.history', at: opened.tap.now(), pushes }]);
   };
 
@@ -66,7 +66,7 @@ export async function stream(
     if (batch.length > 0) outlet.emit(batch);
   };
 
-  const opened = Tap.open(host, name, take);
+  const opened = Tap.open(orchestrator, name, take);
   if (!signal.aborted) await once(signal, 'abort');
   opened.close();
   send();

@@ -1,14 +1,11 @@
 import type { AnyActor, AnyEventObject, AnyMachineSnapshot, InspectionEvent } from 'xstate';
 import type { ActorInfo } from '../actors.js';
-import type { OrchestratorCore } from '../core.js';
-import type { RegistrySession } from '../session.js';
-import type { Registry } from '../api/registry.js';
 import { Adapter, type Sighting } from './adapter.js';
 import { Changes, emptyStatus } from './changes.js';
-import { liveOf } from './code.js';
 import { listedOrder } from './fields.js';
 import { keptOrders } from '../../feed/state.js';
 import type { ActorKind, Entry, SnapshotEntry } from '../../feed/types.js';
+import type { InspectedOrchestrator, InspectedRegistry, InspectedSession } from './inspected.js';
 
 export type Reader = (entries: readonly Entry[]) => void;
 
@@ -19,42 +16,51 @@ interface Step extends Sighting {
   transitions: SnapshotEntry['transitions'];
 }
 
-const taps = new WeakMap<OrchestratorCore, Map<string, Tap>>();
+/** A standby asks for the leader's lease five times a second, which would crowd all else out of a recording. */
+const isStandbyPoll = ({ transitions }: Step): boolean =>
+  transitions.length > 0 && transitions.flat().every((id) => id.startsWith('leadership.standby.'));
+
+const taps = new WeakMap<InspectedOrchestrator, Map<string, Tap>>();
 
 /** Turns what happens in one registry into entries. It exists only while it has a reader, and sets no timer. */
 export class Tap {
-  readonly #host: OrchestratorCore;
+  readonly #orchestrator: InspectedOrchestrator;
   readonly #name: string;
   readonly #readers = new Set<Reader>();
   readonly #adapter = new Adapter();
   readonly #changes = new Changes();
   readonly #defined = new Set<ActorKind>();
   readonly #undo: (() => void)[] = [];
-  /** In the order of causes: an action's events end before the transition that sent them does. */
+  /** Steps in the order they began. Their snapshots come in another: a nested event's precedes its sender's. */
   #noted: (Step | Entry)[] = [];
   /** Steps whose snapshot is still to come. */
   #open: Step[] = [];
   #due = false;
   #wallOffset = 0;
 
-  private constructor(host: OrchestratorCore, name: string) {
-    this.#host = host;
+  private constructor(orchestrator: InspectedOrchestrator, name: string) {
+    this.#orchestrator = orchestrator;
     this.#name = name;
     this.#undo.push(
-      host.actors.watch((info, event) => info.registry === name && this.#inspect(info, event)),
-      host.events.on('lead', () => this.#tell(this.sync())),
+      orchestrator.actors.watch((info, event) => this.#concerns(info) && this.#inspect(info, event)),
+      orchestrator.events.on('lead', () => this.#tell(this.sync())),
     );
     // Watching must not make a registry, so one that is yet to come is waited for.
-    const registry = host.registries().find((each) => each.name === name);
+    const registry = orchestrator.registries().find((each) => each.name === name);
     if (registry) this.#listen(registry);
-    else this.#undo.push(host.events.on('registry', (made) => made.name === name && this.#listen(made)));
+    else
+      this.#undo.push(orchestrator.events.on('registry', (made) => made.name === name && this.#listen(made)));
   }
 
   /** The reader is given a sync at once, then every entry until `close`. It must only take note. */
-  static open(host: OrchestratorCore, name: string, reader: Reader): { tap: Tap; close(): void } {
-    const open = taps.get(host) ?? new Map<string, Tap>();
-    const tap = open.get(name) ?? new Tap(host, name);
-    taps.set(host, open.set(name, tap));
+  static open(
+    orchestrator: InspectedOrchestrator,
+    name: string,
+    reader: Reader,
+  ): { tap: Tap; close(): void } {
+    const open = taps.get(orchestrator) ?? new Map<string, Tap>();
+    const tap = open.get(name) ?? new Tap(orchestrator, name);
+    taps.set(orchestrator, open.set(name, tap));
     reader(tap.sync());
     tap.#readers.add(reader);
     const close = (): void => {
@@ -66,13 +72,13 @@ export class Tap {
     return { tap, close };
   }
 
-  get live(): RegistrySession | undefined {
-    return liveOf(this.#host, this.#name);
+  get session(): InspectedSession | undefined {
+    return this.#orchestrator.term?.find(this.#name);
   }
 
   /** The wall clock with the monotonic one's fractions. It follows a step of the wall clock, as after a sleep. */
   now(): number {
-    const { clock } = this.#host;
+    const { clock } = this.#orchestrator;
     const now = clock.now();
     const offset = clock.wall() - now;
     if (Math.abs(offset - this.#wallOffset) > 1000) this.#wallOffset = offset;
@@ -85,12 +91,12 @@ export class Tap {
     this.#changes.forget();
     this.#defined.clear();
     const at = this.now();
-    const status = this.live?.status() ?? emptyStatus(this.#name, this.#host.term?.epoch ?? null);
-    const orders = keptOrders(this.live?.orders.list().map(listedOrder) ?? []);
+    const status = this.session?.status() ?? emptyStatus(this.#name, this.#orchestrator.term?.epoch ?? null);
+    const orders = keptOrders(this.session?.orders.list().map(listedOrder) ?? []);
     const entries: Entry[] = [{ type: 'rootswap.sync', at, status, orders, dropped }];
     const defined = new Set<ActorKind>();
-    for (const { info, actor } of this.#host.actors.live()) {
-      if (info.registry !== this.#name) continue;
+    for (const { info, actor } of this.#orchestrator.actors.live()) {
+      if (!this.#concerns(info)) continue;
       entries.push(this.#adapter.actor({ at, info, actor: actor as AnyActor }, actor.getSnapshot(), defined));
     }
     return entries;
@@ -105,22 +111,27 @@ export class Tap {
     const entries: Entry[] = [];
     for (const step of noted) {
       if ('type' in step) entries.push(step);
-      else if (!step.snapshot) continue;
+      else if (!step.snapshot || isStandbyPoll(step)) continue;
       else if (!step.event) entries.push(this.#adapter.actor(step, step.snapshot, this.#defined));
       else {
         entries.push(this.#adapter.event(step, step.event));
         entries.push(this.#adapter.snapshot(step, step.event, step.snapshot, step.transitions));
       }
     }
-    entries.push(...this.#changes.take(this.live, this.now()));
+    entries.push(...this.#changes.take(this.session, this.now()));
     if (entries.length > 0) this.#tell(entries);
+  }
+
+  /** The leadership actor belongs to no registry, and is in the feed of each. */
+  #concerns({ kind, registry }: ActorInfo): boolean {
+    return kind === 'leadership' || registry === this.#name;
   }
 
   #tell(entries: readonly Entry[]): void {
     for (const reader of this.#readers) reader(entries);
   }
 
-  #listen(registry: Registry): void {
+  #listen(registry: InspectedRegistry): void {
     const note = (entry: Entry): void => {
       this.#changes.noteSummary();
       this.#noted.push(entry);
@@ -142,6 +153,7 @@ export class Tap {
     // An invoked promise is no statechart, and its input and output are not listed.
     if (inspected.type === '@xstate.action' || actor.sessionId !== inspected.rootId) return;
     const event = 'event' in inspected ? inspected.event : undefined;
+    if (info.kind === 'leadership' && (event?.type === 'renewal.due' || event?.type === 'renewed')) return;
     const heartbeat = info.kind === 'target' && event?.type === 'heartbeat';
     if (info.kind === 'target') this.#changes.noteTarget(info.name, heartbeat);
     else this.#changes.noteSummary();
@@ -177,7 +189,7 @@ export class Tap {
       try {
         this.flush();
       } catch (err) {
-        this.#host.logger.error({ err }, "the inspector's feed failed");
+        this.#orchestrator.logger.error({ err }, "the inspector's feed failed");
       }
     });
   }

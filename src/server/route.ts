@@ -1,11 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { OrchestratorCore } from '../orchestrator/core.js';
-import { readinessRoute } from './health.js';
-import { inspectorRoute } from './inspector.js';
-import { metricsRoute } from './metrics.js';
-import type { ServerSettings } from './options.js';
 
-export interface Exchange {
+interface Exchange {
   request: IncomingMessage;
   /** Already carries `securityHeaders`. A route may replace any of them. */
   response: ServerResponse;
@@ -21,9 +16,4 @@ export interface Route {
   answer(exchange: Exchange): void | Promise<void>;
   /** Called once, when the orchestrator closes. */
   close?(): void;
-}
-
-/** The first route that matches answers. */
-export function routesOf(host: OrchestratorCore, { metrics }: Pick<ServerSettings, 'metrics'>): Route[] {
-  return [readinessRoute(host), ...(metrics ? [metricsRoute(host)] : []), inspectorRoute];
 }
