@@ -150,9 +150,17 @@ test("the app's messages and ours stay apart", async () => {
   expect([await get({ port: app.port }), app.ready, app.warnings, app.output]).toEqual(['1 0', true, [], '']);
 });
 
-test("the app's own cluster is refused, with what to use in its place", async () => {
+test.each([
+  ['a port', '', 'serve(0)'],
+  ['a port and host', '', "require('http').createServer().listen(0, '127.0.0.1')"],
+  [
+    'a shared socket',
+    'cluster.schedulingPolicy = cluster.SCHED_NONE;',
+    "require('http').createServer().listen(0, '127.0.0.1')",
+  ],
+])("the app's own cluster on %s is refused, with what to use in its place", async (_, setUp, listen) => {
   const app = supervisor().launch(`${serving} const cluster = require('cluster');
-    if (cluster.isPrimary) cluster.fork(); else serve(0);`);
+    ${setUp} if (cluster.isPrimary) cluster.fork(); else ${listen};`);
   expect(await app.exited).toEqual([1, null]);
   expect(app.output).toMatch(/node:cluster.*--instances/);
 });

@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { ListenAnswer } from '../messages.js';
 import { Listener } from './listener.js';
 import { ask, tell } from './supervisor.js';
-import { refuseCluster, warn } from './unsupported.js';
+import { warn } from './unsupported.js';
 
 const fs = process.getBuiltinModule('node:fs');
 
@@ -34,7 +34,6 @@ export function takeOverListen(): void {
       );
       return original.apply(this, args);
     }
-    refuseCluster();
     const id = ++lastServer;
     const probe = this.listenerCount('connection') === 0;
     const binding = {

@@ -4,7 +4,7 @@ import { linkVariable } from '../messages.js';
 import { obeySupervisor } from './commands.js';
 import { takeOverListen } from './listen.js';
 import { endWithSupervisor } from './supervisor.js';
-import { reportFirstSpawn, warnOfUdp } from './unsupported.js';
+import { refuseCluster, reportFirstSpawn, warnOfUdp } from './unsupported.js';
 
 const flag = process.env[linkVariable];
 if (flag && isMainThread && process.send) {
@@ -13,6 +13,7 @@ if (flag && isMainThread && process.send) {
   process.execArgv = process.execArgv.filter((argument) => argument !== flag);
   endWithSupervisor();
   takeOverListen();
+  refuseCluster();
   warnOfUdp();
   reportFirstSpawn();
   obeySupervisor();

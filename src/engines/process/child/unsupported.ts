@@ -1,5 +1,5 @@
 /** Ways to listen that a swap cannot carry over. */
-import type { Cluster } from 'node:cluster';
+import type { ChildProcess } from 'node:child_process';
 import type { Socket } from 'node:dgram';
 import { subscribe } from 'node:diagnostics_channel';
 import { tell } from './supervisor.js';
@@ -10,14 +10,19 @@ export function warn(message: string): void {
 
 /** Requests in cluster workers are out of sight, so a swap would cut them off without a word. */
 export function refuseCluster(): void {
-  const { workers = {} } = process.getBuiltinModule('node:cluster') as unknown as Cluster;
-  // A worker's listen() is carried out here, by a server that `cluster` makes.
-  if (Object.keys(workers).length === 0 || !new Error().stack?.includes('node:internal/cluster/')) return;
-  console.error(
-    'rootswap: the app listens in workers of node:cluster, whose connections cannot be drained or moved. ' +
-      'Start it as one process, and use --instances to run several.',
-  );
-  process.exit(1);
+  // A worker's listen() asks this process for the socket, under either scheduling policy.
+  const onMessage = (message: { cmd: string; act?: string; addressType?: unknown }): void => {
+    if (message.cmd !== 'NODE_CLUSTER' || message.act !== 'queryServer') return;
+    if (String(message.addressType).startsWith('udp')) return;
+    console.error(
+      'rootswap: the app listens in workers of node:cluster, whose connections cannot be drained or moved. ' +
+        'Start it as one process, and use --instances to run several.',
+    );
+    process.exit(1);
+  };
+  subscribe('child_process', (started) => {
+    (started as { process: ChildProcess }).process.on('internalMessage', onMessage);
+  });
 }
 
 export function warnOfUdp(): void {
