@@ -9,19 +9,22 @@ const layers = {
   store: ['model'],
   build: ['model'],
   hot: [],
-  engines: ['model', 'os', 'hot'],
+  engines: ['model', 'os', 'hot', 'build'],
   client: ['model', 'protocol', 'build'],
   agent: ['model', 'os', 'protocol', 'engines', 'machines'],
   orchestrator: ['model', 'protocol', 'store', 'build', 'feed', 'machines'],
   server: ['model', 'protocol', 'store', 'feed', 'orchestrator', 'machines'],
 };
 
+/** A module's instance and what it owns refer to each other, as the language's module records do. */
+const linkerRecords = '^src/engines/node/(instance|effects|state|servers)\\.ts$';
+
 const folders = (names) => `^(src/)?(${names.join('|')})/`;
 const ours = '^(src|machines|inspector)/';
 
 export default {
   forbidden: [
-    { name: 'no-circle', from: {}, to: { circular: true } },
+    { name: 'no-circle', from: {}, to: { circular: true, via: { pathNot: linkerRecords } } },
     {
       name: 'machines-import-only-xstate',
       from: { path: '^machines/' },
@@ -32,6 +35,12 @@ export default {
       from: { path: `^src/${layer}/`, pathNot: '^src/orchestrator/api/' },
       to: { path: ours, pathNot: folders([layer, ...allowed]) },
     })),
+    {
+      name: 'engines-load-build-on-demand',
+      comment: 'An agent loads no build tool, unless it has to compile its fallback.',
+      from: { path: '^src/engines/' },
+      to: { path: '^src/build/', dynamic: false },
+    },
     {
       name: 'orchestrator-api-imports-no-tool',
       comment: 'The API joins the core to its server and to attached agents, so it may import those too.',

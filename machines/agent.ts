@@ -11,7 +11,7 @@ export interface AgentInput {
 }
 
 export interface AgentContext extends AgentInput {
-  /** Dials that have failed since it was last answered. */
+  /** Dials that have failed since an orchestrator last answered this agent. */
   failedDials: number;
   /** From the orchestrator's welcome. */
   heartbeatMs: number;
@@ -20,7 +20,7 @@ export interface AgentContext extends AgentInput {
   leaseLeftMs: number;
   /** The active root's generation; 0 for none. */
   generation: number;
-  /** The highest turn heard on this connection. Anything from an earlier one is late. */
+  /** The orchestrator numbers each offer and reset: a turn. This is the highest on this connection. */
   turn: number;
   /** The turn whose candidate is in the slot; 0 once its connection is gone. */
   slotTurn: number;
@@ -28,11 +28,14 @@ export interface AgentContext extends AgentInput {
   swappedTurn: number;
   migrates: boolean;
   drainTimeoutMs: number;
+  /** The generation in the slot, if the rest of the fleet runs it already. */
+  catchingUpTo?: number | undefined;
 }
 
 export type AgentEvent =
   // From the orchestrator
-  | { type: 'prepare'; turn: number; request?: unknown }
+  /** `catchingUpTo`: the offered generation, if it is committed already. */
+  | { type: 'prepare'; turn: number; request?: unknown; catchingUpTo?: number | undefined }
   | { type: 'hold'; turn: number; timeoutMs: number }
   /** `proven`: it names the candidate and the active root, and reveals the secret of the commit. */
   | { type: 'swap'; turn: number; proven: boolean }
@@ -49,8 +52,12 @@ export type AgentEvent =
 export type DialResult =
   { outcome: 'welcomed'; heartbeatMs: number; leaseMs: number } | { outcome: 'refused' | 'unanswered' };
 
+/** The step at which a candidate was refused. */
+export type RefusedAt = 'prepare' | 'drain' | 'drainTimeout' | 'migrate' | 'proof' | 'swap';
+
 const starting = stateIn({ life: 'starting' });
-const refuse = { target: 'free', actions: 'sendRefusal' } as const;
+const refuse = (at: RefusedAt) =>
+  ({ target: 'free', actions: { type: 'sendRefusal', params: { at } } }) as const;
 const reset = [
   {
     guard: and(['isCurrentTurn', 'hasReachedFloor']),
@@ -100,7 +107,8 @@ export const agentMachine = setup({
     }),
     noteTurn: assign(({ event }) => {
       assertEvent(event, ['prepare', 'discard', 'resume']);
-      return { turn: event.turn, slotTurn: event.type === 'prepare' ? event.turn : 0 };
+      if (event.type !== 'prepare') return { turn: event.turn, slotTurn: 0 };
+      return { turn: event.turn, slotTurn: event.turn, catchingUpTo: event.catchingUpTo };
     }),
     notePrepared: assign((_, { migrates }: { migrates: boolean }) => ({ migrates })),
     noteHold: assign(({ event }) => {
@@ -125,8 +133,7 @@ export const agentMachine = setup({
     sendPrepared: effect,
     sendHeld: effect,
     sendReceipt: effect,
-    sendRefusal: effect,
-    nameBlockers: effect,
+    sendRefusal: (_, _params: { at: RefusedAt }) => {},
     forgetRoots: effect,
     admitOperations: effect,
     queueOperations: effect,
@@ -266,6 +273,7 @@ export const agentMachine = setup({
             },
             live: {
               description: 'It is a member, and sends heartbeats.',
+              tags: 'online',
               after: { heartbeat: { target: 'live', reenter: true, actions: 'sendPing' } },
             },
           },
@@ -319,7 +327,7 @@ export const agentMachine = setup({
               target: 'prepared',
               actions: [{ type: 'notePrepared', params: ({ event }) => event.output }, 'sendPrepared'],
             },
-            onError: refuse,
+            onError: refuse('prepare'),
           },
         },
         prepared: {
@@ -328,7 +336,7 @@ export const agentMachine = setup({
             hold: { guard: 'isSlotTurn', target: 'draining', actions: ['noteHold', 'holdGate'] },
             swap: [
               { guard: and(['isSlotTurn', 'isProven', not('migrates')]), target: 'swapping' },
-              { guard: 'isSlotTurn', ...refuse },
+              { guard: 'isSlotTurn', ...refuse('proof') },
             ],
           },
         },
@@ -338,13 +346,13 @@ export const agentMachine = setup({
             id: 'drain',
             src: 'drain',
             onDone: [{ guard: 'migrates', target: 'migrating' }, { target: 'held' }],
-            onError: refuse,
+            onError: refuse('drain'),
           },
-          after: { drainTimeout: { target: 'free', actions: ['nameBlockers', 'sendRefusal'] } },
+          after: { drainTimeout: refuse('drainTimeout') },
         },
         migrating: {
           description: 'State is migrated to new values, and the old ones are left alone.',
-          invoke: { id: 'migrate', src: 'migrate', onDone: 'held', onError: refuse },
+          invoke: { id: 'migrate', src: 'migrate', onDone: 'held', onError: refuse('migrate') },
         },
         held: {
           description: 'Nothing runs. It waits for the decision.',
@@ -352,7 +360,7 @@ export const agentMachine = setup({
           on: {
             swap: [
               { guard: and(['isSlotTurn', 'isProven']), target: 'swapping' },
-              { guard: 'isSlotTurn', ...refuse },
+              { guard: 'isSlotTurn', ...refuse('proof') },
             ],
           },
         },
@@ -369,7 +377,7 @@ export const agentMachine = setup({
                 'openGate',
               ],
             },
-            onError: refuse,
+            onError: refuse('swap'),
           },
           on: { prepare: {}, discard: {}, resume: {} },
         },

@@ -8,8 +8,12 @@ export interface LeaseContext {
   holdAsked: boolean;
   /** A barrier has passed its generation, so that its code may never run again. */
   outdated: boolean;
-  /** The orchestrator wants to hear no more of it. */
+  /** The orchestrator wants no more reports about this lease. */
   dropped: boolean;
+  /** How long a revoked order has to end by itself. Set once it is revoked or dropped. */
+  graceMs?: number | undefined;
+  /** Why the order's processes could not be stopped, until a refused hold has reported it. */
+  stopFailure?: unknown;
 }
 
 export type LeaseEvent =
@@ -33,7 +37,7 @@ export const leaseMachine = setup({
     takeOver: fromPromise<void>(unprovided('takeOver')),
     /** Resolves once nothing of the order runs. */
     stop: fromPromise<void>(unprovided('stop')),
-    seal: fromPromise<void>(unprovided('seal')),
+    seal: fromPromise<void, { graceMs: number | undefined }>(unprovided('seal')),
   },
   guards: {
     isOpen: ({ context }) => context.open,
@@ -48,9 +52,11 @@ export const leaseMachine = setup({
       return { open: event.open };
     }),
     noteHold: assign({ holdAsked: true }),
-    forgetHold: assign({ holdAsked: false }),
+    forgetHold: assign({ holdAsked: false, stopFailure: undefined }),
     noteOutdated: assign({ outdated: true }),
     noteDropped: assign({ dropped: true }),
+    noteRevoked: assign({ graceMs: ({ event }) => (event.type === 'revoke' ? event.graceMs : 0) }),
+    noteStopFailure: assign({ stopFailure: ({ event }) => ('error' in event ? event.error : undefined) }),
     timeHold: raise(
       { type: 'hold.expired' },
       { id: 'hold', delay: ({ event }) => ('timeoutMs' in event ? event.timeoutMs : 0) },
@@ -63,9 +69,7 @@ export const leaseMachine = setup({
     acceptLease: effect,
     run: effect,
     report: (_, _params: { state: 'running' | 'paused' | 'held' | 'outdated' | 'ended' }) => {},
-    noteStopFailure: effect,
     refuseHold: effect,
-    noteRevoked: effect,
     forget: effect,
   },
   delays: { retry: 250 },
@@ -101,7 +105,7 @@ export const leaseMachine = setup({
       exit: 'untimeHold',
       on: {
         hold: { actions: ['noteHold', 'untimeHold', 'timeHold'] },
-        'hold.expired': { actions: ['forgetHold', 'refuseHold'] },
+        'hold.expired': { actions: ['refuseHold', 'forgetHold'] },
         settled: 'sealing',
         revoke: { target: 'sealing', actions: 'noteRevoked' },
         drop: { target: 'sealing', actions: ['noteDropped', 'noteRevoked'] },
@@ -171,6 +175,7 @@ export const leaseMachine = setup({
       invoke: {
         id: 'seal',
         src: 'seal',
+        input: ({ context }) => ({ graceMs: context.graceMs }),
         onDone: [{ guard: 'isDropped', target: 'gone' }, { target: 'ended' }],
       },
       on: { drop: { actions: 'noteDropped' } },

@@ -1,7 +1,7 @@
 // Tokens as `src/protocol/token.ts` has them. Web Crypto is missing on a plain http address, so it is not used.
 import * as ed from '@noble/ed25519';
 import { sha256, sha512 } from '@noble/hashes/sha2.js';
-import type { Statement } from '../../src/protocol/keys.js';
+import type { Statement } from '../../src/protocol/statements.js';
 import { textOf } from '../../src/protocol/statements.js';
 
 ed.hashes.sha512 = sha512;

@@ -2,10 +2,11 @@ import type { Exports } from '../engines/engine.js';
 import type { DrainingStatus } from '../model/api.js';
 import type { Listener } from '../model/emitter.js';
 import { invalidOption } from '../model/options.js';
+import type { AgentEvents } from './events.js';
 import type { Gate } from './gate.js';
 import { isAsyncIterator, pinIterator } from './iterator.js';
 import { type LiveRoot, Operation, type Pin, type Root } from './pin.js';
-import type { AgentEvents, Runtime } from './runtime.js';
+import type { Runtime } from './runtime.js';
 import type { Need } from './served.js';
 
 export interface OperationOptions {

@@ -1,38 +1,66 @@
+// What each effect of the agent's statechart does.
 import { assertEvent, fromPromise } from 'xstate';
-import { agentMachine, backoffMs, type DialResult } from '../../machines/agent.js';
+import { agentMachine, backoffMs, type DialResult, type RefusedAt } from '../../machines/agent.js';
 import { bindChart, type PortOf } from '../../machines/port.js';
-import { type Failure, toFailure } from '../model/errors.js';
-import type { Runtime } from './runtime.js';
-import type { Request } from './slot.js';
+import type { Engine, EngineRoot } from '../engines/engine.js';
+import type { Deferred } from '../model/clock.js';
+import type { Emitter } from '../model/emitter.js';
+import { type Failure, RootswapError, toFailure } from '../model/errors.js';
+import type { AgentEvents } from './events.js';
+import type { Heartbeat } from './heartbeat.js';
+import type { Link } from './link.js';
+import type { AgentSettings } from './options.js';
+import type { Roots } from './roots.js';
+import type { Request, Slot } from './slot.js';
+import type { Warnings } from './warnings.js';
 
-const unproven: Failure = {
-  code: 'bad-signature',
-  phase: 'swap',
-  message: 'The swap does not name this candidate and the active root, or does not prove the commit.',
-};
+interface AgentPort {
+  readonly settings: Pick<AgentSettings, 'addresses' | 'connectTimeoutMs' | 'random'>;
+  readonly engine: Pick<Engine, 'idle'>;
+  readonly link: Link;
+  readonly slot: Slot;
+  readonly roots: Pick<Roots, 'active' | 'idle' | 'blockers' | 'forget'>;
+  readonly gate: { setHeld(held: boolean): void; refresh(): void };
+  readonly heartbeat: Pick<Heartbeat, 'hello' | 'ping' | 'report' | 'newIncarnation'>;
+  readonly inbox: { reset(): void };
+  readonly orders: { holdFor(candidate: EngineRoot): void; dropAll(): Promise<void> };
+  readonly warnings: Pick<Warnings, 'early' | 'log' | 'catchUpFailed'>;
+  readonly events: Pick<Emitter<AgentEvents>, 'emit'>;
+  /** What `connect()` waits for. */
+  readonly connected: Deferred<void>;
+  readonly online: boolean;
+}
 
-export const agentChart = bindChart((of: PortOf<Runtime>) =>
+export const agentChart = bindChart((of: PortOf<AgentPort>) =>
   agentMachine.provide({
     actors: {
       dial: fromPromise<DialResult>((args) => of(args).link.dial(args.signal)),
       restore: fromPromise<number>((args) => of(args).slot.restore(args.signal)),
       prepare: fromPromise<{ migrates: boolean }>((args) => of(args).slot.prepare(args.signal)),
-      drain: fromPromise<void>((args) => of(args).drain(args.signal)),
+      drain: fromPromise<void>(async (args) => {
+        const { orders, slot, roots, engine } = of(args);
+        orders.holdFor(slot.prepared);
+        await roots.idle(args.signal);
+        if (engine.idle) await engine.idle(args.signal);
+      }),
       migrate: fromPromise<void>((args) => of(args).slot.migrate()),
       swap: fromPromise<number>((args) => of(args).slot.swap(args.signal)),
     },
     actions: {
       noteDialTimeout: (args) => of(args).link.timeOut(),
-      closeSocket: (args) => of(args).hangUp(),
-      sendHello: (args) => of(args).hello(),
-      sendPing: (args) => of(args).ping(),
+      closeSocket: (args) => {
+        const { online, link, events } = of(args);
+        if (online && args.event.type !== 'close') events.emit('disconnect', { address: link.address });
+        link.close();
+      },
+      sendHello: (args) => {
+        of(args).inbox.reset();
+        of(args).heartbeat.hello();
+      },
+      sendPing: (args) => of(args).heartbeat.ping(),
       takeSlot: (args) => {
         assertEvent(args.event, 'prepare');
-        const runtime = of(args);
-        const request = (args.event.request as () => Request)();
-        const { offer, committed = offer.generation <= (runtime.link.welcome?.floor ?? 0) } = request.message;
-        runtime.catchingUpTo = committed ? offer.generation : undefined;
-        runtime.slot.take(request);
+        of(args).slot.take((args.event.request as () => Request)());
       },
       emptySlot: (args) => of(args).slot.empty(),
       sendPrepared: (args) => {
@@ -44,30 +72,31 @@ export const agentChart = bindChart((of: PortOf<Runtime>) =>
         if (args.context.slotTurn) of(args).link.send({ type: 'held', turn: args.context.slotTurn });
       },
       sendReceipt: (args) => {
-        const runtime = of(args);
+        const { link, slot, heartbeat } = of(args);
         const turn = args.context.swappedTurn;
-        if (turn)
-          runtime.link.send({ type: 'swapped', turn, ...runtime.slot.receipt!, report: runtime.report() });
+        if (turn) link.send({ type: 'swapped', turn, ...slot.receipt!, report: heartbeat.report() });
       },
-      nameBlockers: (args) => {
-        const runtime = of(args);
-        const message = `Operations did not end in time for the hold. ${runtime.roots.blockers()}.`;
-        runtime.refusal = { code: 'drain-timeout', phase: 'hold', message };
+      sendRefusal: (args, { at }) => {
+        const { link, roots, warnings } = of(args);
+        const { slotTurn, catchingUpTo } = args.context;
+        const failure = refusalOf(at, 'error' in args.event ? args.event.error : undefined, roots);
+        warnings.log(failure);
+        if (catchingUpTo !== undefined)
+          warnings.catchUpFailed(failure, catchingUpTo, roots.active?.generation);
+        if (slotTurn) link.send({ type: 'refused', turn: slotTurn, failure });
       },
-      sendRefusal: (args) => {
-        const runtime = of(args);
-        const failure = runtime.refusal ?? failureOf(args.event);
-        runtime.refusal = undefined;
-        runtime.settings.logger.warn({ code: failure.code, module: failure.module }, failure.message);
-        runtime.warnIfBehind(failure);
-        if (args.context.slotTurn)
-          runtime.link.send({ type: 'refused', turn: args.context.slotTurn, failure });
+      forgetRoots: (args) => {
+        const { orders, heartbeat, slot, roots, gate } = of(args);
+        void orders.dropAll();
+        heartbeat.newIncarnation();
+        slot.forget();
+        roots.forget();
+        gate.refresh();
       },
-      forgetRoots: (args) => of(args).forgetRoots(),
       admitOperations: (args) => of(args).gate.setHeld(false),
       queueOperations: (args) => of(args).gate.setHeld(true),
       resolveConnect: (args) => of(args).connected.resolve(),
-      rejectConnect: (args) => of(args).failToConnect(),
+      rejectConnect: (args) => of(args).connected.reject(connectError(of(args))),
     },
     delays: {
       backoff: ({ context, self }) => {
@@ -78,10 +107,32 @@ export const agentChart = bindChart((of: PortOf<Runtime>) =>
   }),
 );
 
-/** An invoked actor's error event ends with the actor's id. */
-function failureOf(event: { type: string; error?: unknown }): Failure {
-  if (event.type === 'swap') return unproven;
-  if (event.type.endsWith('migrate')) return toFailure(event.error, 'migration-failed', 'hold');
-  if (event.type.endsWith('swap')) return toFailure(event.error, 'swap-failed', 'swap');
-  return toFailure(event.error, 'engine-failed', 'prepare');
+function refusalOf(at: RefusedAt, error: unknown, roots: Pick<Roots, 'blockers'>): Failure {
+  switch (at) {
+    case 'prepare':
+    case 'drain':
+      return toFailure(error, 'engine-failed', 'prepare');
+    case 'drainTimeout': {
+      const message = `Operations did not end in time for the hold. ${roots.blockers()}.`;
+      return { code: 'drain-timeout', phase: 'hold', message };
+    }
+    case 'migrate':
+      return toFailure(error, 'migration-failed', 'hold');
+    case 'proof': {
+      const message =
+        'The swap does not name this candidate and the active root, or does not prove the commit.';
+      return { code: 'bad-signature', phase: 'swap', message };
+    }
+    case 'swap':
+      return toFailure(error, 'swap-failed', 'swap');
+  }
+}
+
+/** Why `connect()` failed. It adds the last other warning, since nobody could listen for that. */
+function connectError({ settings, link, warnings }: AgentPort): RootswapError {
+  const message = `No orchestrator answered at ${settings.addresses.join(', ')} within ${settings.connectTimeoutMs} ms.`;
+  const failure = link.failure ?? { code: 'unreachable', phase: 'connect', message };
+  const also = warnings.early.findLast((warning) => warning.message !== failure.message);
+  const whole = also ? `${failure.message} Also: ${also.message}` : failure.message;
+  return RootswapError.from({ ...failure, message: whole });
 }

@@ -10,4 +10,4 @@ export type { Agent, AgentStatus, OperationOptions } from './agent.js';
 export { connect } from './connect.js';
 export type { ConnectOptions } from './options.js';
 export type { Pin, Root } from './pin.js';
-export type { AgentEvents } from './runtime.js';
+export type { AgentEvents } from './events.js';

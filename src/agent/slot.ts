@@ -11,11 +11,12 @@ import type { AgentSettings } from './options.js';
 import type { Roots } from './roots.js';
 import { Served } from './served.js';
 import { Staging } from './staging.js';
+import { bounded } from './warnings.js';
 
 export interface SlotParts {
   settings: AgentSettings;
   engine: Engine;
-  link: Link;
+  link: Pick<Link, 'welcome' | 'highestEpoch' | 'send'>;
   roots: Roots;
   cache: Cache | undefined;
   /** Called in the tick in which the pointer moves. */
@@ -34,14 +35,14 @@ const activateMs = 1000;
 const nameOf = (root: RootId | undefined): RootId | null =>
   root ? { generation: root.generation, digest: root.digest } : null;
 
-/** The work behind the statechart's one candidate slot. */
+/** The slot holds an agent's one candidate: it stages the artifacts, has the engine load them, and swaps. */
 export class Slot {
   readonly staging = new Staging();
   readonly served: Served;
   /** What the last swap did, for its receipt. */
   receipt: { root: RootId; previous: RootId | null; warnings: Failure[] } | undefined;
-  /** Collects warnings while hooks run. */
-  hookWarnings: Failure[] | undefined;
+  /** Collects warnings while a swap's hooks run. */
+  #hookWarnings: Failure[] | undefined;
   readonly #parts: SlotParts;
   #manifest: Manifest | undefined;
   #request: Request | undefined;
@@ -69,6 +70,13 @@ export class Slot {
   /** The active root's code. */
   bundle(): Bundle {
     return { manifest: this.#manifest!, artifacts: new Map(this.staging.active) };
+  }
+
+  /** Whether a swap's hooks are running, and its receipt has room for their warning. */
+  addToReceipt(warning: Failure): boolean {
+    if (!this.#hookWarnings || this.#hookWarnings.length >= maxReported) return false;
+    this.#hookWarnings.push(warning);
+    return true;
   }
 
   take(request: Request): void {
@@ -206,7 +214,7 @@ export class Slot {
   }
 
   dispose(root: EngineRoot, reason: 'discarded' | 'retired'): void {
-    // Not in the caller's tick: that may be a transition, or the end of a user's operation.
+    // Dispose in a later tick: the caller may be a transition, or the end of a user's operation.
     const dispose = (): void | Promise<void> => this.#parts.engine.dispose(root, reason);
     const work = Promise.resolve()
       // An app's `onClose` hooks may use what the modules' clean-ups end.
@@ -263,10 +271,10 @@ export class Slot {
     this.#candidate = undefined;
     this.staging.activate(this.#manifest, candidate.change, candidate.staged);
     this.#manifest = candidate.manifest;
-    // The orchestrator had these with `prepared`, so only this process is still to be told.
-    this.hookWarnings = [];
+    // These warnings went to the orchestrator in `prepared`. A throw-away list keeps them out of the receipt.
+    this.#hookWarnings = [];
     for (const failure of this.served.warningsOf(root).slice(0, maxReported)) warn(failure);
-    const warnings: Failure[] = (this.hookWarnings = []);
+    const warnings: Failure[] = (this.#hookWarnings = []);
     this.receipt = { root: nameOf(candidate.seal.offer)!, previous: this.active, warnings };
     const letGo = roots.replace(root);
     this.served.activate(root);
@@ -280,13 +288,8 @@ export class Slot {
     } catch (error) {
       warn(toFailure(error, 'hook-failed', 'swap'));
     }
-    this.hookWarnings = undefined;
+    this.#hookWarnings = undefined;
     letGo();
     return root.generation;
   }
-}
-
-/** An engine's own words, cut to what the wire takes. */
-export function bounded(failure: Failure): Failure {
-  return RootswapError.from(failure).toJSON();
 }

@@ -1,4 +1,4 @@
-import type { Pass } from './pass.js';
+import type { Pass } from './pass-types.js';
 
 const maxFolders = 8;
 const maxBytes = 256 * 1024 * 1024;

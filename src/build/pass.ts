@@ -9,57 +9,16 @@ import { decodeLossy } from '../model/text.js';
 import { runAppPass } from './app/pass.js';
 import { suggestApp } from './app/suggest.js';
 import type { Settings } from './options.js';
+import type { BuiltModule, Pass, PassOptions, Wanted } from './pass-types.js';
 import { compileAll } from './pool.js';
 import { Project } from './project.js';
 import { freshResolver, resolveEntry, resolveRequest } from './resolve.js';
-import { type FolderFile, type Listing, type Observer, scanFolder, tooManyModules } from './scan.js';
+import { type FolderFile, type Listing, scanFolder, tooManyModules } from './scan.js';
 import { readSource, transformInput, type Use } from './source.js';
 import { checkTextImports } from './text-imports.js';
 import { type ModuleRequest, type Resolution, sealModule, type TransformInput } from './transform/index.js';
 import { type Route, Router, warningsAbout } from './typescript/route.js';
 import { waitingModules } from './typescript/waiting.js';
-
-interface Wanted extends FolderFile {
-  readonly use: Use;
-}
-
-export interface BuiltModule extends Wanted, Route {
-  /** The digest of its source, and all else that the transform was given. */
-  readonly key: string;
-  /** Of its source, in bytes. */
-  readonly size: number;
-  /** It has a top-level `await`. */
-  readonly async: boolean;
-  readonly requests: readonly ModuleRequest[];
-  readonly resolutions: readonly Resolution[];
-  /** The files in the folder that it imports. */
-  readonly reaches: readonly Wanted[];
-  readonly entry: ModuleEntry;
-  readonly artifact: Artifact;
-}
-
-/** One reading of a folder. Each builds on the last, and none is changed once made. */
-export type Pass = {
-  readonly listing: Listing | undefined;
-  /** The configuration files that were read, and the files besides modules whose types were. */
-  readonly configs: ReadonlySet<string>;
-  /** The modules that were kept from becoming CommonJS, for what they import. */
-  readonly waiting: ReadonlySet<string>;
-  /** What was built, also when the pass failed. */
-  readonly modules: ReadonlyMap<string, BuiltModule>;
-  /** The modules of the last pass that succeeded: one that failed cannot tell which are no longer needed. */
-  readonly proven: ReadonlyMap<string, BuiltModule>;
-} & (
-  | { readonly bundle: Bundle; readonly failure?: never }
-  | { readonly bundle?: never; readonly failure: Failure }
-);
-
-export interface PassOptions {
-  previous?: Pass | undefined;
-  /** A watcher's word that, since `previous`, only the contents of these files have changed. */
-  saved?: ReadonlySet<string> | undefined;
-  observe?: Observer | undefined;
-}
 
 type Wiring = Pick<BuiltModule, 'resolutions' | 'reaches'>;
 

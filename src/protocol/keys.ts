@@ -1,8 +1,5 @@
 import { createPrivateKey, createPublicKey, type KeyObject, sign, verify } from 'node:crypto';
-import { textOf } from './statements.js';
-
-/** What is signed: a purpose, so that no signature can stand for another kind, and then the facts. */
-export type Statement = readonly [purpose: string, ...facts: (string | number | boolean | null)[]];
+import { type Statement, textOf } from './statements.js';
 
 /** What precedes a seed in the PKCS #8 form of an Ed25519 key. */
 const pkcs8Prefix = Buffer.from('302e020100300506032b657004220420', 'hex');

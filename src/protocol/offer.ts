@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import { sha256 } from '../model/digest.js';
 import { signature } from './handshake.js';
-import type { Statement } from './keys.js';
+import type { Statement } from './statements.js';
 import { count, digest, text } from './schemas.js';
 
 /** A candidate, as the store's key vouches for it. */

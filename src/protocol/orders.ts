@@ -3,7 +3,7 @@
 import * as z from 'zod/mini';
 import type { OrderLease } from '../model/order.js';
 import { signature } from './handshake.js';
-import type { Statement } from './keys.js';
+import type { Statement } from './statements.js';
 import { count, digest, failure, milliseconds, name, rootId, text } from './schemas.js';
 
 /** The most that a receipt lists of changed paths, and of processes. */

@@ -4,7 +4,8 @@ import type { Random } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';
 import { checkName } from '../model/names.js';
 import { checkOptions, invalidOption } from '../model/options.js';
-import { Signer, type Statement, type Verifier } from './keys.js';
+import { Signer, type Verifier } from './keys.js';
+import type { Statement } from './statements.js';
 
 export const roles = ['agent', 'operator', 'viewer'] as const satisfies Role[];
 /** A hundred years. */

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
-import { Signer, type Statement, Verifier } from '../protocol/keys.js';
+import { Signer, Verifier } from '../protocol/keys.js';
+import type { Statement } from '../protocol/statements.js';
 import { fingerprintOf, Token } from '../protocol/token.js';
 
 const mark = (publicKey: string, statement: Statement): string =>

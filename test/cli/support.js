@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { expect, onTestFinished } from 'vitest';
-import { systemTable } from '../../src/agent/orders/process/table.js';
+import { systemTable } from '../../src/os/process-table.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { cli, finish, launch, project } from '../support/launch.js';
 

@@ -110,6 +110,14 @@ describe('a push', () => {
     await registry.push(bundle, { catalog: { api: ['quote'], 'impl.js': ['quote'] }, minTargets: 0 });
   });
 
+  test('finds a module in its catalog by the names that agent.module takes, and no others', async () => {
+    const { registry } = await fleet();
+    const bundle = await bundleOf({ 'index.js': 'export const a = 1', 'api/index.ts': 'export const a = 1' });
+    const preview = (name) => registry.preview(bundle, { catalog: { [name]: ['a'] } });
+    for (const name of ['.', './index', './api', 'api/', './api/index.js']) await preview(name);
+    expect((await failureOf(preview('api/index.cjs'))).code).toBe('catalog-mismatch');
+  });
+
   test('names an option that it does not know', async () => {
     const { registry } = await fleet();
     expect((await failureOf(registry.push('.', { minTarget: 2 }))).message).toContain(

@@ -1,17 +1,36 @@
 import { fromPromise } from 'xstate';
 import { leaseMachine } from '../../../machines/lease.js';
 import { bindChart, type PortOf } from '../../../machines/port.js';
-import type { Lease } from './lease.js';
+import type { Reports } from './reports.js';
+import type { Runner } from './runner.js';
+
+/** The effects of the statechart of an order's lease. */
+export interface LeasePort {
+  /** Set by `check`. */
+  readonly runner: Runner | undefined;
+  readonly reports: Pick<Reports, 'enter'>;
+  check(): Promise<void>;
+  takeOver(): Promise<void>;
+  /** `graceMs` is undefined unless the order was revoked. */
+  seal(graceMs: number | undefined): Promise<void>;
+  keepRoot(): void;
+  releaseRoot(): void;
+  sendStaged(): void;
+  refuse(error: unknown): void;
+  refuseHold(stopFailure: unknown): void;
+  accept(): void;
+  forget(): void;
+}
 
 const errorOf = ({ event }: { event: object }): unknown => 'error' in event && event.error;
 
-export const leaseChart = bindChart((of: PortOf<Lease>) =>
+export const leaseChart = bindChart((of: PortOf<LeasePort>) =>
   leaseMachine.provide({
     actors: {
       check: fromPromise<void>((args) => of(args).check()),
       takeOver: fromPromise<void>((args) => of(args).takeOver()),
       stop: fromPromise<void>((args) => of(args).runner!.stop(args.signal)),
-      seal: fromPromise<void>((args) => of(args).seal()),
+      seal: fromPromise<void, { graceMs: number | undefined }>((args) => of(args).seal(args.input.graceMs)),
     },
     actions: {
       keepRoot: (args) => of(args).keepRoot(),
@@ -21,9 +40,7 @@ export const leaseChart = bindChart((of: PortOf<Lease>) =>
       acceptLease: (args) => of(args).accept(),
       run: (args) => of(args).runner!.run(),
       report: (args, { state }) => of(args).reports.enter(state),
-      noteStopFailure: (args) => void (of(args).stopFailure = errorOf(args)),
-      refuseHold: (args) => of(args).refuseHold(),
-      noteRevoked: (args) => void (of(args).graceMs = args.event.type === 'revoke' ? args.event.graceMs : 0),
+      refuseHold: (args) => of(args).refuseHold(args.context.stopFailure),
       forget: (args) => of(args).forget(),
     },
   }),

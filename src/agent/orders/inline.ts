@@ -2,7 +2,7 @@ import type { Engine } from '../../engines/engine.js';
 import { type Deferred, deferred, within } from '../../model/clock.js';
 import { type Failure, RootswapError } from '../../model/errors.js';
 import { type OrderContext, storedCheckpoint, storedProgress } from '../../model/order.js';
-import { callExport, type Job, revoked, type Runner } from './runner.js';
+import { callExport, type LeasedOrder, revoked, type Runner } from './runner.js';
 
 /** A loop that awaits nothing but checkpoints must still let heartbeats and holds through. */
 const breathMs = 10;
@@ -17,7 +17,7 @@ interface Call {
   told: boolean;
 }
 
-const wentOn = ({ id, task }: Job): Failure => ({
+const wentOn = ({ id, task }: LeasedOrder): Failure => ({
   code: 'held',
   phase: 'order',
   message:
@@ -52,15 +52,15 @@ class Awaitable<T> extends Promise<T> {
 
 /** Runs an order in the agent's own process. */
 export class InlineRunner implements Runner {
-  readonly #job: Job;
+  readonly #order: LeasedOrder;
   readonly #engine: Engine;
   readonly #checkLease: () => void;
   #call: Call | undefined;
   #wanted = false;
   #breathedAt = 0;
 
-  constructor(job: Job, engine: Engine, checkLease: () => void) {
-    this.#job = job;
+  constructor(order: LeasedOrder, engine: Engine, checkLease: () => void) {
+    this.#order = order;
     this.#engine = engine;
     this.#checkLease = checkLease;
   }
@@ -78,14 +78,14 @@ export class InlineRunner implements Runner {
   async end(graceMs: number): Promise<{ stopped: boolean }> {
     const call = this.#call;
     this.#wanted = false;
-    call?.controller.abort(revoked(this.#job.id));
-    if (call) await within(this.#job.clock, graceMs, call.over.promise, () => {});
+    call?.controller.abort(revoked(this.#order.id));
+    if (call) await within(this.#order.clock, graceMs, call.over.promise, () => {});
     return { stopped: !this.#call };
   }
 
   async #perform(): Promise<void> {
-    const job = this.#job;
-    const operation = job.pin();
+    const order = this.#order;
+    const operation = order.pin();
     const controller = new AbortController();
     const call = (this.#call = { controller, over: deferred(), interrupted: false, told: false } as Call);
     operation.signal.addEventListener('abort', () => {
@@ -96,53 +96,53 @@ export class InlineRunner implements Runner {
     });
     const abandoned = deferred<undefined>();
     const context: OrderContext = {
-      id: job.id,
-      generation: job.generation,
-      state: structuredClone(job.position.checkpoint),
+      id: order.id,
+      generation: order.generation,
+      state: structuredClone(order.position.checkpoint),
       signal: controller.signal,
       workspace: undefined,
       checkpoint: (state) => this.#checkpoint(call, state, () => abandoned.resolve(undefined)),
       progress: (value) => {
-        if (this.#call === call) job.advance({ progress: storedProgress(value, job.limits) });
+        if (this.#call === call) order.advance({ progress: storedProgress(value, order.limits) });
       },
     };
     // User code must not run in the middle of a transition.
     await undefined;
     const settlement = await Promise.race([
-      callExport(operation, job, context, this.#engine),
+      callExport(operation, order, context, this.#engine),
       abandoned.promise,
     ]);
     this.#call = undefined;
     const ending = call.interrupted
       ? undefined
       : (settlement ?? { failure: (controller.signal.reason as RootswapError).toJSON() });
-    if (ending) job.settle(ending);
+    if (ending) order.settle(ending);
     operation.release(ending && 'failure' in ending);
     call.over.resolve();
     if (call.interrupted && this.#wanted) void this.#perform();
   }
 
   #checkpoint(call: Call, state: unknown, abandon: () => void): Promise<void> {
-    const job = this.#job;
+    const order = this.#order;
     const { signal } = call.controller;
     // After an abort its work may have been cut short, so what it calls done is not believed.
     if (!signal.aborted && this.#call === call) {
-      job.advance({
-        checkpoint: storedCheckpoint(state, job.limits),
-        checkpoints: job.position.checkpoints + 1,
+      order.advance({
+        checkpoint: storedCheckpoint(state, order.limits),
+        checkpoints: order.position.checkpoints + 1,
       });
     }
     return new Awaitable(() => {
       if (!call.told && this.#call === call) return this.#pass(call);
       // Code that caught the first rejection and went on would repeat all the rest of its work.
-      if (this.#call === call && call.interrupted) job.warn(wentOn(job));
+      if (this.#call === call && call.interrupted) order.warn(wentOn(order));
       abandon();
       return new Promise(() => {});
     });
   }
 
   async #pass(call: Call): Promise<void> {
-    const { clock, id } = this.#job;
+    const { clock, id } = this.#order;
     const { controller } = call;
     if (clock.now() - this.#breathedAt >= breathMs) {
       await new Promise<void>((resolve) => clock.setTimeout(resolve, 0));

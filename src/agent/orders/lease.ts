@@ -1,9 +1,9 @@
-import { type Actor } from 'xstate';
-import type { leaseMachine } from '../../../machines/lease.js';
-import type { LeaseEvent } from '../../../machines/lease.js';
-import type { EngineRoot } from '../../engines/engine.js';
+import type { Actor, InspectionEvent } from 'xstate';
+import type { LeaseEvent, leaseMachine } from '../../../machines/lease.js';
+import type { Engine, EngineRoot } from '../../engines/engine.js';
 import { type Clock, deferred } from '../../model/clock.js';
 import { type Failure, messageOf, RootswapError, toFailure } from '../../model/errors.js';
+import type { Bundle } from '../../model/manifest.js';
 import {
   type OrderLease,
   type OrderReceipt,
@@ -14,15 +14,38 @@ import {
 } from '../../model/order.js';
 import type { FromHost } from '../../protocol/messages.js';
 import { leaseStatement, type Position } from '../../protocol/orders.js';
+import type { Gate } from '../gate.js';
+import type { Link } from '../link.js';
+import type { AgentSettings } from '../options.js';
 import type { LiveRoot, Operation } from '../pin.js';
-import type { Runtime } from '../runtime.js';
-import { leaseChart } from './chart.js';
+import type { Roots } from '../roots.js';
+import { leaseChart, type LeasePort } from './chart.js';
 import { InlineRunner } from './inline.js';
 import { Reports } from './reports.js';
-import { exportOf, type Job, type Runner, type Settlement } from './runner.js';
+import { exportOf, type LeasedOrder, type Runner, type Settlement } from './runner.js';
 
-/** One lease on this target: what its statechart's decisions do to the export and to the link. */
-export class Lease implements Job {
+/** What work orders need of their agent. */
+export interface OrderParts {
+  settings: Pick<AgentSettings, 'clock' | 'registry' | 'base'>;
+  engine: Engine;
+  link: Pick<Link, 'welcome' | 'highestEpoch' | 'send'>;
+  gate: Pick<Gate, 'admit' | 'begin' | 'held'>;
+  roots: Pick<Roots, 'active' | 'keep'>;
+  slot: { bundle(): Bundle };
+  inspection: { inspect(event: InspectionEvent): void } | undefined;
+  incarnation(): string;
+  isOnline(): boolean;
+  warn(failure: Failure): void;
+}
+
+/** The leases of the other orders on this target. */
+interface Leases {
+  find(key: string): Lease | undefined;
+  forget(lease: Lease): void;
+}
+
+/** One order's lease on this target: what its statechart's decisions do to the export and to the link. */
+export class Lease implements LeasedOrder, LeasePort {
   readonly id: string;
   readonly key: string;
   readonly task: OrderTask;
@@ -32,11 +55,8 @@ export class Lease implements Job {
   readonly gone = deferred();
   position: Position;
   runner: Runner | undefined;
-  /** Set once it is revoked. */
-  graceMs: number | undefined;
-  /** Why its processes could not be stopped. */
-  stopFailure: unknown;
-  readonly #runtime: Runtime;
+  readonly #parts: OrderParts;
+  readonly #leases: Leases;
   readonly #actor: Actor<typeof leaseMachine>;
   readonly #replaces: string | null;
   #live: LiveRoot | undefined;
@@ -47,9 +67,14 @@ export class Lease implements Job {
   #settlement: Settlement | undefined;
   #receipt: OrderReceipt | undefined;
 
-  constructor(runtime: Runtime, { order, key, task, limits, position, replaces }: FromHost<'order.stage'>) {
-    const { link, settings } = runtime;
-    this.#runtime = runtime;
+  constructor(
+    parts: OrderParts,
+    leases: Leases,
+    { order, key, task, limits, position, replaces }: FromHost<'order.stage'>,
+  ) {
+    const { link, settings } = parts;
+    this.#parts = parts;
+    this.#leases = leases;
     this.id = order;
     this.key = key;
     this.task = task;
@@ -59,10 +84,10 @@ export class Lease implements Job {
     this.clock = settings.clock;
     this.reports = new Reports((report) => {
       const { position } = this;
-      if (runtime.online)
+      if (parts.isOnline())
         link.send({ type: 'order.report', order, key, ...report, position, receipt: this.#receipt });
     });
-    this.#actor = leaseChart.createActor(this, { clock: this.clock, ...runtime.inspection });
+    this.#actor = leaseChart.createActor(this, { clock: this.clock, ...parts.inspection });
     this.#actor.start();
   }
 
@@ -70,7 +95,7 @@ export class Lease implements Job {
     return this.#live!.generation;
   }
 
-  /** The orchestrator has yet to store where it stands, or is about to be told of a change. */
+  /** The order's last report is not stored yet, or another is about to be sent. */
   get unstored(): boolean {
     const snapshot = this.#actor.getSnapshot();
     return this.reports.pending || snapshot.matches('sealing') || snapshot.matches({ armed: 'stopping' });
@@ -81,12 +106,12 @@ export class Lease implements Job {
   }
 
   arm({ lease, signature }: FromHost<'order.arm'>): void {
-    const { link, settings, incarnation } = this.#runtime;
+    const { link, settings, incarnation } = this.#parts;
     const { verifier, storeId } = link.welcome!;
     this.#offered = lease;
     const signed =
       lease.key === this.key &&
-      lease.incarnation === incarnation &&
+      lease.incarnation === incarnation() &&
       lease.generation === this.#live?.generation &&
       lease.manifest === this.#live.digest &&
       lease.request === taskDigest(this.task) &&
@@ -94,13 +119,13 @@ export class Lease implements Job {
     this.tell({ type: 'arm', signed });
   }
 
-  /** Says again what has not been answered; to a new connection, whatever it last said. */
+  /** Resends an unanswered message. A new connection gets the last report, answered or not. */
   repeat(connection: 'same' | 'new'): void {
     if (this.#actor.getSnapshot().matches('staged')) this.sendStaged();
     else if (connection === 'new' || this.reports.pending) this.reports.send();
   }
 
-  /** Why it could not go on in `root`, if it could not. */
+  /** Why the order could not be rebound to `root`, or undefined if it could. */
   obstacle(root: EngineRoot): string | undefined {
     const snapshot = this.#actor.getSnapshot();
     if (!snapshot.matches('armed') && !snapshot.matches('staged')) return undefined;
@@ -117,7 +142,7 @@ export class Lease implements Job {
 
   pin(): Operation {
     this.#begun = true;
-    return this.#runtime.gate.begin(this.#live!, `order ${this.id}`);
+    return this.#parts.gate.begin(this.#live!, `order ${this.id}`);
   }
 
   advance(change: Partial<Position>): void {
@@ -132,13 +157,13 @@ export class Lease implements Job {
   }
 
   warn(failure: Failure): void {
-    this.#runtime.warn(failure);
+    this.#parts.warn(failure);
   }
 
   // What the statechart decides
 
   keepRoot(): void {
-    const { roots } = this.#runtime;
+    const { roots } = this.#parts;
     this.#release = roots.keep((this.#live = roots.active!));
   }
 
@@ -148,7 +173,7 @@ export class Lease implements Job {
   }
 
   async check(): Promise<void> {
-    const { engine, gate, slot, settings } = this.#runtime;
+    const { engine, gate, slot, settings } = this.#parts;
     if (engine.takesOnlyJson) {
       throw new RootswapError(
         'order-refused',
@@ -173,21 +198,20 @@ export class Lease implements Job {
   sendStaged(): void {
     const { generation, digest } = this.#live!;
     const root = { generation, digest };
-    this.#runtime.link.send({ type: 'order.staged', order: this.id, key: this.key, root });
+    this.#parts.link.send({ type: 'order.staged', order: this.id, key: this.key, root });
   }
 
   refuse(error: unknown): void {
     const failure: Failure = { ...toFailure(error, 'order-refused', 'order'), phase: 'order' };
-    this.#runtime.link.send({ type: 'order.refused', order: this.id, key: this.key, failure });
+    this.#parts.link.send({ type: 'order.refused', order: this.id, key: this.key, failure });
   }
 
-  refuseHold(): void {
+  refuseHold(stopFailure: unknown): void {
     const why =
       this.task.isolation === 'none'
         ? 'It awaited no checkpoint in time'
-        : messageOf(this.stopFailure ?? 'Its processes did not stop in time');
+        : messageOf(stopFailure ?? 'Its processes did not stop in time');
     this.refuse(new RootswapError('drain-timeout', 'order', `${why}, and goes on running.`));
-    this.stopFailure = undefined;
   }
 
   accept(): void {
@@ -195,7 +219,7 @@ export class Lease implements Job {
   }
 
   async takeOver(): Promise<void> {
-    const before = this.#replaces === null ? undefined : this.#runtime.orders.find(this.#replaces);
+    const before = this.#replaces === null ? undefined : this.#leases.find(this.#replaces);
     if (!before) return;
     before.tell({ type: 'drop' });
     await before.gone.promise;
@@ -203,8 +227,7 @@ export class Lease implements Job {
     if (before.position.checkpoints > this.position.checkpoints) this.position = before.position;
   }
 
-  async seal(): Promise<void> {
-    const { graceMs } = this;
+  async seal(graceMs: number | undefined): Promise<void> {
     const left = await this.runner!.end(graceMs ?? 0);
     const settlement = this.#settlement;
     const result = settlement && 'result' in settlement ? settlement : undefined;
@@ -217,7 +240,7 @@ export class Lease implements Job {
   }
 
   forget(): void {
-    this.#runtime.orders.forget(this);
+    this.#leases.forget(this);
     this.gone.resolve();
   }
 }

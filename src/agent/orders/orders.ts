@@ -2,21 +2,20 @@ import type { EngineRoot } from '../../engines/engine.js';
 import { type Deferred, deferred, within } from '../../model/clock.js';
 import { RootswapError } from '../../model/errors.js';
 import type { OrderFromHost } from '../../protocol/orders.js';
-import type { Runtime } from '../runtime.js';
-import { Lease } from './lease.js';
+import { Lease, type OrderParts } from './lease.js';
 
 /** The work orders on one target, by the key of each lease. */
 export class Orders {
-  readonly #runtime: Runtime;
+  readonly #parts: OrderParts;
   readonly #leases = new Map<string, Lease>();
-  /** The highest on this connection, so that a repeated offer or hold changes nothing. */
+  /** The highest turn on this connection, so that a repeated offer or hold changes nothing. */
   #turn = 0;
   /** The candidate for which the orders were last held. */
   #heldFor: number | undefined;
   #answered: Deferred<void> | undefined;
 
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime;
+  constructor(parts: OrderParts) {
+    this.#parts = parts;
   }
 
   find(key: string): Lease | undefined {
@@ -29,14 +28,14 @@ export class Orders {
   }
 
   receive(message: OrderFromHost): void {
-    const { link, gate } = this.#runtime;
+    const { link, gate } = this.#parts;
     if (link.welcome!.epoch < link.highestEpoch) return;
     if ('turn' in message) {
       if (message.turn <= this.#turn) return;
       this.#turn = message.turn;
     }
     if (message.type === 'order.stage' && !this.#leases.has(message.key)) {
-      this.#leases.set(message.key, new Lease(this.#runtime, message));
+      this.#leases.set(message.key, new Lease(this.#parts, this, message));
     }
     const lease = this.#leases.get(message.key);
     if (lease?.id !== message.order) return;
@@ -57,10 +56,10 @@ export class Orders {
     for (const lease of this.#leases.values()) lease.repeat(connection);
   }
 
-  /** A hold takes effect at once. An opening waits, since the lease is not checked in mid-transition. */
+  /** A hold stops orders at once. Reopening waits a microtask: `admit` may check the target's lease, which cannot be done during a transition. */
   gateChanged(): void {
     if (this.#leases.size === 0) return;
-    const { gate } = this.#runtime;
+    const { gate } = this.#parts;
     const tell = (open: boolean): void => this.#leases.forEach((lease) => lease.tell({ type: 'gate', open }));
     if (gate.held) tell(false);
     else queueMicrotask(() => tell(gate.admit() !== undefined));
@@ -86,11 +85,11 @@ export class Orders {
   /** Resolves once the orchestrator has stored where each order stands, or `ms` have passed. */
   async flush(ms: number): Promise<void> {
     if (this.#leases.size === 0) return;
-    const { clock } = this.#runtime.settings;
+    const { clock } = this.#parts.settings;
     const deadline = clock.now() + ms;
     do {
       const unstored = [...this.#leases.values()].some((lease) => lease.unstored);
-      if (!unstored || !this.#runtime.online) return;
+      if (!unstored || !this.#parts.isOnline()) return;
       await within(clock, deadline - clock.now(), (this.#answered = deferred()).promise, () => {});
     } while (clock.now() < deadline);
   }

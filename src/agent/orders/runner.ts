@@ -9,7 +9,7 @@ import type { Operation } from '../pin.js';
 export type Settlement = { result: unknown } | { failure: Failure };
 
 /** What a lease gives to whatever runs its export. */
-export interface Job {
+export interface LeasedOrder {
   readonly id: string;
   /** The lease's. */
   readonly key: string;
@@ -47,7 +47,7 @@ export function exportOf(root: Pick<EngineRoot, 'module'>, task: OrderTask): Exp
 /** Calls the export with `context` after its arguments. Never rejects. */
 export async function callExport(
   root: Pick<EngineRoot, 'module'>,
-  { task, limits }: Pick<Job, 'task' | 'limits'>,
+  { task, limits }: Pick<LeasedOrder, 'task' | 'limits'>,
   context: object,
   engine: Pick<Engine, 'locate'>,
 ): Promise<Settlement> {

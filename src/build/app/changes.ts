@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { Pass } from '../pass.js';
+import type { Pass } from '../pass-types.js';
 import { nameOf, statOf } from '../scan.js';
 import type { AppListing } from './scan.js';
 

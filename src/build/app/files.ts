@@ -3,7 +3,7 @@ import { sealArtifact } from '../../model/artifact.js';
 import { sha256 } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
 import { isModuleName } from '../../model/names.js';
-import type { BuiltModule } from '../pass.js';
+import type { BuiltModule } from '../pass-types.js';
 import { type FolderFile, statOf } from '../scan.js';
 import { readSource } from '../source.js';
 

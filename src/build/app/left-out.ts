@@ -4,7 +4,7 @@ import { globTest, ignoredBy, neverBundled } from '../../model/app-paths.js';
 import { openArtifact } from '../../model/artifact.js';
 import type { Failure } from '../../model/errors.js';
 import { decodeLossy } from '../../model/text.js';
-import type { BuiltModule } from '../pass.js';
+import type { BuiltModule } from '../pass-types.js';
 import type { Project } from '../project.js';
 import { resolveRequest } from '../resolve.js';
 import { codeFile, typeScriptFile } from '../selection.js';

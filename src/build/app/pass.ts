@@ -11,7 +11,7 @@ import { sha256 } from '../../model/digest.js';
 import { toFailure } from '../../model/errors.js';
 import { sealManifest } from '../../model/manifest.js';
 import type { Settings } from '../options.js';
-import type { BuiltModule, Pass, PassOptions } from '../pass.js';
+import type { BuiltModule, Pass, PassOptions } from '../pass-types.js';
 import { Project } from '../project.js';
 import { freshResolver } from '../resolve.js';
 import { typeScriptFile } from '../selection.js';

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { openArtifact } from '../../model/artifact.js';
-import type { BuiltModule } from '../pass.js';
+import type { BuiltModule } from '../pass-types.js';
 import { type Listing, statOf } from '../scan.js';
 import { codeFile } from '../selection.js';
 import { findEntry } from './entry.js';

@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { Failure } from '../../model/errors.js';
 import { classifyInApp } from '../app/changes.js';
 import type { Settings } from '../options.js';
-import type { Pass } from '../pass.js';
+import type { Pass } from '../pass-types.js';
 import { inside, nameOf, statOf } from '../scan.js';
 import { codeFile, configFile, type Selection, selectionOf } from '../selection.js';
 

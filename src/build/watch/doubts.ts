@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { openArtifact } from '../../model/artifact.js';
 import { RootswapError } from '../../model/errors.js';
-import type { BuiltModule } from '../pass.js';
+import type { BuiltModule } from '../pass-types.js';
 import { statOf } from '../scan.js';
 
 type Modules = ReadonlyMap<string, BuiltModule>;

@@ -4,24 +4,17 @@ import { constants } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import spawn from 'cross-spawn';
 import { invalidOption } from '../../model/options.js';
-import { Family } from '../../agent/orders/process/family.js';
+import { Family } from '../../os/family.js';
+import { startGuardShell } from '../../os/guard-shell.js';
 
 const ownStopMs = 1500;
 const graceMs = 10_000;
 const lookMs = 1000;
 
-/** A shell that costs next to nothing while it waits. It keeps the last line it read, and its input ends if `dev` dies. */
+/** Ends the command if `dev` is killed. The shell passes on the last line it read: the processes known so far. */
 function guard(mark: string): ChildProcess {
-  const reaper = [process.execPath, fileURLToPath(new URL('reaper.js', import.meta.url)), mark];
   const script = 'known=; while read -r line; do known=$line; done; exec "$@" "$known"';
-  const shell = spawn('/bin/sh', ['-c', script, 'rootswap-guard', ...reaper], {
-    detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
-    env: { ...process.env, NODE_OPTIONS: '' },
-  });
-  // Windows has no such shell, and itself ends the children of a process that dies.
-  shell.on('error', () => {}).stdin?.on('error', () => {});
-  return shell;
+  return startGuardShell(script, [fileURLToPath(new URL('reaper.js', import.meta.url)), mark]);
 }
 
 /** The user's command. It stays in this process group, so it keeps the terminal and shares its Ctrl-C. */

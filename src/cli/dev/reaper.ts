@@ -1,5 +1,5 @@
 // Ends the command of a `dev` that was killed.
-import { Family } from '../../agent/orders/process/family.js';
+import { Family } from '../../os/family.js';
 
 const graceMs = 3000;
 

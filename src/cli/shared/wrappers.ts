@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { devNull } from 'node:os';
 import path from 'node:path';
-import { type Entry, systemTable } from '../../agent/orders/process/table.js';
+import { type Entry, systemTable } from '../../os/process-table.js';
 import { stopRequested } from './exit.js';
 import { note } from './output.js';
 

@@ -1,31 +1,7 @@
 // The language's evaluation of a module graph, with cycles and top-level await. It keeps its own stack,
 // so that it can pause between modules and no chain of imports is too long.
-import { Instance, lacksOriginal, runAs } from './instance.js';
+import { type Evaluation, type Fault, Instance, lacksOriginal, runAs } from './instance.js';
 import { linkKnown, loadOriginalNow } from './link.js';
-
-/** What a module threw. Those that import it fail with the same fault. */
-export interface Fault {
-  error: unknown;
-  culprit: Instance;
-}
-
-/** An instance's part in the algorithm, dropped once its load is over. */
-export interface Evaluation {
-  /** The search that met it. A `require` starts another inside the first. */
-  search: object;
-  index: number;
-  lowestIndex: number;
-  cycleRoot: Instance;
-  /** Its place among the modules that wait; 0 if it does not. */
-  turn: number;
-  /** How many of its dependencies it waits for. */
-  pending: number;
-  parents: Instance[];
-  /** Its own top level has started and not ended. */
-  suspended: boolean;
-  fault?: Fault;
-  listeners: (() => void)[];
-}
 
 /** An original whose turn has come: the request at `index` of `importer`. */
 export interface Due {

@@ -1,14 +1,13 @@
 import type Module from 'node:module';
-import type { Failure } from '../../model/errors.js';
+import type { ErrorCode, Failure, RootswapError } from '../../model/errors.js';
 import type { Position } from '../../model/shape.js';
 import type { Effects } from './effects.js';
-import type { Evaluation } from './evaluate.js';
+import type { Place } from './failures.js';
 import type { Bag, Foreign, Reader } from './foreign.js';
-import type { Load } from './load.js';
 import type { Settings } from './options.js';
 import type { Originals } from './originals.js';
 import type { Script } from './script.js';
-import type { States } from './state.js';
+import type { StateChanges, States } from './state.js';
 
 /** What the instances of one engine share. */
 export interface Surroundings {
@@ -16,6 +15,52 @@ export interface Surroundings {
   readonly originals: Originals;
   readonly states: States;
   warn(failure: Failure): void;
+}
+
+/** What a module may ask of the load that is making it. */
+export interface Loading {
+  readonly plan: { readonly phase: 'prepare' | 'hold'; readonly changes: StateChanges };
+  /** What the load is waiting for, when that is not a module's top level. A timeout names it. */
+  waiting: { place: Place; what: string; code?: ErrorCode } | undefined;
+  /** Set while a search of the graph waits part-way for an original. Resolves when that search is over. */
+  readonly pausedSearch: Promise<void> | undefined;
+  /** Evaluates a module for an `import()` made during the load. */
+  start(instance: Instance): Promise<void>;
+  /** Runs user code, and fails the load if that blocks the event loop for too long. */
+  guarded(work: () => void, timeoutMs?: number): void;
+  /** Whether the code that is running now has blocked the event loop for too long. */
+  overdue(): boolean;
+  /** Whether some import of an original has been left for its turn, and is not loaded yet. */
+  lacksOriginals(): boolean;
+  /** Throws if the load has already failed or been cancelled. */
+  check(): void;
+  fail(failure: Error): void;
+  /** Turns what user code threw into an error that names its place in the source. */
+  blame(code: ErrorCode, thrown: unknown, place: Place, lead?: string): RootswapError;
+}
+
+/** What a module threw. Those that import it fail with the same fault. */
+export interface Fault {
+  error: unknown;
+  culprit: Instance;
+}
+
+/** An instance's part in the search in evaluate.ts, dropped once its load is over. */
+export interface Evaluation {
+  /** The search that met it. A `require` starts another inside the first. */
+  search: object;
+  index: number;
+  lowestIndex: number;
+  cycleRoot: Instance;
+  /** Its place among the modules that wait; 0 if it does not. */
+  turn: number;
+  /** How many of its dependencies it waits for. */
+  pending: number;
+  parents: Instance[];
+  /** Its own top level has started and not ended. */
+  suspended: boolean;
+  fault?: Fault;
+  listeners: (() => void)[];
 }
 
 export type Modules = ReadonlyMap<string, Instance>;
@@ -31,7 +76,7 @@ export class Instance {
   /** How many roots have it, counting the one that it is made for. */
   roots = 1;
   /** Set only while it loads, so that a kept instance does not hold the root that it was born in. */
-  load: Load | undefined;
+  load: Loading | undefined;
   /** Set only if it has a computed import. Then any change replaces it, and so this is never out of date. */
   modules: Modules | undefined;
 
@@ -68,7 +113,7 @@ export class Instance {
   at: Position | undefined;
   effects: Effects | undefined;
 
-  constructor(script: Script, surroundings: Surroundings, load: Load) {
+  constructor(script: Script, surroundings: Surroundings, load: Loading) {
     this.script = script;
     this.surroundings = surroundings;
     this.load = load;

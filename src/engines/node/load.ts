@@ -5,7 +5,7 @@ import { type ErrorCode, RootswapError } from '../../model/errors.js';
 import { create, withoutCompilationCache } from './compile.js';
 import { type Due, evaluation, faultOf, waitFor } from './evaluate.js';
 import { blame, failureAt, type Place, placeOf } from './failures.js';
-import { Instance, lacksOriginal, running, type Surroundings } from './instance.js';
+import { Instance, lacksOriginal, type Loading, running, type Surroundings } from './instance.js';
 import { link, loadOriginal, wire } from './link.js';
 import { maxDelayMs } from './options.js';
 import { entryOrder } from './order.js';
@@ -35,12 +35,10 @@ export interface LoadPlan {
   signal: AbortSignal;
 }
 
-export class Load {
+export class Load implements Loading {
   readonly plan: LoadPlan;
   readonly fresh: Instance[] = [];
-  /** What is being waited for, when that is not a module's top level. */
-  waiting: { place: Place; what: string; code?: ErrorCode } | undefined;
-  /** Set while a search of the graph waits part-way for an original. Resolves when that search is over. */
+  waiting: Loading['waiting'];
   pausedSearch: Promise<void> | undefined;
   readonly #deadline: number;
   readonly #blockMs: number;
@@ -84,7 +82,7 @@ export class Load {
           unwatch = watchRejections((reason) => this.#claim(reason));
           await this.#drive(this.#evaluation(order), true);
           await this.plan.changes.settle(this);
-          await runProbes(this);
+          await runProbes(this, this.fresh);
           // Node reports a rejection as unhandled only once the turn is over.
           await nextTurn();
         };

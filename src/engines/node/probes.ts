@@ -1,12 +1,12 @@
 import { failureAt } from './failures.js';
-import type { Load } from './load.js';
+import type { Instance, Loading } from './instance.js';
 import { checkRequiredNames } from './required-names.js';
 
 /** Checks the new instances, then runs their probes one at a time, dependencies first. */
-export async function runProbes(load: Load): Promise<void> {
-  checkRequiredNames(load);
+export async function runProbes(load: Loading, fresh: readonly Instance[]): Promise<void> {
   const { phase } = load.plan;
-  const probed = load.fresh.filter(({ effects }) => effects?.probes.length).sort((a, b) => a.order - b.order);
+  checkRequiredNames(fresh, phase);
+  const probed = fresh.filter(({ effects }) => effects?.probes.length).sort((a, b) => a.order - b.order);
   for (const { effects } of probed) {
     for (const { check, place, timeoutMs } of effects!.probes) {
       const refuse = (why: string): Error => failureAt('probe-failed', phase, place, why);

@@ -11,7 +11,7 @@ import { type Bag, Foreign } from './foreign.js';
 import { hotModule } from './hot.js';
 import type { Instance } from './instance.js';
 import { asType } from './link.js';
-import { lookUp } from './lookup.js';
+import { lookUp } from '../../model/lookup.js';
 import { plainNamespace } from './namespace.js';
 import { pathSpecifier } from './originals.js';
 

@@ -1,13 +1,13 @@
 import { failureAt } from './failures.js';
 import { isObject, offers } from './foreign.js';
-import type { Load } from './load.js';
+import type { Instance } from './instance.js';
 import { requireFor } from './requests.js';
 
 /**
  * Refuses a name that TypeScript imports and that is not there. As CommonJS it would only be undefined, and
  * fail when first used. Cycles fill their exports late, so this waits until every module has run.
  */
-export function checkRequiredNames({ fresh, plan }: Load): void {
+export function checkRequiredNames(fresh: readonly Instance[], phase: 'prepare' | 'hold'): void {
   for (const instance of fresh) {
     const { script } = instance;
     const { format, imports, requests } = script.shape;
@@ -22,7 +22,7 @@ export function checkRequiredNames({ fresh, plan }: Load): void {
       // With interop, the default of what tsc did not compile is the whole of it.
       if (at.maybeType && !(isObject(exports) && exports.__esModule)) continue;
       const why = `${JSON.stringify(specifier)} has no export named ${JSON.stringify(name)}.`;
-      throw failureAt('link-failed', plan.phase, { script, at }, why);
+      throw failureAt('link-failed', phase, { script, at }, why);
     }
   }
 }

@@ -5,7 +5,7 @@ import type { Reload } from '../../model/push.js';
 import type { EngineRoot, Exports } from '../engine.js';
 import { exportsOf } from './exports.js';
 import type { Modules } from './instance.js';
-import { lookUp } from './lookup.js';
+import { lookUp } from '../../model/lookup.js';
 import type { StateChanges } from './state.js';
 
 export class NodeRoot implements EngineRoot {

@@ -3,8 +3,7 @@ import type { Migration, StateOptions } from '../../hot/types.js';
 import { initialising, isThenable, tidy } from './effects.js';
 import { callerIn, describePlace, failureAt, type Place } from './failures.js';
 import { isObject } from './foreign.js';
-import { type Instance, runAs } from './instance.js';
-import type { Load } from './load.js';
+import { type Instance, type Loading, runAs } from './instance.js';
 import { noteState } from './servers.js';
 import { remember } from './untouched.js';
 
@@ -71,7 +70,7 @@ export class StateChanges {
     return [...this.replacements.values()].filter(({ source }) => source);
   }
 
-  async settle(load: Load): Promise<void> {
+  async settle(load: Loading): Promise<void> {
     for (const { cell, place } of this.promised.splice(0)) {
       const what = `${cell.source ? 'Migrating' : 'Making'} state ${JSON.stringify(cell.key)}`;
       load.waiting = { place, what };
@@ -259,7 +258,7 @@ function stepsBetween(
   return steps;
 }
 
-function migrate(source: Cell, declaration: Declaration, place: Place, load: Load): Cell {
+function migrate(source: Cell, declaration: Declaration, place: Place, load: Loading): Cell {
   const { key, version } = declaration;
   const change = `state ${JSON.stringify(key)} from version ${source.version} to ${version}`;
   const refuse = (why: string): Error =>

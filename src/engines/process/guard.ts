@@ -1,7 +1,7 @@
-import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
-import { Family } from '../../agent/orders/process/family.js';
+import { Family } from '../../os/family.js';
+import { startGuardShell } from '../../os/guard-shell.js';
 
 /** The name of a variable by which an app's descendants are known, even after their parents have gone. */
 export const newMark = (): string => `ROOTSWAP_APP_${randomBytes(8).toString('hex')}`;
@@ -39,20 +39,7 @@ export class AppFamily {
  */
 export function guardFamily(leader: number, mark: string): () => void {
   const script = 'read _ || { kill -s STOP -- "-$3"; "$@" || kill -s KILL -- "-$3"; }';
-  const reaper = [
-    process.execPath,
-    fileURLToPath(new URL('./reaper.js', import.meta.url)),
-    String(leader),
-    mark,
-  ];
-  const shell = spawn('/bin/sh', ['-c', script, 'rootswap-guard', ...reaper], {
-    cwd: '/',
-    detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
-    env: { PATH: process.env.PATH },
-  });
-  // An image with no shell is a container, whose processes all end with its first.
-  shell.on('error', () => {});
-  shell.stdin?.on('error', () => {});
+  const reaper = [fileURLToPath(new URL('./reaper.js', import.meta.url)), String(leader), mark];
+  const shell = startGuardShell(script, reaper, { PATH: process.env.PATH });
   return () => void shell.stdin?.end('\n');
 }

@@ -3,6 +3,7 @@ import { type Artifact, checkArtifact, copyArtifact, type ModuleEntry } from '..
 import type { Digest } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
 import type { Limits } from '../../model/limits.js';
+import { lookUp } from '../../model/lookup.js';
 import { type Bundle, findModule, type Manifest, sealManifest } from '../../model/manifest.js';
 import { isName } from '../../model/names.js';
 
@@ -75,11 +76,17 @@ function admitEntry(given: ModuleEntry, artifacts: Bundle['artifacts'], engine: 
 
 const withoutExtension = (name: string): string => name.slice(0, name.length - posix.extname(name).length);
 
-function lookUp(manifest: Manifest, name: string): ModuleEntry[] {
-  const exact = findModule(manifest, name);
-  if (exact) return [exact];
-  const stems = [name, `${name}/index`, ...(/\.[cm]?jsx?$/.test(name) ? [withoutExtension(name)] : [])];
-  return manifest.modules.filter((entry) => stems.includes(withoutExtension(entry.name)));
+/** The module that a target would find by this name. Another engine's modules may have any extension. */
+function entryFor(
+  engine: string,
+  entries: ReadonlyMap<string, ModuleEntry>,
+  name: string,
+): ModuleEntry | undefined {
+  const found = lookUp(entries, name);
+  if (found || engine === 'node') return found;
+  return [...entries.values()].find((entry) =>
+    [name, `${name}/index`].includes(withoutExtension(entry.name)),
+  );
 }
 
 function exportsName(manifest: Manifest, entry: ModuleEntry, name: string, seen = new Set()): boolean {
@@ -93,12 +100,13 @@ function exportsName(manifest: Manifest, entry: ModuleEntry, name: string, seen 
 }
 
 export function checkCatalog(manifest: Manifest, catalog: Readonly<Record<string, readonly string[]>>): void {
+  const entries = new Map(manifest.modules.map((entry) => [entry.name, entry]));
   const missing = Object.entries(catalog).flatMap(([module, names]) => {
-    const entries = lookUp(manifest, module);
-    if (entries.length === 0) return [{ module, what: `the module ${module}` }];
+    const entry = entryFor(manifest.engine, entries, module);
+    if (!entry) return [{ module, what: `the module ${module}` }];
     return names
-      .filter((name) => !entries.some((entry) => exportsName(manifest, entry, name)))
-      .map((name) => ({ module: entries[0]!.name, what: `${name} in ${entries[0]!.name}` }));
+      .filter((name) => !exportsName(manifest, entry, name))
+      .map((name) => ({ module: entry.name, what: `${name} in ${entry.name}` }));
   });
   if (missing.length === 0) return;
   const message = `The catalog names what the bundle lacks: ${missing.map(({ what }) => what).join(', ')}.`;

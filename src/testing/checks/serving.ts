@@ -2,9 +2,20 @@ import type { Root } from '../../agent/pin.js';
 import type { EngineRoot } from '../../engines/engine.js';
 import type { Manifest } from '../../model/manifest.js';
 import type { EngineWitness } from '../engine.js';
-import type { AgentRun } from '../target.js';
+import type { Agent } from '../../agent/agent.js';
+import type { Runtime } from '../../agent/runtime.js';
+import type { Run } from '../process.js';
 import type { PromiseName, Simulation } from '../simulation.js';
 import type { Facts } from './facts.js';
+
+/** What the checks read of one run of a simulated target. */
+interface WatchedAgent extends Run {
+  readonly runtime: Runtime;
+  readonly agent: Agent;
+  readonly engine: { host?: unknown };
+  readonly holdsWithoutLease: boolean;
+  readonly closing: boolean;
+}
 
 export interface Work {
   generation: number;
@@ -34,14 +45,14 @@ export class Serving implements EngineWitness {
   readonly #lost = new Set<EngineRoot>();
   readonly #world: Simulation;
   readonly #facts: Facts;
-  readonly #run: AgentRun;
+  readonly #run: WatchedAgent;
   #migrated: EngineRoot | undefined;
   #held: boolean;
   #probed = 0;
   /** Whether it is probed while it has no link. An admission can itself begin a hold, and so hide a fault. */
   readonly #busy: boolean;
 
-  constructor(world: Simulation, facts: Facts, run: AgentRun) {
+  constructor(world: Simulation, facts: Facts, run: WatchedAgent) {
     this.#world = world;
     this.#facts = facts;
     this.#run = run;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { systemTable } from '../../../src/agent/orders/process/table.js';
+import { systemTable } from '../../../src/os/process-table.js';
 import { build } from '../../../src/index.js';
 import { folder } from '../../support/folder.js';
 import { eventually, isAlive, target } from './support.js';

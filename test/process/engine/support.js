@@ -4,7 +4,7 @@ import http from 'node:http';
 import net from 'node:net';
 import { processEngine } from 'rootswap/process';
 import { expect, onTestFinished } from 'vitest';
-import { systemTable } from '../../../src/agent/orders/process/table.js';
+import { systemTable } from '../../../src/os/process-table.js';
 import { build } from '../../../src/index.js';
 import { fleet } from '../../engines/fleet.js';
 import { folder } from '../../support/folder.js';

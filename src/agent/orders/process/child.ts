@@ -1,6 +1,6 @@
 // The leader of an order's process group. It loads the order's module afresh and calls the export.
 import { nodeEngine } from '../../../engines/node/index.js';
-import { lookUp } from '../../../engines/node/lookup.js';
+import { lookUp } from '../../../model/lookup.js';
 import { openArtifact } from '../../../model/artifact.js';
 import { deferred, type Deferred, maxDelayMs } from '../../../model/clock.js';
 import { toFailure } from '../../../model/errors.js';

@@ -1,8 +1,8 @@
 // What an agent and an order's process say to each other.
 import type { Bundle } from '../../../model/manifest.js';
-import type { Job, Settlement } from '../runner.js';
+import type { LeasedOrder, Settlement } from '../runner.js';
 
-export interface Start extends Pick<Job, 'id' | 'task' | 'limits' | 'generation'> {
+export interface Start extends Pick<LeasedOrder, 'id' | 'task' | 'limits' | 'generation'> {
   type: 'start';
   bundle: Bundle;
   base: string;

@@ -1,4 +1,4 @@
-import { type ChildProcess, fork, spawn } from 'node:child_process';
+import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -7,12 +7,13 @@ import { createRequire } from 'node:module';
 import { RootswapError, toFailure } from '../../../model/errors.js';
 import type { Bundle } from '../../../model/manifest.js';
 import type { OrderProcess, OrderWorkspace } from '../../../model/order.js';
+import { startGuardShell } from '../../../os/guard-shell.js';
+import { describe, ProcessGroup } from '../../../os/process-group.js';
+import { systemTable } from '../../../os/process-table.js';
 import { maxListed } from '../../../protocol/orders.js';
 import type { Operation } from '../../pin.js';
-import type { Job, Runner } from '../runner.js';
-import { describe, ProcessGroup } from './group.js';
+import type { LeasedOrder, Runner } from '../runner.js';
 import type { FromChild, ToChild } from './messages.js';
-import { systemTable } from './table.js';
 import { checkWorkspace, makeWorkspace, planWorkspace, withChanges, worktreeEnv } from './workspace.js';
 
 /** Beside this file, unless it runs as source or from inside an application's bundle. */
@@ -30,21 +31,14 @@ function program(name: 'child' | 'reaper'): string {
   }
 }
 
-/** A shell that costs next to nothing while it waits. Its input ends unwritten only if the agent dies. */
+/** Ends the order's process group if the agent dies. Writing a line to it dismisses it. */
 function guard({ pid, start }: OrderProcess): ChildProcess {
-  const reaper = [process.execPath, program('reaper'), String(pid), start];
-  const shell = spawn('/bin/sh', ['-c', 'read _ || exec "$@"', 'rootswap-guard', ...reaper], {
-    detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
-    env: { ...process.env, NODE_OPTIONS: '' },
-  });
-  shell.stdin?.on('error', () => {});
-  return shell;
+  return startGuardShell('read _ || exec "$@"', [program('reaper'), String(pid), start]);
 }
 
 /** Checks what an order's process will need. Nothing is made or started before `run`. */
-export async function isolate(job: Job, bundle: Bundle, base: string): Promise<Runner> {
-  const { task, position, key } = job;
+export async function isolate(order: LeasedOrder, bundle: Bundle, base: string): Promise<Runner> {
+  const { task, position, key } = order;
   program('child');
   if (position.workspace) await checkWorkspace(position.workspace);
   const name = `order-${key.replace(/\W/g, '')}`;
@@ -52,12 +46,12 @@ export async function isolate(job: Job, bundle: Bundle, base: string): Promise<R
     task.workspace && !position.workspace
       ? await planWorkspace(task.workspace.repo, task.workspace.base, name)
       : undefined;
-  return new ProcessRunner(job, bundle, base, planned);
+  return new ProcessRunner(order, bundle, base, planned);
 }
 
 /** Runs an order in a process group of its own, which can be stopped whether or not it cooperates. */
 class ProcessRunner implements Runner {
-  readonly #job: Job;
+  readonly #order: LeasedOrder;
   readonly #bundle: Bundle;
   readonly #base: string;
   readonly #planned: OrderWorkspace | undefined;
@@ -67,8 +61,8 @@ class ProcessRunner implements Runner {
   /** The last thing asked of the group. They go one at a time, so a resume cannot overtake a stop. */
   #last: Promise<unknown> | undefined;
 
-  constructor(job: Job, bundle: Bundle, base: string, planned: OrderWorkspace | undefined) {
-    this.#job = job;
+  constructor(order: LeasedOrder, bundle: Bundle, base: string, planned: OrderWorkspace | undefined) {
+    this.#order = order;
     this.#bundle = bundle;
     this.#base = base;
     this.#planned = planned;
@@ -76,7 +70,7 @@ class ProcessRunner implements Runner {
 
   run(): void {
     if (!this.#operation) {
-      const { signal } = (this.#operation = this.#job.pin());
+      const { signal } = (this.#operation = this.#order.pin());
       signal.addEventListener('abort', () => {
         if ((signal.reason as RootswapError).code !== 'closed')
           this.#attempt(() => this.#group?.signal('SIGTERM'));
@@ -88,8 +82,8 @@ class ProcessRunner implements Runner {
   stop(signal: AbortSignal): Promise<void> {
     return this.#inTurn(async () => {
       await this.#group?.stop(signal);
-      const { workspace } = this.#job.position;
-      if (workspace && !signal.aborted) this.#job.advance({ workspace: await withChanges(workspace) });
+      const { workspace } = this.#order.position;
+      if (workspace && !signal.aborted) this.#order.advance({ workspace: await withChanges(workspace) });
       if (!signal.aborted) this.#release();
     });
   }
@@ -100,7 +94,7 @@ class ProcessRunner implements Runner {
       const remaining = await this.#group?.end(this.#operation ? graceMs : 0).catch(() => null);
       if (remaining !== null) this.#guard?.stdin?.end('\n');
       this.#release();
-      const { workspace } = this.#job.position;
+      const { workspace } = this.#order.position;
       return {
         stopped: remaining !== null && !remaining?.length,
         ...(remaining?.length && { remaining: remaining.slice(0, maxListed) }),
@@ -130,17 +124,17 @@ class ProcessRunner implements Runner {
   }
 
   #fail(error: unknown): void {
-    this.#job.settle({ failure: toFailure(error, 'call-failed', 'order') });
+    this.#order.settle({ failure: toFailure(error, 'call-failed', 'order') });
   }
 
   async #start(): Promise<void> {
-    const job = this.#job;
-    const { id, task, limits, generation } = job;
-    if (this.#planned && !job.position.workspace) {
+    const order = this.#order;
+    const { id, task, limits, generation } = order;
+    if (this.#planned && !order.position.workspace) {
       await makeWorkspace(task.workspace!.repo, this.#planned);
-      job.advance({ workspace: this.#planned });
+      order.advance({ workspace: this.#planned });
     }
-    const workspace = job.position.workspace?.path;
+    const workspace = order.position.workspace?.path;
     const child = fork(program('child'), [], {
       cwd: workspace,
       env: workspace ? worktreeEnv() : process.env,
@@ -156,10 +150,10 @@ class ProcessRunner implements Runner {
       this.#fail(`Its process ${how} before ${task.module}.${task.export} returned.`);
     });
     child.on('message', (message: FromChild | null) => {
-      if (message?.rootswap === 'settled') job.settle(message.settlement);
-      else if (message?.rootswap === 'progress') job.advance({ progress: message.value });
+      if (message?.rootswap === 'settled') order.settle(message.settlement);
+      else if (message?.rootswap === 'progress') order.advance({ progress: message.value });
       else if (message?.rootswap === 'checkpoint') {
-        job.advance({ checkpoint: message.state, checkpoints: job.position.checkpoints + 1 });
+        order.advance({ checkpoint: message.state, checkpoints: order.position.checkpoints + 1 });
         send({ type: 'noted' });
       }
     });
@@ -171,13 +165,13 @@ class ProcessRunner implements Runner {
       if (!leader) throw new RootswapError('call-failed', 'order', 'Its process ended as soon as it began.');
       this.#group = new ProcessGroup(leader);
       await once((this.#guard = guard(leader)), 'spawn');
-      job.advance({ process: describe(leader) });
+      order.advance({ process: describe(leader) });
     } catch (error) {
       // Node signals a child only until it has reaped it, and this one has run no code yet.
       child.kill('SIGKILL');
       throw error;
     }
-    const state = job.position.checkpoint;
+    const state = order.position.checkpoint;
     send({
       type: 'start',
       id,

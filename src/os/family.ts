@@ -1,12 +1,10 @@
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Entry, systemTable } from './table.js';
+import { type Entry, identity, systemTable } from './process-table.js';
 
 const pollMs = 20;
 /** How long the operating system has to carry out a SIGKILL. */
 const killMs = 2000;
-
-const identity = ({ pid, start }: Entry): string => `${pid} ${start}`;
 
 function signal(pid: number, name: NodeJS.Signals): void {
   try {

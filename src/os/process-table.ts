@@ -1,8 +1,9 @@
-// What the operating system says of its processes.
+// os/ finds, signals and ends operating system processes, for orders, `dev` and the process engine. It imports
+// only model/. This file lists the processes.
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import { promisify } from 'node:util';
-import type { OrderProcess } from '../../../model/order.js';
+import type { OrderProcess } from '../model/order.js';
 
 export interface Entry extends OrderProcess {
   parent: number;
@@ -11,6 +12,9 @@ export interface Entry extends OrderProcess {
   /** It has exited, and only waits for its parent to take note. */
   dead: boolean;
 }
+
+/** A process id is reused, so a process is known by its id and its start time. */
+export const identity = ({ pid, start }: Pick<Entry, 'pid' | 'start'>): string => `${pid} ${start}`;
 
 export type Table = () => Promise<Entry[]>;
 

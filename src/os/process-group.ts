@@ -1,13 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { clip } from '../../../model/errors.js';
-import type { OrderProcess } from '../../../model/order.js';
-import { type Entry, systemTable, type Table } from './table.js';
+import { clip } from '../model/errors.js';
+import type { OrderProcess } from '../model/order.js';
+import { type Entry, identity, systemTable, type Table } from './process-table.js';
 
 const pollMs = 10;
 /** How long the operating system has to carry out a signal that cannot be caught. */
 const signalMs = 2000;
-
-const identity = ({ pid, start }: Pick<OrderProcess, 'pid' | 'start'>): string => `${pid} ${start}`;
 
 export const describe = ({ pid, start, command }: OrderProcess): OrderProcess => ({
   pid,

@@ -1,0 +1,105 @@
+import type { AgentEvent } from '../../machines/agent.js';
+import type { Emitter } from '../model/emitter.js';
+import type { Failure } from '../model/errors.js';
+import type { RootId } from '../model/manifest.js';
+import type { Report } from '../protocol/messages.js';
+import type { AgentEvents } from './events.js';
+import type { Link } from './link.js';
+import type { AgentSettings } from './options.js';
+import type { Roots } from './roots.js';
+import { bounded } from './warnings.js';
+
+interface HeartbeatParts {
+  settings: Pick<AgentSettings, 'name' | 'holdsWithoutLease' | 'clock' | 'logger' | 'random'>;
+  engine: { readonly name: string };
+  link: Link;
+  events: Pick<Emitter<AgentEvents>, 'emit'>;
+  roots: Pick<Roots, 'report'>;
+  gate: { readonly held: boolean };
+  slot: { readonly active: RootId | null };
+  orders: { greeted(): void; repeat(connection: 'same' | 'new'): void };
+  isOnline(): boolean;
+  hasCandidate(): boolean;
+  send(event: AgentEvent): void;
+}
+
+/** Keeps an agent a member of its registry: its hello, its pings, and the target's lease that pongs renew. */
+export class Heartbeat {
+  /** Tells this run of the target from an earlier one of the same name. */
+  incarnation!: string;
+  readonly #parts: HeartbeatParts;
+  #leaseEndsAt = -Infinity;
+  /** What the engine says is wrong with the running code. Every report repeats it. */
+  #trouble: Failure | undefined;
+
+  constructor(parts: HeartbeatParts) {
+    this.#parts = parts;
+    this.newIncarnation();
+  }
+
+  newIncarnation(): void {
+    this.incarnation = this.#parts.settings.random(12).toString('base64url');
+  }
+
+  setTrouble(failure: Failure | undefined): void {
+    this.#trouble = failure && bounded(failure);
+    this.pingIfOnline();
+  }
+
+  hello(): void {
+    const { settings, engine, link, slot, orders } = this.#parts;
+    orders.greeted();
+    link.listen();
+    link.send({
+      type: 'hello',
+      name: settings.name,
+      incarnation: this.incarnation,
+      engine: engine.name,
+      capabilities: [],
+      epoch: link.highestEpoch,
+      root: slot.active,
+      holdsWithoutLease: settings.holdsWithoutLease,
+      report: this.report(),
+    });
+  }
+
+  ping(): void {
+    const { link, gate, orders, hasCandidate } = this.#parts;
+    const waiting = gate.held || hasCandidate();
+    link.send({ type: 'ping', report: this.report(), waiting });
+    orders.repeat('same');
+  }
+
+  pingIfOnline(): void {
+    if (this.#parts.isOnline()) this.ping();
+  }
+
+  report(): Report {
+    const { link, gate, roots } = this.#parts;
+    const trouble = this.#trouble && { trouble: this.#trouble };
+    return { seq: link.stamp(), held: gate.held, ...roots.report(), ...trouble };
+  }
+
+  pong(seq: number): void {
+    const { settings, link, events, orders, isOnline, send } = this.#parts;
+    // A lease that ran out is not extended: a barrier may have passed meanwhile.
+    if (settings.holdsWithoutLease) this.checkLease();
+    const sentAt = link.answered(seq);
+    if (sentAt === undefined) return;
+    this.#leaseEndsAt = sentAt + link.welcome!.leaseMs;
+    const wasOnline = isOnline();
+    send({ type: 'pong', leaseLeftMs: this.#leaseEndsAt - settings.clock.now() });
+    if (wasOnline || !isOnline()) return;
+    settings.logger.info({ address: link.address }, 'connected');
+    events.emit('connect', { address: link.address });
+    orders.repeat('new');
+  }
+
+  /** Whether the target's lease is valid. Timers fire late in a frozen or busy process, so this reads the clock. */
+  checkLease(): boolean {
+    const { settings, gate, send } = this.#parts;
+    if (settings.clock.now() < this.#leaseEndsAt) return true;
+    if (!gate.held) send({ type: 'lease.expired' });
+    return false;
+  }
+}
