@@ -94,7 +94,7 @@ function update(ledger: Ledger, generation: number, change: (one: LedgerGenerati
   return { ...ledger, live };
 }
 
-export function newRegistrations(ledger: Ledger, modules: readonly LedgerModule[]): string[] {
+function newRegistrations(ledger: Ledger, modules: readonly LedgerModule[]): string[] {
   return unheld(registrationsOf(modules), ledger.live);
 }
 

@@ -5,7 +5,7 @@ import { Empty, Mark, Name, Panel, Search, type Tone } from './basics.js';
 import { drainsOf, pinCount } from './pins.js';
 import { Rows } from './rows.js';
 
-export const tones: Record<LifecycleState, Tone> = {
+const tones: Record<LifecycleState, Tone> = {
   empty: 'idle',
   ready: 'good',
   preparing: 'busy',

@@ -10,7 +10,7 @@ export function Outcome({ push: { outcome, inDoubt } }: { push: PushRecord }) {
   );
 }
 
-export function summaryOf({ failure, restores, kind, changes }: PushRecord): string {
+function summaryOf({ failure, restores, kind, changes }: PushRecord): string {
   if (failure) return failure.message;
   if (restores !== undefined) return `${kind} to ${restores}`;
   return someOf([...changes.changed, ...changes.added, ...changes.removed], 2) || 'no change';

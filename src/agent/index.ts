@@ -1,4 +1,5 @@
-// `rootswap/agent`: what runs inside a target.
+// `rootswap/agent`: what runs inside a target. runtime.ts wires its parts. It runs in users' production, so
+// it imports only model/, protocol/, os/, engines/ and the machines.
 export type { Engine, EngineHost, EngineRoot, Exports, PrepareRequest } from '../engines/engine.js';
 export { type ErrorCode, type Failure, type Phase, RootswapError } from '../model/errors.js';
 export type { AdapterOptions } from './adapters/common.js';

@@ -1,3 +1,4 @@
+// build/ turns a folder into a bundle, once or on each change. It imports only model/.
 import type { Bundle } from '../model/manifest.js';
 import {
   type BuildOptions,
@@ -8,7 +9,7 @@ import {
   type WatchSink,
 } from './options.js';
 
-export type { BuildOptions, Watcher, WatchOptions, WatchSink };
+export type { BuildOptions, Watcher, WatchOptions };
 
 /**
  * Builds a folder into a bundle. Modules that have not changed since the last call are not compiled again.

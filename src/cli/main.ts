@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+// cli/ is the `rootswap` command: a file for each subcommand. It may import any folder, and none imports it.
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { abortCommand } from './abort.js';

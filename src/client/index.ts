@@ -1,3 +1,4 @@
+// client/ drives an orchestrator on another machine. It imports model/, protocol/ and build/.
 import type { Role, TokenInfo, TokenOptions } from '../model/api.js';
 import { systemRandom } from '../model/clock.js';
 import { checkName } from '../model/names.js';

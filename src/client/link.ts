@@ -20,11 +20,10 @@ const passing: readonly ErrorCode[] = ['unreachable', 'not-leader', 'timeout', '
 const firstPauseMs = 25;
 const longestPauseMs = 500;
 
-export const clientClosed = (): RootswapError =>
-  new RootswapError('closed', 'close', 'The client is closed.');
+const clientClosed = (): RootswapError => new RootswapError('closed', 'close', 'The client is closed.');
 
 /** Paces the tries at one thing. Its time starts at the first failure. */
-export class Backoff {
+class Backoff {
   readonly #ms: number;
   readonly #signal: AbortSignal;
   #deadline: number | undefined;

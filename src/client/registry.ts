@@ -11,11 +11,10 @@ import type {
 } from '../model/api.js';
 import { RootswapError, toFailure } from '../model/errors.js';
 import type { Bundle, Manifest } from '../model/manifest.js';
-import { checkName } from '../model/names.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
-import { toPlain } from '../model/plain.js';
 import type { PushRecord, PushResult } from '../model/push.js';
-import { type Method, type Params, pushOptionNames, type Result } from '../protocol/requests.js';
+import { checkAbort, checkCall, checkPushValues, pushOptionNames } from '../model/registry-options.js';
+import type { Method, Params, Result } from '../protocol/requests.js';
 import { tell } from './connection.js';
 import type { Link } from './link.js';
 import { offerBundle, type Turns, type UploadProgress } from './offers.js';
@@ -58,24 +57,10 @@ const watchOptionNames = [
 ];
 
 /** JSON has no Infinity, and would turn it into null. */
-const whole = (option: string, value: number | undefined): number | undefined =>
-  value === undefined ? undefined : checkNumber(option, value, 0, 'begin');
+const whole = (option: string, value: number | undefined, least: number): number | undefined =>
+  value === undefined ? undefined : checkNumber(option, value, least, 'begin');
 
-function wireOptions(options: PushOptions): Params<'push'>['options'] {
-  const { key, barrier, resetState, catalog } = options;
-  const wire = { key, barrier, resetState, catalog } as Params<'push'>['options'];
-  if (key !== undefined) checkName("A push's key", key, 'begin');
-  for (const option of [
-    'minTargets',
-    'tolerate',
-    'waitTimeoutMs',
-    'prepareTimeoutMs',
-    'drainTimeoutMs',
-  ] as const) {
-    wire[option] = whole(option, options[option]);
-  }
-  return wire;
-}
+const wireOptions = (options: PushOptions) => checkPushValues(options) as Params<'push'>['options'];
 
 /** A registry on another machine. Its methods are those of `Registry`, and all return promises. */
 export class RemoteRegistry extends RemoteOrders {
@@ -124,7 +109,7 @@ export class RemoteRegistry extends RemoteOrders {
     const { key = randomUUID(), onProgress } = options;
     const params = {
       registry: this.name,
-      generation: whole('generation', generation),
+      generation: whole('generation', generation, 1),
       options: wireOptions({ ...options, key }),
     };
     return this.#turns.take((pass) =>
@@ -183,7 +168,7 @@ export class RemoteRegistry extends RemoteOrders {
   /** Newest first. */
   async history(options: { limit?: number | undefined } = {}): Promise<PushRecord[]> {
     checkOptions('history', options, ['limit'], 'begin');
-    return this.#ask('history', true, { registry: this.name, limit: whole('limit', options.limit) });
+    return this.#ask('history', true, { registry: this.name, limit: whole('limit', options.limit, 1) });
   }
 
   /** Resolves once events flow. */
@@ -198,27 +183,14 @@ export class RemoteRegistry extends RemoteOrders {
     args: readonly unknown[] = [],
     options: CallOptions = {},
   ): Promise<unknown> {
-    checkOptions('call', options, ['target', 'timeoutMs'], 'call');
-    if (!Array.isArray(args)) throw invalidOption("A call's arguments must be a list.", 'call');
-    const depth = this.#link.welcome.limits.jsonDepth;
-    const plain = toPlain(args, {
-      subject: "The call's arguments",
-      depth,
-      code: 'invalid-option',
-      phase: 'call',
-    });
-    return this.#ask('call', false, {
-      registry: this.name,
-      module,
-      export: name,
-      args: plain as unknown[],
-      options: { ...options, timeoutMs: whole('timeoutMs', options.timeoutMs) },
-    });
+    const { jsonDepth } = this.#link.welcome.limits;
+    const checked = checkCall(module, name, args, options, jsonDepth);
+    return this.#ask('call', false, { registry: this.name, module, export: name, ...checked });
   }
 
   /** Asks running operations to stop. */
   async abort(options: AbortOptions = {}): Promise<number> {
-    checkOptions('abort', options, ['generation', 'target', 'pin'], 'call');
+    checkAbort(options);
     return this.#ask('abort', false, { registry: this.name, options });
   }
 

@@ -1,7 +1,7 @@
 import { type Entry, weightOf } from './types.js';
 import { apply, copyWorld, emptyWorld, type FeedState } from './state.js';
 
-export const defaultLogWeight = 30_000;
+const defaultLogWeight = 30_000;
 
 /** The latest entries, and the world at each of them. Older ones are folded into `base`, so its size is bounded. */
 export class Log {

@@ -7,7 +7,7 @@ import { Log } from './log.js';
 import { slotOf, type FeedState } from './state.js';
 
 const format = 'rootswap-recording';
-export const recordingVersion = 1;
+const recordingVersion = 1;
 
 export interface Recording {
   title: string;

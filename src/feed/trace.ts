@@ -20,7 +20,7 @@ export interface Trace {
   messages: Message[];
 }
 
-export const plainLanes = 3;
+const plainLanes = 3;
 const maxLanes = 5;
 const outward = new Set(['prepare', 'hold', 'swap', 'discard']);
 const inward = new Set(['prepared', 'held', 'swapped']);

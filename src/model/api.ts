@@ -1,3 +1,5 @@
+// model/ holds the values and errors that every other folder shares. It imports no other folder.
+//
 // The plain data that a registry takes and gives, the same in process and through the remote client.
 import type { Digest } from './digest.js';
 import type { Failure } from './errors.js';

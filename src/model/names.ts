@@ -1,6 +1,6 @@
 import { clip, type Phase, RootswapError } from './errors.js';
 
-export const maxModuleNameLength = 1024;
+const maxModuleNameLength = 1024;
 export const maxNameLength = 200;
 
 const control = /\p{Cc}/u;

@@ -46,7 +46,7 @@ function readStat(directory: string): Entry | undefined {
   };
 }
 
-export const procTable: Table = async () => {
+const procTable: Table = async () => {
   const entries: Entry[] = [];
   for (const name of await fs.promises.readdir('/proc')) {
     const entry = /^\d+$/.test(name) ? readStat(`/proc/${name}`) : undefined;

@@ -1,3 +1,5 @@
+// protocol/ is what travels between processes, and how it is signed. It imports only model/ and feed/.
+//
 // What an agent and its orchestrator say after the handshake. A `turn` numbers one attempt to change a
 // target's slot. Turns rise, so a message that is late or repeated is known by its turn.
 import * as z from 'zod/mini';

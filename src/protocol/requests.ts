@@ -60,7 +60,6 @@ const pushOptions = z.strictObject({
   prepareTimeoutMs: z.optional(count),
   drainTimeoutMs: z.optional(count),
 });
-export const pushOptionNames = Object.keys(pushOptions.shape);
 
 /** A manifest as a change to `base`, with the sizes of any artifacts that follow as the payload. */
 const bundle = z.strictObject({

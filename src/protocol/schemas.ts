@@ -24,7 +24,7 @@ export const failure = z.object({
   frame: z.optional(text),
 });
 
-export const moduleEntry = z.object({
+const moduleEntry = z.object({
   name: moduleName,
   artifact: digest,
   exports: z.array(z.string()),

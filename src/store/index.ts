@@ -1,5 +1,4 @@
-export type { StoreOptions } from './location.js';
-export { MemoryDatabase, type MemoryDatabaseOptions } from './memory.js';
+// store/ keeps what an orchestrator must not lose, in memory, SQLite or PostgreSQL. It imports only model/.
 export { openStore } from './open.js';
 export type * from './store.js';
 export { exportStore, importStore, type TransferSummary } from './transfer.js';

@@ -23,6 +23,25 @@ async function relayed(clientOptions, options) {
 }
 
 describe('the remote client', () => {
+  test('refuses a mistaken option with the same error as a registry in process', async () => {
+    const { far, registry } = await relayed();
+    const mistakes = [
+      (each) => each.rollback(undefined, { barrier: 'yes' }),
+      (each) => each.rollback(undefined, { resetState: 'cart' }),
+      (each) => each.rollback(undefined, { catalog: { app: 'version' } }),
+      (each) => each.rollback(undefined, { prepareTimeoutMs: -1 }),
+      (each) => each.rollback(-1),
+      (each) => each.history({ limit: -1 }),
+      (each) => each.call(7, 'version'),
+      (each) => each.call('app', 'version', [], { timeoutMs: -1 }),
+      (each) => each.abort({ generation: 'one' }),
+    ];
+    for (const mistake of mistakes) {
+      const { message } = await failureOf(mistake(registry));
+      expect(await failureOf(mistake(far))).toMatchObject({ code: 'invalid-option', message });
+    }
+  });
+
   test('previews, pushes, calls, reads and rolls back', async () => {
     const { far, agent, shop } = await relayed();
     const first = logic(1);

@@ -22,9 +22,10 @@ const computedImport = /\.[cm]?ts['"`]|\bimport\s*\(\s*(?!(['"])[^'"]*\1\s*[,)])
 const memos = new WeakMap<AppListing, Map<string, Memo>>();
 let latest = new Map<string, Memo>();
 
+/** @lazy */
 export const isSource = (name: string): boolean => codeFile.test(name) && !declarationFile.test(name);
 
-/** `configs` is given the files, besides the sources, on which the result depends. */
+/** `configs` is given the files, besides the sources, on which the result depends. @lazy */
 export async function compileApp(
   listing: AppListing,
   project: Project,

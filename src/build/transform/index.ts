@@ -13,7 +13,7 @@ import type { Resolution, Transformed, TransformInput } from './types.js';
 export * from './types.js';
 
 /** Part of every cache key. Raise it whenever the same input would give another artifact. */
-export const transformVersion = 'node-10';
+const transformVersion = 'node-10';
 
 /**
  * Compiles one file. The result depends on `input` alone, so it can be cached and made in a worker.

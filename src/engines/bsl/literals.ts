@@ -28,7 +28,7 @@ export function text(value: string): string {
 }
 
 /** BSL has no exponent notation. */
-export function number(value: number): string {
+function number(value: number): string {
   const [mantissa = '', exponent] = Math.abs(value).toExponential().split('e');
   const digits = mantissa.replace('.', '');
   const point = Number(exponent) + 1;

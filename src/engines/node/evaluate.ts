@@ -1,6 +1,6 @@
 // The language's evaluation of a module graph, with cycles and top-level await. It keeps its own stack,
 // so that it can pause between modules and no chain of imports is too long.
-import { type Evaluation, type Fault, Instance, lacksOriginal, runAs } from './instance.js';
+import { type Fault, Instance, lacksOriginal, runAs } from './instance.js';
 import { linkKnown, loadOriginalNow } from './link.js';
 
 /** An original whose turn has come: the request at `index` of `importer`. */

@@ -26,7 +26,7 @@ function resolveInValue(instance: Instance, name: string): Resolved {
   return reader;
 }
 
-export function resolveExport(module: Module, name: string, seen?: Seen): Resolved {
+function resolveExport(module: Module, name: string, seen?: Seen): Resolved {
   if (module instanceof Foreign) return module.reader(name) ?? 'missing';
   const { format, reexports, stars } = module.script.shape;
   const own = module.readers.get(format !== 'esm' && name === 'default' ? wholeKey : name);

@@ -14,7 +14,7 @@ import { mapStackTraces, originsOf, registerScript } from './stack.js';
 import { findStale } from './stale.js';
 import { StateChanges, States } from './state.js';
 
-export type { NodeEngineOptions, NodeRoot };
+export type { NodeEngineOptions };
 
 /**
  * The default engine: it runs JavaScript and TypeScript in this process.

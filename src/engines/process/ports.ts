@@ -7,7 +7,7 @@ import { AppLink, type LinkHandlers, type PortTable } from './link.js';
 import { linkVariable, type Binding, type ListenAnswer } from './messages.js';
 import { Port, type PortUser } from './port.js';
 
-export type { AppLink, LinkHandlers };
+export type { AppLink };
 
 /**
  * How to spawn a process that `Ports.attach` can take. `execArgv` goes before any other Node flag.

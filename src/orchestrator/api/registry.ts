@@ -24,7 +24,7 @@ import type {
   RebindOptions,
   RevokeOptions,
 } from '../../model/order.js';
-import { toPlain } from '../../model/plain.js';
+import { checkAbort, checkCall } from '../../model/registry-options.js';
 import type { PushRecord, PushResult } from '../../model/push.js';
 import { artifactOf } from '../generations/admission.js';
 import type { OrchestratorCore } from '../core.js';
@@ -209,31 +209,13 @@ export class Registry {
     args: readonly unknown[] = [],
     options: CallOptions = {},
   ): Promise<T> {
-    checkOptions('call', options, ['target', 'timeoutMs'], 'call');
-    if (
-      ![module, name].every((text) => typeof text === 'string' && text.length <= 1024) ||
-      !Array.isArray(args)
-    ) {
-      throw invalidOption("call takes a module's name, an export's name and a list of arguments.", 'call');
-    }
-    if (options.timeoutMs !== undefined) checkNumber('timeoutMs', options.timeoutMs, 1, 'call');
-    const depth = this.#host.settings.limits.jsonDepth;
-    const plain = toPlain(args, {
-      subject: 'The list of arguments',
-      depth,
-      code: 'invalid-option',
-      phase: 'call',
-    });
-    return (await this.#leading()).calls.call(module, name, plain as unknown[], options) as Promise<T>;
+    const checked = checkCall(module, name, args, options, this.#host.settings.limits.jsonDepth);
+    return (await this.#leading()).calls.call(module, name, checked.args, checked.options) as Promise<T>;
   }
 
   /** Asks operations to stop, through their signal. Resolves to how many were asked. */
   async abort(options: AbortOptions = {}): Promise<number> {
-    checkOptions('abort', options, ['generation', 'target', 'pin'], 'call');
-    for (const option of ['generation', 'pin'] as const) checkNumber(option, options[option] ?? 0, 0, 'call');
-    if (options.pin !== undefined && options.target === undefined) {
-      throw invalidOption('Each target numbers its own pins, so pin needs target.', 'call');
-    }
+    checkAbort(options);
     return (await this.#leading()).calls.abort(options);
   }
 

@@ -1,0 +1,70 @@
+// The checks on what callers pass to a registry. A client and an orchestrator share them, so that a mistake
+// gets the same error from both.
+import type { AbortOptions, CallOptions, PushOptions } from './api.js';
+import { checkName } from './names.js';
+import { checkNumber, checkOptions, invalidOption } from './options.js';
+import { toPlain } from './plain.js';
+
+/** The least value of each option that is a number. */
+const least = { minTargets: 0, tolerate: 0, waitTimeoutMs: 0, prepareTimeoutMs: 1, drainTimeoutMs: 1 };
+
+export const pushOptionNames = [...Object.keys(least), 'barrier', 'key', 'resetState', 'catalog'];
+
+const isText = (value: unknown): value is string => typeof value === 'string' && value.length <= 1024;
+const isTexts = (value: unknown): value is string[] => Array.isArray(value) && value.every(isText);
+
+/** Returns the push options among `given`, with no defaults, and with `Infinity` as a number that JSON can carry. */
+export function checkPushValues(given: PushOptions): PushOptions {
+  const { key, barrier, resetState, catalog } = given;
+  if (key !== undefined) checkName("A push's key", key, 'begin');
+  if (barrier !== undefined && typeof barrier !== 'boolean')
+    throw invalidOption('barrier must be true or false.', 'begin');
+  if (resetState !== undefined && !isTexts(resetState))
+    throw invalidOption('resetState must be a list of keys of state().', 'begin');
+  if (
+    catalog !== undefined &&
+    (typeof catalog !== 'object' || !catalog || !Object.values(catalog).every(isTexts))
+  ) {
+    throw invalidOption("catalog must map modules to lists of exports: { pricing: ['quote'] }.", 'begin');
+  }
+  if (barrier && given.tolerate) {
+    throw invalidOption('A barrier needs every member, so it cannot go with tolerate.', 'begin');
+  }
+  const checked: PushOptions = { key, barrier, resetState: resetState && [...resetState], catalog };
+  for (const option of Object.keys(least) as (keyof typeof least)[]) {
+    const value = given[option] ?? undefined;
+    if (value !== undefined) checked[option] = checkNumber(option, value, least[option], 'begin');
+  }
+  return checked;
+}
+
+/** Returns a call's arguments and options as JSON can carry them. */
+export function checkCall(
+  module: string,
+  name: string,
+  args: readonly unknown[],
+  options: CallOptions,
+  depth: number,
+): { args: unknown[]; options: CallOptions } {
+  checkOptions('call', options, ['target', 'timeoutMs'], 'call');
+  if (!isText(module) || !isText(name) || !Array.isArray(args)) {
+    throw invalidOption("call takes a module's name, an export's name and a list of arguments.", 'call');
+  }
+  const timeoutMs =
+    options.timeoutMs === undefined ? undefined : checkNumber('timeoutMs', options.timeoutMs, 1, 'call');
+  const plain = toPlain(args, {
+    subject: 'The list of arguments',
+    depth,
+    code: 'invalid-option',
+    phase: 'call',
+  });
+  return { args: plain as unknown[], options: { ...options, timeoutMs } };
+}
+
+export function checkAbort(options: AbortOptions): void {
+  checkOptions('abort', options, ['generation', 'target', 'pin'], 'call');
+  for (const option of ['generation', 'pin'] as const) checkNumber(option, options[option] ?? 0, 0, 'call');
+  if (options.pin !== undefined && options.target === undefined) {
+    throw invalidOption('Each target numbers its own pins, so pin needs target.', 'call');
+  }
+}
