@@ -94,10 +94,6 @@ function update(ledger: Ledger, generation: number, change: (one: LedgerGenerati
   return { ...ledger, live };
 }
 
-function newRegistrations(ledger: Ledger, modules: readonly LedgerModule[]): string[] {
-  return unheld(registrationsOf(modules), ledger.live);
-}
-
 export function prepare(ledger: Ledger, digest: string, modules: readonly LedgerModule[]): Ledger {
   const generation = ledger.reserved + 1;
   const registrations = registrationsOf(modules);

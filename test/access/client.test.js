@@ -24,7 +24,7 @@ async function relayed(clientOptions, options) {
 
 describe('the remote client', () => {
   test('refuses a mistaken option with the same error as a registry in process', async () => {
-    const { far, registry } = await relayed();
+    const { far, shop: registry } = await relayed();
     const mistakes = [
       (each) => each.rollback(undefined, { barrier: 'yes' }),
       (each) => each.rollback(undefined, { resetState: 'cart' }),

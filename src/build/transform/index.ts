@@ -12,9 +12,6 @@ import type { Resolution, Transformed, TransformInput } from './types.js';
 
 export * from './types.js';
 
-/** Part of every cache key. Raise it whenever the same input would give another artifact. */
-const transformVersion = 'node-10';
-
 /**
  * Compiles one file. The result depends on `input` alone, so it can be cached and made in a worker.
  * Rejects with a `build-failed` RootswapError that has the module, location and code frame.
