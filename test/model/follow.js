@@ -61,7 +61,10 @@ async function follow(model, one, path, coverage, mayTell) {
     // The real system may have gone further by itself, and then a later step is the one to compare.
     if (!rig.taken.some(({ moved }) => moved)) await model.observe(rig, step.state, { ...one, told });
   }
-  if (!stuck && !told) await (model.tidy?.(rig), rig.fleet.heal());
+  if (!stuck && !told) {
+    await model.tidy?.(rig);
+    await rig.fleet.heal();
+  }
   await rig.fleet.close();
   const transitions = transitionsOf(model.machine);
   for (const name of byHand.reached) {
