@@ -4,24 +4,14 @@ import { deferred } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
-import {
-  type OrderReceipt,
-  type OrderTask,
-  receiptDigest,
-  sealReceipt,
-  taskDigest,
-} from '../../model/order.js';
+import { type OrderReceipt, type OrderTask, sealReceipt, taskDigest } from '../../model/order.js';
 import { leaseStatement, type OrderFromAgent } from '../../protocol/orders.js';
 import { orderChart, type OrderEffects } from './chart.js';
 import { type Command, PendingCommand } from './command.js';
 import { conditionOfOpen, explainRefusal, unknownOutcome } from './condition.js';
 import type { OrderNeeds, OrderTarget } from './needs.js';
 import { type Condition, type OrderRecord, summaryOf } from './record.js';
-
-/** A target sends its next report once the last is stored, so this delay paces an order's writes. */
-const progressMs = 100;
-
-type Report = Extract<OrderFromAgent, { type: 'order.report' }>;
+import { matchesLease, type Report, Reports } from './reports.js';
 
 /** One order that has not ended: what its statechart's decisions do to the store and to its target. */
 export class Order implements OrderEffects {
@@ -34,15 +24,12 @@ export class Order implements OrderEffects {
   readonly #closed: (order: Order) => void;
   readonly #origin: Pick<OrderRecord, 'id' | 'task' | 'by' | 'at'>;
   readonly #command = new PendingCommand();
+  readonly #reports: Reports;
   /** Who has been offered a lease that is not stored yet. */
   #offer: { key: string; target: OrderTarget } | undefined;
-  /** The newest report under the current lease, by which older ones are ignored. */
-  #lastReport: Pick<Report, 'seq' | 'state'> | undefined;
   /** Set once the target has sent a receipt that does not match the current lease. */
   #badReceipt: Failure | undefined;
   #unpin: (() => void) | undefined;
-  #saveTimer: unknown;
-  #saved: Promise<void> = Promise.resolve();
   #change = deferred();
   #lastNews = '';
 
@@ -56,6 +43,7 @@ export class Order implements OrderEffects {
     const { id, task, by } = from;
     this.#needs = needs;
     this.#closed = closed;
+    this.#reports = new Reports(clock, (seq) => this.#saveProgress(seq));
     this.id = id;
     this.digest = taskDigest(task);
     this.#origin = { id, task, by, at: 'at' in from ? from.at : clock.wall() };
@@ -100,21 +88,22 @@ export class Order implements OrderEffects {
 
   /** Resolves once the command is carried out and stored. With no event, the command starts the actor. */
   async carryOut(command: Command, event?: OrderEvent): Promise<void> {
-    if (this.#command.current?.type === command.type) return this.#command.outcome!.then(() => this.#saved);
+    if (this.#command.current?.type === command.type)
+      return this.#command.outcome!.then(() => this.#reports.saved);
     // Only a revocation is accepted while another command, a hold, is under way.
     this.#reject(`The order ${this.id} is being revoked.`);
     const outcome = this.#command.begin(command);
     if (event) this.#tell(event);
     else this.actor.start();
     await outcome;
-    if (command.type === 'hold') await this.#saved;
+    if (command.type === 'hold') await this.#reports.saved;
   }
 
   /** Stops the actor. `why` is given when the term is over: the next one rebuilds the order from the store. */
   end(why?: Failure): void {
-    const { actors, clock } = this.#needs;
+    const { actors } = this.#needs;
     actors.stop(this.actor);
-    if (this.#saveTimer !== undefined) clock.clearTimeout(this.#saveTimer);
+    this.#reports.end();
     if (why) this.#command.reject(unknownOutcome(this.id, why));
     this.#change.resolve();
   }
@@ -133,7 +122,7 @@ export class Order implements OrderEffects {
     // A replaced lease needs no `order.drop`: the target drops it when the new lease is armed.
     if (message.key !== lease.key) return message.key === lease.replaces;
     if (message.type === 'order.staged') {
-      if (!this.#lastReport) this.#tell({ type: 'unarmed' });
+      if (!this.#reports.last) this.#tell({ type: 'unarmed' });
     } else if (message.type === 'order.refused') this.#tellFailure('hold.refused', target, message.failure);
     else this.#reported(target, message);
     return true;
@@ -243,7 +232,7 @@ export class Order implements OrderEffects {
     } catch (error) {
       // The order is unknown until its target reports again. A target repeats its own receipt unasked, but
       // any other state only when it reconnects.
-      if (this.#lastReport?.state !== 'ended') {
+      if (this.#reports.last?.state !== 'ended') {
         clock.setTimeout(() => this.holder?.tell({ type: 'disconnected' }), 0);
       }
       throw error;
@@ -316,12 +305,13 @@ export class Order implements OrderEffects {
     this.#unpin = generations.keep(record.lease.generation);
     unpin?.();
     this.record = record;
-    this.#lastReport = this.#badReceipt = undefined;
+    this.#reports.last = this.#badReceipt = undefined;
   }
 
-  #reported(target: OrderTarget, { seq, state, position, receipt }: Report): void {
-    if (seq < (this.#lastReport?.seq ?? 0) || this.has('writing')) return;
-    if (state === 'ended' && !this.#matchesLease(receipt)) {
+  #reported(target: OrderTarget, report: Report): void {
+    const { state, position, receipt } = report;
+    if (this.#reports.isLate(report) || this.has('writing')) return;
+    if (state === 'ended' && !matchesLease(receipt, this.record!)) {
       const message = `The receipt of the order ${this.id} does not match its lease or its digest.`;
       const failure = { code: 'invalid-message', phase: 'order', message, target: target.name } as const;
       if (!this.#badReceipt) target.warn(failure);
@@ -329,38 +319,21 @@ export class Order implements OrderEffects {
       return this.#tellFailure('lost', target, failure);
     }
     const { clock } = this.#needs;
-    const moved = state !== (this.#lastReport?.state ?? 'running');
-    this.#lastReport = { seq, state };
     this.record = { ...this.record!, position, updatedAt: clock.wall() };
-    if (state === 'ended') return this.#tell({ type: 'ended', receipt });
-    if (moved) this.#saveProgress();
-    else {
-      this.#saveTimer ??= clock.setTimeout(() => {
-        this.#saveTimer = undefined;
-        this.#saveProgress();
-      }, progressMs);
-    }
-    this.#tell({ type: state });
+    this.#reports.add(report);
+    this.#tell(state === 'ended' ? { type: 'ended', receipt } : { type: state });
   }
 
-  /** A receipt must have the same digest as it stands, and with the stored lease in place of its own. */
-  #matchesLease(receipt: Report['receipt']): boolean {
-    if (!receipt) return false;
-    const expected = receiptDigest({ ...receipt, id: this.id, lease: this.record!.lease });
-    return receipt.digest === expected && receiptDigest(receipt) === expected;
-  }
-
-  #saveProgress(): void {
-    const last = this.#lastReport;
-    // The report of an end gets no `order.noted`, so that the target repeats it until its receipt is stored.
-    if (!last || last.state === 'ended' || this.has('writing')) return;
+  #saveProgress(seq: number): Promise<void> | undefined {
+    if (this.has('writing')) return undefined;
     const record = this.record!;
-    this.#saved = this.#write(record);
+    const saved = this.#write(record);
     // A failed write needs no retry here: the target repeats a report until it gets `order.noted`.
-    this.#saved.then(
-      () => this.holder?.send({ type: 'order.noted', order: this.id, key: record.lease.key, seq: last.seq }),
+    saved.then(
+      () => this.holder?.send({ type: 'order.noted', order: this.id, key: record.lease.key, seq }),
       () => {},
     );
+    return saved;
   }
 
   async #write(record: OrderRecord): Promise<void> {
