@@ -8,7 +8,7 @@ const layers = {
   protocol: ['model', 'feed'],
   store: ['model'],
   build: ['model'],
-  hot: [],
+  hot: ['model'],
   engines: ['model', 'os', 'hot', 'build'],
   client: ['model', 'protocol', 'build'],
   agent: ['model', 'os', 'protocol', 'engines', 'machines'],
