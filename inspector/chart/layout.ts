@@ -51,12 +51,13 @@ export function eventName(type: string): string {
   return type.startsWith('xstate.done.state.') ? 'done' : type.replace(/^xstate\./, '');
 }
 
-/** A state's transitions. The event of an eventless one is empty. */
+/** A state's transitions. The event of an eventless one is empty. @lazy */
 export const transitionsOf = ({ on, always }: Definition): (DefinedTransition & { event: string })[] =>
   [...Object.entries(on), ['', always] as const].flatMap(([type, list]) =>
     list.map((transition) => ({ ...transition, event: eventName(type) })),
   );
 
+/** @lazy */
 export const statesOf = (state: Definition): Definition[] => [
   state,
   ...Object.values(state.states).flatMap(statesOf),

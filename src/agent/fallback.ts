@@ -52,7 +52,7 @@ export async function connectWithFallback(options: ConnectOptions, fallback: Fal
   events.on('warning', refuse);
   events.on('dismissed', refuse);
   actor.subscribe((snapshot) => {
-    // Its link waits only once every address has been tried.
+    // The agent's link reaches `waiting` only once every address has been tried.
     if (!cached && snapshot.matches({ life: 'starting', link: 'waiting' }))
       start(`No orchestrator answers at ${settings.addresses.join(', ')}, and no generation is cached.`);
   });

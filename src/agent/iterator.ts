@@ -41,7 +41,7 @@ export function pinIterator(iterator: Iterator, pin: Pin): Iterator {
   const pinned: Iterator = new Proxy(iterator, {
     get(target, key) {
       if (key in own) return own[key];
-      // Its own methods may use private fields, which a proxy does not have.
+      // The iterator's own methods may use private fields, which a proxy does not have.
       const value: unknown = Reflect.get(target, key);
       return typeof value === 'function' && key !== 'constructor' ? value.bind(target) : value;
     },

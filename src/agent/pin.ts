@@ -36,7 +36,7 @@ export class LiveRoot {
   calls = 0;
   errors = 0;
   replacedAt = 0;
-  /** Its operations, newest first. */
+  /** The head of a linked list of this root's operations, newest first. */
   newest: Operation | undefined = undefined;
   readonly tallies: Tally[] = [];
   /** Set while someone waits for the last pin to go. */
@@ -100,7 +100,7 @@ export class Operation implements Pin {
     return #live in operation && !operation.#released && operation.#live.root ? operation.#live : undefined;
   }
 
-  /** It was asked to stop before its code took the signal, so ending it is up to its adapter. */
+  /** The operation was aborted before its code read `signal`, so its adapter has to end it. */
   get stopped(): boolean {
     return this.#controller !== undefined && unheard.has(this.#controller);
   }

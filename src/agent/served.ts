@@ -14,7 +14,7 @@ export interface Need {
   /** Ends the sentence "It must be …". */
   expected: string;
   fits(value: unknown): boolean;
-  /** It is no fault that it has never been there. */
+  /** An optional export: code that has never had it is not refused. */
   optional?: boolean;
 }
 

@@ -21,7 +21,7 @@ export interface Seal {
 
 /** A manifest whose signature has been checked, on its way to being a root. */
 export class StagedBundle {
-  /** Those of `change.set`, as far as they have arrived. */
+  /** The artifacts of `change.set` that have arrived so far. */
   readonly staged = new Map<Digest, Artifact>();
   root: EngineRoot | undefined;
   readonly #missing = new Map<Digest, ModuleEntry>();

@@ -183,7 +183,7 @@ export class Link {
     try {
       const connection = await Connection.open(address, this.#settings, attempt.signal, (given) => {
         const [leader] = parseAddresses(given);
-        // Whoever chose TLS is not led away from it.
+        // A client that dialled with TLS never follows a standby to a leader's address without TLS.
         if (leader!.startsWith('wss:') || !address.startsWith('wss:')) onLeader(leader!);
       });
       if (!this.signal.aborted) return connection;

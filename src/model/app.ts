@@ -52,7 +52,7 @@ export interface AppFileMeta {
 
 export interface AppFile {
   name: string;
-  /** Its artifact's: equal digests mean equal bytes and executable bit. */
+  /** The digest of the file's artifact: equal digests mean equal bytes and executable bit. */
   digest: Digest;
   bytes: Uint8Array;
   executable: boolean;

@@ -60,7 +60,7 @@ export function sealArtifact<Meta>(parts: ArtifactParts<Meta>): { artifact: Arti
   const header = JSON.stringify({ engine, name, exports, dependencies, meta });
   const sections = [header, parts.code, parts.sourceMap ?? '', parts.source ?? ''];
   const sizes = sections.map((section) => Buffer.byteLength(section));
-  // Not from Node's shared pool, which a small long-lived artifact would keep whole.
+  // Avoid Node's shared Buffer pool: a small, long-lived artifact would keep a whole slab in memory.
   const bytes = Buffer.allocUnsafeSlow(sizes.reduce((sum, size) => sum + size, prefixBytes));
   bytes.write(mark);
   let offset = prefixBytes;

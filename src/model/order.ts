@@ -12,7 +12,7 @@ export interface OrderRequest {
   id?: string | undefined;
   module: string;
   export: string;
-  /** They travel as JSON. Default: none. */
+  /** The arguments travel as JSON. Default: none. */
   args?: readonly unknown[] | undefined;
   /** Default: any target that runs the active generation, in turn. */
   target?: string | undefined;
@@ -86,7 +86,7 @@ export interface OrderEnding {
   failure?: Failure | undefined;
   /** False when something of it may still be running. */
   stopped: boolean;
-  /** Its processes that were still alive at the end. */
+  /** The order's processes that were still alive at the end. */
   remaining?: OrderProcess[] | undefined;
   workspace?: OrderWorkspace | undefined;
 }

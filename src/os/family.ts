@@ -10,7 +10,7 @@ function signal(pid: number, name: NodeJS.Signals): void {
   try {
     process.kill(pid, name);
   } catch {
-    // It has gone since the last look, or is another user's.
+    // The process has gone since the last look, or is another user's.
   }
 }
 
@@ -69,7 +69,7 @@ export class Family {
     try {
       return fs.readFileSync(`/proc/${entry.pid}/environ`).includes(`${this.#mark}=`);
     } catch {
-      // It is another user's, or the system has no /proc.
+      // The process is another user's, or the system has no /proc.
       return false;
     }
   }

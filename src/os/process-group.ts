@@ -27,7 +27,7 @@ export class ProcessGroup {
     this.#table = table;
   }
 
-  /** Those alive in the group, and their descendants that have left it. */
+  /** The live processes in the group, and their descendants that have left it. */
   async look(): Promise<{ members: Entry[]; strays: Entry[] }> {
     const { pid, start } = this.#leader;
     const all = await this.#table();

@@ -9,7 +9,7 @@ export interface Entry extends OrderProcess {
   parent: number;
   group: number;
   stopped: boolean;
-  /** It has exited, and only waits for its parent to take note. */
+  /** A zombie: the process has exited, and its parent has not yet reaped it. */
   dead: boolean;
 }
 

@@ -65,7 +65,7 @@ export interface Write {
     generation: GenerationRecord;
     /** Against the registry's last commit. */
     change: ManifestChange;
-    /** Those of `change.set`. The store may have some already. */
+    /** The artifacts of `change.set`. The store may have some already. */
     artifacts: readonly Artifact[];
   };
   /** Adds to history, or replaces in place the line with the same key. Only the newest lines are kept. */

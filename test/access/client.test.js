@@ -132,7 +132,9 @@ describe('the remote client', () => {
   test('refuses misspelt options and values that JSON would distort', async () => {
     const { far } = await relayed();
     expect((await failureOf(far.push(logic(1), { minTarget: 2 }))).message).toContain('minTargets');
-    expect((await failureOf(far.push(logic(1), { barrier: 'yes' }))).message).toContain('options.barrier');
+    expect((await failureOf(far.push(logic(1), { barrier: 'yes' }))).message).toContain(
+      'barrier must be true or false',
+    );
     expect((await failureOf(far.push(42))).code).toBe('invalid-option');
     expect((await failureOf(far.call('main', 'echo', [new Map()]))).message).toContain('Map');
   });

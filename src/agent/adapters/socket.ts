@@ -48,7 +48,7 @@ export function socketHandler<Socket extends Connection>(
   if (mode !== 'newest' && mode !== 'pinned')
     throw invalidOption("mode must be 'newest' or 'pinned'.", 'start');
   const need = { adapter: 'socketHandler', module, expected: 'a function', fits: isCallable };
-  // That the module handles anything at all. Each handler's kind is checked by itself.
+  // This checks only that the module has some handler. Each handler's kind is checked separately.
   agent.serves({ ...need, names: events, fits: () => true });
   for (const name of events) agent.serves({ ...need, names: [name], optional: true });
 

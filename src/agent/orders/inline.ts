@@ -11,7 +11,7 @@ const breathMs = 10;
 interface Call {
   controller: AbortController;
   over: Deferred<void>;
-  /** It was told to make way, so however it ends, the order goes on from its checkpoint. */
+  /** The call was interrupted for a hold, so however it ends, the order goes on from its checkpoint. */
   interrupted: boolean;
   /** A checkpoint has rejected. */
   told: boolean;

@@ -11,7 +11,7 @@ export type Settlement = { result: unknown } | { failure: Failure };
 /** What a lease gives to whatever runs its export. */
 export interface LeasedOrder {
   readonly id: string;
-  /** The lease's. */
+  /** The key of the order's lease. */
   readonly key: string;
   readonly task: OrderTask;
   readonly limits: ValueLimits;

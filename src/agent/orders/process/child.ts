@@ -72,7 +72,7 @@ async function finish(settlement: Settlement): Promise<void> {
   // The agent kills the group as soon as it hears of the end.
   for (const stream of [process.stdout, process.stderr]) await new Promise((done) => stream.write('', done));
   await send({ rootswap: 'settled', settlement });
-  // Otherwise it stays, so that the agent can still tell who its descendants are.
+  // While the agent lives, this process stays, so that the agent can still tell who its descendants are.
   if (controller.signal.aborted) process.exit();
 }
 
@@ -82,5 +82,5 @@ process.on('message', (message: ToChild) => {
     .catch((error: unknown) => ({ failure: toFailure(error, 'engine-failed', 'order') }))
     .then(finish);
 });
-// Nobody could take its result any more. A leader's own id is always its group's.
+// With the agent gone, nobody can take the result. A group's id is its leader's process id.
 process.on('disconnect', () => process.kill(-process.pid, 'SIGKILL'));
