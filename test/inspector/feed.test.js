@@ -37,7 +37,8 @@ describe('the feed', () => {
     expect(born).toMatchObject({ _version: expect.any(String), createdAt: expect.stringMatching(/^\d+$/) });
     expect(JSON.parse(born.definition)).toMatchObject({ id: 'candidate', initial: 'staging' });
     const moves = entries.filter(({ transitions }) => transitions?.length > 0);
-    expect(moves.map(({ actor, event }) => `${actor.kind} ${event.type}`)).toEqual([
+    const ofPush = moves.filter(({ actor }) => actor.kind !== 'scheduler');
+    expect(ofPush.map(({ actor, event }) => `${actor.kind} ${event.type}`)).toEqual([
       'registry prepare',
       'candidate xstate.done.actor.reserve',
       'target prepare',
@@ -111,18 +112,18 @@ describe('the feed', () => {
 });
 
 describe('a stream', () => {
-  async function hosted() {
+  async function opened() {
     const store = await openStore({ dataDir: folder() });
-    const host = await OrchestratorCore.open({ store, settings: resolveSettings({}) });
-    onTestFinished(() => host.close().then(() => store.close()));
-    const registry = host.registry('shop');
+    const core = await OrchestratorCore.open({ store, settings: resolveSettings({}) });
+    onTestFinished(() => core.close().then(() => store.close()));
+    const registry = core.registry('shop');
     const push = async (version) => registry.push(await versioned(version), { minTargets: 0 });
     await push(0);
     const open = () => {
       const stop = new AbortController();
       const reader = { waiting: 0, entries: [] };
       const emit = (batch) => batch.forEach((entry) => reader.entries.push(entry));
-      const ended = stream(host, 'shop', false, {
+      const ended = stream(core, 'shop', false, {
         emit,
         waitingBytes: () => reader.waiting,
         signal: stop.signal,
@@ -131,11 +132,11 @@ describe('a stream', () => {
       onTestFinished(reader.close);
       return reader;
     };
-    return { host, registry, push, open };
+    return { core, registry, push, open };
   }
 
   test('drops what a stalled reader cannot take, holds no push up, and begins again with the truth', async () => {
-    const { registry, push, open } = await hosted();
+    const { registry, push, open } = await opened();
     const stalled = Object.assign(open(), { waiting: Infinity });
     const healthy = open();
     const failure = { code: 'internal', phase: 'swap', message: 'x'.repeat(255 << 8) };
@@ -156,8 +157,8 @@ describe('a stream', () => {
   });
 
   test('leaves no listener, and no actor inspected, once its last reader has gone', async () => {
-    const { host, registry, push, open } = await hosted();
-    const [{ actor }] = host.actors.live();
+    const { core, registry, push, open } = await opened();
+    const { actor } = [...core.actors.live()].find(({ info }) => info.kind === 'registry');
     let inspections = 0;
     const { inspect } = actor.system;
     actor.system.inspect = (observer) => inspect((event) => (inspections++, observer(event)));
