@@ -1,4 +1,4 @@
-import { and, assign, fromPromise, not, setup } from 'xstate';
+import { and, assertEvent, assign, fromPromise, not, raise, setup } from 'xstate';
 import { effect, unprovided } from './port.js';
 
 export interface CandidateInput {
@@ -14,6 +14,17 @@ export interface CandidateInput {
   decisionTimeoutMs: number;
   drainTimeoutMs: number;
   swapTimeoutMs: number;
+  /** For a rollback or an adoption, the generation that it replaces. */
+  undoes?: number | null | undefined;
+}
+
+/** The parts of a push that are timed and announced. Staging is timed by the targets, within `prepare`. */
+export type CandidatePhase = 'begin' | 'prepare' | 'hold' | 'commit' | 'swap';
+
+/** What a target or the orchestrator said went wrong. The chart only passes it on. */
+export interface CandidateFailure {
+  code: string;
+  message: string;
 }
 
 /** Why a candidate was discarded. */
@@ -28,7 +39,7 @@ export type Cause =
   | 'store'
   | 'interrupted';
 
-/** Counters only: an acknowledgement costs the same at any size of fleet. The host knows who is who. */
+/** Counters only: an acknowledgement costs the same at any size of fleet. The port knows who is who. */
 export interface CandidateContext extends CandidateInput {
   /** Answers still missing in this phase. */
   awaited: number;
@@ -37,23 +48,43 @@ export interface CandidateContext extends CandidateInput {
   doubtful: number;
   migrates: boolean;
   cause: Cause | null;
+  /** The phase being timed. Null once the commit has been reported with a doubt. */
+  phase: CandidatePhase | null;
 }
 
 export type CandidateEvent =
   | { type: 'prepared'; target: string; migrates: boolean }
-  | { type: 'held' | 'swapped' | 'refused' | 'settled'; target: string }
-  /** `awaited`: its answer in this phase was still missing. `first`: it was the first to try the code. */
-  | { type: 'lost'; target: string; awaited: boolean; first: boolean }
+  | { type: 'held' | 'swapped' | 'settled'; target: string }
+  | { type: 'refused'; target: string; failure?: CandidateFailure }
+  /**
+   * `awaited`: its answer in this phase was still missing. `first`: it was the first to try the code.
+   * `joinedAt`: the committed generation when it first connected.
+   */
+  | { type: 'lost'; target: string; awaited: boolean; first: boolean; joinedAt?: number }
   | { type: 'left'; target: string; awaited: boolean }
-  /** `interrupt`: the epoch is over, or the orchestrator is closing. `recover`: stop waiting on a doubt. */
-  | { type: 'commit' | 'discard' | 'interrupt' | 'recover' };
+  /** The term is over, or the orchestrator is closing. */
+  | { type: 'interrupt'; failure?: CandidateFailure }
+  /** `recover`: stop waiting on a doubt. */
+  | { type: 'commit' | 'discard' | 'recover' };
+
+const enter = (phase: CandidatePhase) =>
+  [
+    { type: 'timePhase', params: { next: phase } },
+    { type: 'notePhase', params: { phase } },
+  ] as const;
 
 const discard = (cause: Cause) =>
   ({ target: '#candidate.discarded', actions: { type: 'noteCause', params: { cause } } }) as const;
 
 /** One push, from its number to its outcome. The store's commit is the one step that is never undone. */
 export const candidateMachine = setup({
-  types: { input: {} as CandidateInput, context: {} as CandidateContext, events: {} as CandidateEvent },
+  types: {
+    input: {} as CandidateInput,
+    context: {} as CandidateContext,
+    events: {} as CandidateEvent,
+    /** `writing`: the commit is on its way to the store. `irrevocable`: it can no longer be discarded, and has no outcome yet. */
+    tags: {} as 'writing' | 'irrevocable',
+  },
   actors: {
     reserve: fromPromise<void>(unprovided('reserve')),
     /** Resolves to whether the store took the commit, and rejects when that is not known. */
@@ -64,6 +95,14 @@ export const candidateMachine = setup({
     hasParticipants: ({ context }) => context.participants > 0,
     hasOthers: ({ context }) => context.participants > 1,
     wasAwaited: ({ event }) => 'awaited' in event && event.awaited,
+    // The code being rolled back may kill each process soon after it starts. So the loss of a target that
+    // started on that code says nothing of the candidate, even if that target was the first to try it.
+    isExcused: ({ context, event }) =>
+      event.type === 'lost' &&
+      event.first &&
+      !context.barrier &&
+      event.joinedAt !== undefined &&
+      event.joinedAt === context.undoes,
     isIntolerable: ({ context, event }) =>
       ('first' in event && event.first) || context.lost >= context.tolerate,
     leavesTooFew: ({ context }) => context.participants <= context.minTargets,
@@ -90,6 +129,13 @@ export const candidateMachine = setup({
     countDoubt: assign({ doubtful: ({ context }) => context.doubtful + 1 }),
     countSettled: assign({ doubtful: ({ context }) => context.doubtful - 1 }),
     noteCause: assign((_, { cause }: { cause: Cause }) => ({ cause })),
+    notePhase: assign((_, { phase }: { phase: CandidatePhase | null }) => ({ phase })),
+    treatAsLeft: raise(({ event }) => {
+      assertEvent(event, 'lost');
+      return { type: 'left' as const, target: event.target, awaited: event.awaited };
+    }),
+    timePhase: effect as (_: unknown, params: { next: CandidatePhase }) => void,
+    noteCommit: effect,
     askFirst: effect,
     askOthers: effect,
     offerDecision: effect,
@@ -110,12 +156,21 @@ export const candidateMachine = setup({
 }).createMachine({
   id: 'candidate',
   description: 'One push: every participant prepares, the store commits, every participant swaps.',
-  context: ({ input }) => ({ ...input, awaited: 0, lost: 0, doubtful: 0, migrates: false, cause: null }),
+  context: ({ input }) => ({
+    ...input,
+    awaited: 0,
+    lost: 0,
+    doubtful: 0,
+    migrates: false,
+    cause: null,
+    phase: 'begin',
+  }),
   initial: 'staging',
-  // These hold up to the commit. The states from there on take each of them over.
+  // These transitions apply before the commit. `committing` and `swapping` override each of them.
   on: {
     refused: discard('refused'),
     lost: [
+      { guard: 'isExcused', actions: 'treatAsLeft' },
       { guard: 'isIntolerable', ...discard('lost') },
       { guard: 'leavesTooFew', ...discard('too-few') },
       { actions: 'countDeparture' },
@@ -140,6 +195,7 @@ export const candidateMachine = setup({
     preparing: {
       description: 'Participants take the artifacts they lack and load the candidate beside the active root.',
       initial: 'first',
+      entry: enter('prepare'),
       after: { prepareTimeout: discard('prepare-timeout') },
       states: {
         first: {
@@ -187,13 +243,15 @@ export const candidateMachine = setup({
     },
     holding: {
       description: 'Participants queue new operations, let running ones end, and migrate state.',
-      entry: ['awaitAll', 'askHold'],
+      entry: [...enter('hold'), 'awaitAll', 'askHold'],
       always: { guard: 'allAnswered', target: 'committing' },
       after: { drainTimeout: discard('drain-timeout') },
       on: { held: { actions: 'countAnswer' } },
     },
     committing: {
       description: 'The decision is being written. No target can refuse any more.',
+      tags: ['writing', 'irrevocable'],
+      entry: enter('commit'),
       invoke: {
         id: 'commit',
         src: 'commit',
@@ -215,7 +273,8 @@ export const candidateMachine = setup({
     },
     swapping: {
       description: 'The commit stands. Each participant moves its pointer and sends a receipt.',
-      entry: ['forgetLosses', 'awaitAll', 'askSwap'],
+      tags: 'irrevocable',
+      entry: ['noteCommit', ...enter('swap'), 'forgetLosses', 'awaitAll', 'askSwap'],
       always: [
         { guard: and(['allAnswered', 'wasDoubted']), target: 'doubting' },
         { guard: 'allAnswered', target: 'confirmed' },
@@ -233,7 +292,7 @@ export const candidateMachine = setup({
     doubting: {
       description:
         'A receipt is missing. The registry is broken until each doubtful target is accounted for.',
-      entry: 'reportDoubt',
+      entry: ['reportDoubt', { type: 'notePhase', params: { phase: null } }],
       always: { guard: not('hasDoubts'), target: 'confirmed' },
       on: { settled: { actions: 'countSettled' }, recover: 'confirmed', interrupt: 'confirmed' },
     },

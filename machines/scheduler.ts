@@ -1,4 +1,4 @@
-import { assertEvent, assign, enqueueActions, setup } from 'xstate';
+import { assertEvent, assign, enqueueActions, fromCallback, setup } from 'xstate';
 import { effect } from './port.js';
 import {
   isObstacle,
@@ -60,9 +60,9 @@ function nextIs({ queue, facts }: SchedulerContext, verdict: Verdict): boolean {
   return push !== undefined && verdictOf(push, facts) === verdict;
 }
 
-/** The effects that name a push. */
-type PushEffect =
-  | { type: 'announceWait' | 'beginPush'; params: { id: number } }
+/** The actions that name a push. */
+type PushAction =
+  | { type: 'announceWait' | 'removePush'; params: { id: number } }
   | { type: 'dismissPush'; params: { id: number; why: Dismissal } };
 
 const collect = enqueueActions<
@@ -71,12 +71,12 @@ const collect = enqueueActions<
   undefined,
   SchedulerEvent,
   never,
-  PushEffect
+  PushAction
 >;
 type Collector = Parameters<typeof collect>[0];
 type Enqueue = Parameters<Collector>[0]['enqueue'];
 
-/** `enqueueActions` for steps that name an effect, which `setup()` cannot type while it is declaring them. */
+/** `enqueueActions` for steps that name other actions, which `setup()` cannot type while it is declaring them. */
 const steps = (
   collector: Collector,
 ): ((args: Parameters<ReturnType<typeof collect>>[0], params: undefined) => void) => collect(collector);
@@ -84,7 +84,7 @@ const steps = (
 function dequeue(enqueue: Enqueue, id: number): void {
   enqueue.cancel(`wait ${id}`);
   enqueue.cancel(`grace ${id}`);
-  enqueue.assign({ queue: ({ context }) => context.queue.filter((push) => push.id !== id) });
+  enqueue({ type: 'removePush', params: { id } });
 }
 
 function dismiss(enqueue: Enqueue, id: number, why: Dismissal): void {
@@ -104,7 +104,11 @@ export const schedulerMachine = setup({
     context: {} as SchedulerContext,
     events: {} as SchedulerEvent,
     /** `listening`: a change in the fleet or the registry could change its mind, so it wants `changed`. */
-    tags: {} as 'listening' | 'waiting',
+    tags: {} as 'listening' | 'checking' | 'waiting',
+  },
+  actors: {
+    /** Starts the push's candidate, which reports back with `committed` and `finished`. */
+    beginPush: fromCallback<{ type: string }, { id: number }>(effect),
   },
   guards: {
     owesAnswers: ({ event }) => event.type === 'facts' && event.facts.owed > 0,
@@ -178,11 +182,13 @@ export const schedulerMachine = setup({
         running: { id, key },
         queue: ({ context }) => context.queue.map((push): QueuedPush => ({ ...push, waitsFor: 'push' })),
       });
-      enqueue({ type: 'beginPush', params: { id } });
     }),
     supersedeEarlier: steps(({ context, enqueue }) => {
       dismissOlder(enqueue, context, context.running!.id);
     }),
+    removePush: assign(({ context }, { id }: { id: number }) => ({
+      queue: context.queue.filter((push) => push.id !== id),
+    })),
     forgetRunning: assign({ running: null }),
     emptyQueue: assign({ queue: [] }),
     /** Must be answered with `facts`, once no other statechart is in the middle of a transition. */
@@ -191,7 +197,6 @@ export const schedulerMachine = setup({
     preemptCatchUps: effect,
     recoverRegistry: effect,
     announceWait: effect as (_: unknown, params: { id: number }) => void,
-    beginPush: effect as (_: unknown, params: { id: number }) => void,
     dismissPush: effect as (_: unknown, params: { id: number; why: Dismissal }) => void,
     returnQueue: effect,
   },
@@ -206,10 +211,6 @@ export const schedulerMachine = setup({
       description: 'No push is under way. Targets that are behind catch up before the next one begins.',
       initial: 'idle',
       on: {
-        facts: [
-          { guard: 'owesAnswers', target: '.checking', actions: ['noteFacts', 'answerTargets'] },
-          { target: '.choosing', actions: 'noteFacts' },
-        ],
         changed: '.checking',
         queue: { target: '.checking', actions: 'addPush' },
         'wait.expired': { target: '.checking', actions: 'timeOut' },
@@ -218,8 +219,21 @@ export const schedulerMachine = setup({
       states: {
         idle: { description: 'The queue is empty.', tags: 'listening' },
         checking: {
-          description: 'It has asked for the present state of the fleet and the registry.',
+          description:
+            'It reads the fleet and the registry, and tells each waiting target to resume or to catch up.',
+          tags: 'checking',
           entry: 'requestFacts',
+          on: {
+            facts: [
+              {
+                guard: 'owesAnswers',
+                target: 'checking',
+                reenter: true,
+                actions: ['noteFacts', 'answerTargets'],
+              },
+              { target: 'choosing', actions: 'noteFacts' },
+            ],
+          },
         },
         choosing: {
           description: 'The oldest push goes next, except that one which lacks something lets others by.',
@@ -256,6 +270,7 @@ export const schedulerMachine = setup({
     },
     pushing: {
       description: 'One push is under way. Other pushes and catch-ups wait behind it.',
+      invoke: { id: 'beginPush', src: 'beginPush', input: ({ context }) => ({ id: context.running!.id }) },
       on: {
         queue: { actions: 'addPush' },
         'wait.expired': { actions: 'timeOut' },

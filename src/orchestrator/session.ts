@@ -1,63 +1,92 @@
+// Wires the parts of one registry together. No part imports this file: each declares what it needs.
 import type { RegistryEvents, RegistryStatus } from '../model/api.js';
+import type { Clock, Random } from '../model/clock.js';
 import type { Emitter } from '../model/emitter.js';
 import { type Failure, RootswapError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import { compareNames } from '../model/names.js';
 import type { Channel } from '../protocol/channel.js';
-import type { StoredRegistry } from '../store/store.js';
-import type { Candidate } from './push/candidate.js';
+import type { Signer } from '../protocol/keys.js';
+import type { Store, StoredRegistry } from '../store/store.js';
+import type { Actors } from './actors.js';
 import { Calls } from './fleet/calls.js';
 import { Fleet } from './fleet/fleet.js';
 import { Generations } from './generations/generations.js';
-import type { OrchestratorCore } from './core.js';
-import { Orders } from './orders/orders.js';
-import { Scheduler } from './push/scheduler.js';
-import { OfferEncoder } from './push/offer-encoder.js';
-import { isDefinite, type Term } from './leadership/term.js';
 import type { Traffic } from './generations/traffic.js';
+import { isDefinite, type Term } from './leadership/term.js';
+import { Orders } from './orders/orders.js';
+import { Candidate, type CandidateNeeds } from './push/candidate.js';
+import { OfferEncoder } from './push/offer-encoder.js';
+import { listOf } from './push/participants.js';
+import { Scheduler } from './push/scheduler.js';
+import type { Settings } from './settings.js';
+
+/** What outlives a term, and so comes from the orchestrator. */
+interface SessionNeeds {
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly signer: Signer;
+  readonly actors: Actors;
+  readonly logger: Logger;
+  readonly store: Pick<Store, 'identity' | 'shared'>;
+  registry(name: string): { readonly events: Emitter<RegistryEvents>; readonly traffic: Traffic };
+}
 
 /** One registry during one term. The `Registry` that users hold outlives it. */
 export class RegistrySession {
+  readonly settings: Settings;
   readonly events: Emitter<RegistryEvents>;
   readonly traffic: Traffic;
   readonly logger: Logger;
   readonly generations: Generations;
   readonly fleet: Fleet;
-  readonly queue: Scheduler;
+  readonly scheduler: Scheduler<Candidate>;
   readonly calls: Calls;
   readonly orders: Orders;
-  /** The candidate, from its number until it is confirmed or discarded. */
-  attempt: Candidate | undefined;
-  #turn = 0;
 
   constructor(
-    readonly host: OrchestratorCore,
+    needs: SessionNeeds,
     readonly term: Term<RegistrySession>,
     readonly name: string,
     stored: StoredRegistry,
     members: ReadonlyMap<string, unknown>,
     orders: ReadonlyMap<string, unknown> = new Map(),
   ) {
-    this.events = host.registry(name).events;
-    this.traffic = host.registry(name).traffic;
-    this.logger = host.logger.child({ registry: name });
-    this.generations = new Generations(this, stored);
-    this.queue = new Scheduler(this);
-    const { settings, clock, random, signer, actors, store } = host;
-    const { events, logger, generations } = this;
-    const nextTurn = (): number => this.nextTurn();
-    const shared = { registry: name, settings, clock, actors, term, events, logger, generations, nextTurn };
+    const { settings, clock, random, signer, actors, store } = needs;
+    const { storeId } = store.identity;
+    const { events, traffic } = needs.registry(name);
+    const logger = needs.logger.child({ registry: name });
+    this.settings = settings;
+    this.events = events;
+    this.traffic = traffic;
+    this.logger = logger;
+
+    let turn = 0;
+    const nextTurn = (): number => ++turn;
+    const brokenError = (): RootswapError => this.brokenError();
+    const changed = (): void => this.scheduler.changed();
+    const common = { registry: name, settings, clock, random, actors, term, events, logger };
+
+    const generations = (this.generations = new Generations(
+      { ...common, keep: settings.keep, brokenError, stateChanged: changed },
+      stored,
+    ));
+    const shared = { ...common, generations, nextTurn, isDefinite, brokenError };
+    const scope = { storeId, epoch: term.epoch, registry: name };
+    const offers = { scope, signer, generations, frameBytes: settings.limits.frameBytes };
+
     const fleet = (this.fleet = new Fleet({
       ...shared,
-      traffic: this.traffic,
+      traffic,
       sharedStore: store.shared,
-      encodeCommitted: () => new OfferEncoder(this, generations.committed!, settings.prepareTimeoutMs),
+      encodeCommitted: () => new OfferEncoder(offers, generations.committed!, settings.prepareTimeoutMs),
       listener: {
-        changed: () => this.queue.wake(),
-        answered: (target, answer) => this.attempt?.answered(target, answer),
-        lost: (target) => this.attempt?.lost(target),
-        left: (target) => this.attempt?.left(target),
-        settled: (target) => this.attempt?.settled(target),
+        changed,
+        answered: (target, answer) => this.candidate?.answered(target, answer),
+        lost: (target) => this.candidate?.lost(target),
+        left: (target) => this.candidate?.left(target),
+        settled: (target) => this.candidate?.settled(target),
       },
       inbox: {
         result: (target, message) => this.calls.answered(target, message),
@@ -68,28 +97,37 @@ export class RegistrySession {
         },
       },
     }));
-    this.calls = new Calls({ clock, settings, fleet });
-    this.orders = new Orders({
+    const forCandidates: CandidateNeeds = {
       ...shared,
-      storeId: store.identity.storeId,
-      random,
-      signer,
       fleet,
-      isDefinite,
-      brokenError: () => this.brokenError(),
+      encodeOffer: (generation, timeoutMs, unseen) => new OfferEncoder(offers, generation, timeoutMs, unseen),
+      ordersRebound: () => this.orders.rebound(),
+    };
+    this.scheduler = new Scheduler({
+      ...shared,
+      fleet,
+      createCandidate: (push, plan, listener) => new Candidate(forCandidates, push, plan, listener),
     });
-    this.fleet.restore(members);
+    this.calls = new Calls({ clock, settings, fleet });
+    this.orders = new Orders({ ...shared, storeId, signer, fleet });
+
+    fleet.restore(members);
     this.orders.restore(orders);
-    // Only now, since an order may pin a generation that the policy would let go.
-    this.generations.applyPolicy();
+    // Apply retention after restoring orders: an order may pin a generation that retention would release.
+    generations.applyPolicy();
   }
 
-  nextTurn(): number {
-    return ++this.#turn;
+  get candidate(): Candidate | undefined {
+    return this.scheduler.candidate;
+  }
+
+  /** The last committed generation; 0 for none. */
+  get committedGeneration(): number {
+    return this.generations.committed?.generation ?? 0;
   }
 
   brokenError(): RootswapError {
-    const doubtful = this.attempt?.doubtful() ?? [];
+    const doubtful = this.candidate?.doubtful() ?? [];
     const why =
       doubtful.length > 0
         ? `the swap is in doubt on ${listOf(doubtful)}`
@@ -99,9 +137,7 @@ export class RegistrySession {
 
   /** Stops waiting for a doubt to be settled. */
   recover(): void {
-    if (this.attempt) this.attempt.tell({ type: 'recover' });
-    else this.generations.recover();
-    this.queue.wake();
+    this.scheduler.recover();
   }
 
   status(): RegistryStatus {
@@ -111,7 +147,7 @@ export class RegistrySession {
 
   /** The status without its targets, so that its cost does not grow with the fleet. */
   summary(): Omit<RegistryStatus, 'targets'> {
-    const { generations, attempt } = this;
+    const { generations, candidate } = this;
     return {
       name: this.name,
       state: generations.state,
@@ -119,14 +155,11 @@ export class RegistrySession {
       digest: generations.committed?.digest ?? null,
       epoch: this.term.epoch,
       generations: generations.status(),
-      candidate: attempt ? { key: attempt.job.key, generation: attempt.number, state: attempt.state } : null,
-      queued: this.queue.size,
+      candidate: candidate
+        ? { key: candidate.key, generation: candidate.generation, state: candidate.state }
+        : null,
+      queued: this.scheduler.size,
     };
-  }
-
-  /** The last committed generation; 0 for none. */
-  get committedGeneration(): number {
-    return this.generations.committed?.generation ?? 0;
   }
 
   /** Takes over a target's channel after its handshake. */
@@ -135,19 +168,13 @@ export class RegistrySession {
   }
 
   finish(why: Failure): Promise<void> {
-    return this.queue.finish(why);
+    return this.scheduler.finish(why);
   }
 
   end(why: Failure): void {
-    this.queue.end();
-    this.attempt?.tell({ type: 'interrupt' });
+    this.scheduler.end(why);
     this.orders.end(why);
     this.fleet.end();
     this.generations.end(why.code === 'closed');
   }
-}
-
-/** Names for a message, which must stay short for a fleet of any size. */
-export function listOf(names: readonly string[]): string {
-  return names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
 }

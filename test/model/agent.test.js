@@ -58,7 +58,7 @@ const moves = {
     async cause(rig, rest) {
       // Only the steps before the next push say what kind this one must be.
       const ahead = rest.includes('prepare') ? rest.slice(0, rest.indexOf('prepare')) : rest;
-      if (rig.live.attempt) {
+      if (rig.live.candidate) {
         const offer = { ...someRoot, commitHash: someRoot.digest, resetState: [], signature: 'x'.repeat(86) };
         const rest = {
           engine: 'scripted',

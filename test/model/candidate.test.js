@@ -24,10 +24,10 @@ const departure = (type, how, awaited, first) => ({
   event: ({ context, value }) => {
     const exists = awaited ? context.awaited > 0 : context.participants > context.awaited;
     const fits = !awaited || value.preparing === undefined || first === (value.preparing === 'first');
-    return exists && fits && { type, target: 'any', awaited, first };
+    return exists && fits && { type, target: 'any', awaited, first, joinedAt: 2 };
   },
   cause(rig) {
-    const { participants } = rig.live.attempt;
+    const { participants } = rig.live.candidate;
     const chosen = [...participants.present].find(
       (one) => participants.awaited.has(one) === awaited && (one === participants.first) === first,
     );
@@ -37,7 +37,7 @@ const departure = (type, how, awaited, first) => ({
 
 /** Lets one participant that is still awaited get past `points`. */
 const answer = (rig, points, fault) => {
-  for (const { name } of rig.live.attempt.participants.awaited) {
+  for (const { name } of rig.live.candidate.participants.awaited) {
     const at = points.find((point) => rig.parked(point, name));
     if (at) return rig.release(at, fault, name);
   }
@@ -73,7 +73,7 @@ const moves = {
   settled: {
     event: ({ context }) => context.doubtful > 0 && { type: 'settled', target: 'any' },
     cause(rig) {
-      const [name] = rig.live.attempt.doubtful();
+      const [name] = rig.live.candidate.doubtful();
       const { actor } = rig.fleet.targets.find((target) => target.name === name).run.runtime;
       rig.release('engine.swap', undefined, name);
       rig.fire(actor, 'backoff');
@@ -89,14 +89,18 @@ const moves = {
 };
 
 const impossible = {
+  'No participant is the first until preparing begins.': ({ name, from }) =>
+    name === 'prepared first lost' && from.value === 'staging',
   'A lone participant is the first, so there is no other to go.': ({ name, one }) =>
     name.startsWith('other ') && one.input.participants === 1,
 };
 
 async function setUp(rig, { input, migrates }) {
   const { participants, minTargets, tolerate, barrier, manual } = input;
+  // A rollback's targets join on the generation that it undoes.
+  if (input.undoes) await rig.push().then(() => rig.push());
   for (let n = 1; n <= participants; n++) await rig.fleet.join(`web-${n}`);
-  await rig.push();
+  if (!input.undoes) await rig.push();
   rig.park(
     'store.reserve',
     'store.commit',
@@ -114,11 +118,13 @@ async function setUp(rig, { input, migrates }) {
           void registry[how](candidate).then((result) => result && resolve(result), reject);
       }, reject);
     });
-  rig.begin({ minTargets, tolerate, barrier, migrates }, manual ? stepwise : undefined);
+  if (input.undoes) rig.begin({ tolerate }, (registry, _, options) => registry.rollback(options));
+  else rig.begin({ minTargets, tolerate, barrier, migrates }, manual ? stepwise : undefined);
 }
 
 async function observe(rig, { value, context }, { told }) {
   const state = nameOf(value);
+  const [old, next] = [context.generation - 1, context.generation];
   // The refusal goes into history behind the write that was under way.
   if (state === 'discarded') await (rig.release('store.reserve'), rig.settle());
   const status = rig.registry.status();
@@ -128,25 +134,27 @@ async function observe(rig, { value, context }, { told }) {
 
   expect(status.candidate?.state).toBe(over ? undefined : state);
   expect(status.state).toBe(over ? 'ready' : state === 'doubting' ? 'broken' : 'preparing');
-  if (state !== 'unknown') expect(status.generation).toBe(committed ? 2 : 1);
-  if (!committed) expect(agents.filter(({ generation }) => generation !== 1)).toEqual([]);
+  if (state !== 'unknown') expect(status.generation).toBe(committed ? next : old);
+  if (!committed) expect(agents.filter(({ generation }) => generation !== old)).toEqual([]);
   const connected = agents.filter(({ connected }) => connected);
   if (state === 'holding' || (state === 'committing' && (context.barrier || context.migrates))) {
     expect(connected.filter(({ held }) => !held)).toEqual([]);
   }
   if (state === 'discarded') {
     expect(connected.filter(({ held }) => held)).toEqual([]);
-    expect(rig.outcome.message).toMatch(/Generation 2 was discarded|refused generation 2/);
+    expect(rig.outcome.message).toMatch(
+      new RegExp(`Generation ${next} was discarded|refused generation ${next}`),
+    );
   } else if (state === 'doubting') {
     expect(rig.outcome.inDoubt.length).toBeGreaterThanOrEqual(context.doubtful);
     expect(() => rig.registry.pin()).toThrow('in doubt');
   } else if (state === 'confirmed') {
-    expect(rig.outcome).toMatchObject({ outcome: 'committed', generation: 2 });
+    expect(rig.outcome).toMatchObject({ outcome: 'committed', generation: next });
     for (const name of rig.outcome.targets)
-      expect(agents.find((one) => one.name === name)?.generation ?? 2).toBe(2);
+      expect(agents.find((one) => one.name === name)?.generation ?? next).toBe(next);
   } else if (state === 'unknown') {
     // The next epoch has read the store by now, and the caller has been told what it found.
-    expect(rig.outcome.generation ?? 1).toBe(status.generation);
+    expect(rig.outcome.generation ?? old).toBe(status.generation);
   } else if (!told) expect(rig.outcome).toBeUndefined();
 }
 
@@ -161,12 +169,13 @@ test('pushes take every transition of the candidate', async () => {
       push(1, { manual: true, migrates: true }),
       push(0),
       push(0, { manual: true }),
+      push(2, { generation: 3, undoes: 2 }),
     ],
     moves,
     impossible,
     setUp,
     observe,
-    // The host hangs up on a target that refuses during the commit, so the chart hears of a loss instead.
+    // The orchestrator hangs up on a target that refuses during the commit, so the chart hears of a loss instead.
     uncaused: ['candidate.committing on refused'],
   });
 });

@@ -10,7 +10,7 @@ const whileRunning = (event) => (snapshot) => snapshot.matches({ armed: 'running
 const byItself = () => {};
 
 async function hold(rig) {
-  if (!rig.live.attempt) rig.begin({ barrier: true });
+  if (!rig.live.candidate) rig.begin({ barrier: true });
   await rig.settle();
 }
 
@@ -19,7 +19,7 @@ const moves = {
     event: ({ context }) => !context.open && { type: 'gate', open: true },
     cause(rig) {
       if (rig.parked('store.commit')) rig.release('store.commit', 'full');
-      else if (rig.live.attempt) rig.fire(rig.web.run.runtime.actor, 'drainTimeout');
+      else if (rig.live.candidate) rig.fire(rig.web.run.runtime.actor, 'drainTimeout');
     },
   },
   'gate holds': { event: ({ context }) => context.open && { type: 'gate', open: false }, cause: hold },

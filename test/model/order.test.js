@@ -18,7 +18,7 @@ function report(rig) {
 }
 
 async function barrier(rig) {
-  if (!rig.live.attempt) rig.begin({ barrier: true });
+  if (!rig.live.candidate) rig.begin({ barrier: true });
   await rig.settle();
   rig.job('checkpoint');
 }

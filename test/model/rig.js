@@ -97,8 +97,8 @@ export class Rig {
 
   /** Ends the term, as an adoption does. The same orchestrator begins the next. */
   newTerm() {
-    const { host, term } = this.live;
-    host.leadership.raiseAbove(term.epoch).catch(() => {});
+    const { leadership } = this.fleet.leader.run.host;
+    leadership.raiseAbove(this.live.term.epoch).catch(() => {});
   }
 
   #see(event) {

@@ -92,7 +92,7 @@ const moves = {
   },
   discard: {
     event: plain('discard'),
-    cause: (rig) => rig.live.attempt?.interrupt({ code: 'closed', phase: 'close', message: 'Enough.' }),
+    cause: (rig) => rig.live.candidate?.interrupt({ code: 'closed', phase: 'close', message: 'Enough.' }),
   },
   preempt: {
     event: plain('preempt'),

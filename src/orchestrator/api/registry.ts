@@ -81,7 +81,7 @@ export class Registry {
   ): Promise<PushResult> {
     const [generation, options] = typeof first === 'object' ? [undefined, first] : [first, second];
     const wanted = generation === undefined ? undefined : checkNumber('generation', generation, 1, 'begin');
-    return this.#pusher.submit(this.#pusher.job('rollback', options, { wanted }));
+    return this.#pusher.submit(this.#pusher.request('rollback', options, { wanted }));
   }
 
   /**
@@ -91,7 +91,7 @@ export class Registry {
   async watch(dir: string | URL, options: RegistryWatchOptions = {}): Promise<Watcher> {
     const { app, include, exclude, entries, settleMs, pollMs, ...given } = options;
     const pushOptions = { waitTimeoutMs: maxDelayMs, ...given, key: undefined };
-    this.#pusher.job('push', pushOptions);
+    this.#pusher.request('push', pushOptions);
     await this.#host.leading();
     const first = deferred();
     const job = { series: {}, onWait: first.resolve };
@@ -271,7 +271,7 @@ export class Registry {
     await before.generations.save({ reserve: root?.generation ?? 0 });
     const term = await this.#host.leadership.raiseAbove(Math.max(epoch, before.term.epoch));
     const result = term.find(this.name)?.committedGeneration
-      ? await this.#pusher.submit(this.#pusher.job('adopt', { by }))
+      ? await this.#pusher.submit(this.#pusher.request('adopt', { by }))
       : null;
     (await this.#leading()).fleet.adopt();
     return result?.generation ?? null;

@@ -1,8 +1,10 @@
+// This folder keeps a registry's generations: their manifests, artifacts and traffic. Of the orchestrator it
+// imports only actors.ts.
 import type { Actor } from 'xstate';
 import { bindChart } from '../../../machines/port.js';
 import { type Ledger, liveGeneration, setRetained } from '../../../machines/ledger.js';
 import { type Outcome, type RegistryEvent, registryMachine } from '../../../machines/registry.js';
-import type { GenerationStatus, LifecycleState } from '../../model/api.js';
+import type { GenerationStatus, LifecycleState, RegistryEvents } from '../../model/api.js';
 import type { ModuleEntry } from '../../model/artifact.js';
 import type { Digest } from '../../model/digest.js';
 import { invariant, RootswapError } from '../../model/errors.js';
@@ -10,43 +12,66 @@ import { diffManifests, type Manifest } from '../../model/manifest.js';
 import type { GenerationRecord, Retention, StoredRegistry, Write } from '../../store/store.js';
 import { admitStored } from './admission.js';
 import { checkNumber } from '../../model/options.js';
-import type { RegistrySession } from '../session.js';
+import type { Emitter } from '../../model/emitter.js';
+import type { Actors } from '../actors.js';
 
 export type Generation = GenerationRecord & { manifest: Manifest };
 
-/** The registry's statechart, with the manifests and artifacts that its ledger counts. */
+interface GenerationsNeeds {
+  registry: string;
+  /** How many generations stay retained for rollback. */
+  keep: number;
+  actors: Pick<Actors, 'create' | 'stop'>;
+  events: Pick<Emitter<RegistryEvents>, 'emit'>;
+  term: {
+    readonly signal: AbortSignal;
+    write(registry: string, write: Write): Promise<void>;
+    crashed(error: unknown): void;
+  };
+  /** The registry's statechart entered another state. */
+  stateChanged(): void;
+  /** Says why the registry is broken. */
+  brokenError(): RootswapError;
+}
+
+const registryChart = bindChart(() => registryMachine);
+
+/**
+ * The registry's statechart, with the manifests and artifacts that its ledger counts. The scheduler begins a
+ * generation here, and the candidate confirms, discards or doubts it. Status shows this chart's state and no other.
+ */
 export class Generations {
   /** The last commit. The ledger makes it active only once its receipts are accounted for. */
   committed: Generation | undefined;
-  /** The entry of each registration that the ledger holds. */
+  /** The module of each artifact that the ledger holds. */
   readonly entries = new Map<Digest, ModuleEntry>();
-  readonly #live: RegistrySession;
+  readonly #needs: GenerationsNeeds;
   readonly #actor: Actor<typeof registryMachine>;
   /** Oldest first. */
   readonly #stored = new Map<number, Generation>();
-  /** Generations let go here, which the store has yet to forget. */
+  /** Generations that were released in memory. The next write deletes them from the store. */
   #dropped: number[] = [];
-  /** A broken registry releases nothing, so these wait for its recovery. */
+  /** Pins whose release waits for recovery, because a broken registry releases nothing. */
   readonly #pinsToRelease: number[] = [];
-  /** It takes no pins either, and nor does a generation that is committed but not yet confirmed. */
+  /** Pins that were refused for now: the registry is broken, or their generation is not confirmed yet. */
   readonly #pinsToTake = new Set<() => void>();
 
-  constructor(live: RegistrySession, { reserved, generations, artifacts }: StoredRegistry) {
-    this.#live = live;
+  constructor(needs: GenerationsNeeds, { reserved, generations, artifacts }: StoredRegistry) {
+    this.#needs = needs;
     for (const generation of generations) {
       admitStored(generation.manifest, artifacts);
       for (const entry of generation.manifest.modules) this.entries.set(entry.artifact, entry);
       this.noteCommit(generation);
     }
-    const { host, name, term } = live;
+    const { actors, registry, term } = needs;
     const counted = generations.map(({ generation, digest, manifest }) => ({
       generation,
       digest,
       modules: manifest.modules,
     }));
-    this.#actor = host.actors.create(
-      bindChart(() => registryMachine),
-      { registry: name, kind: 'registry', name },
+    this.#actor = actors.create(
+      registryChart,
+      { registry, kind: 'registry', name: registry },
       { input: { reserved, generations: counted }, port: this, failed: (error) => term.crashed(error) },
     );
     this.#actor.start();
@@ -68,26 +93,31 @@ export class Generations {
     const found = this.find(generation);
     if (found) return found;
     checkNumber('generation', generation, 1, 'begin');
-    const kept = [...this.#stored.keys()].join(', ') || 'none';
-    const message = `Generation ${generation} is not retained. Those that are: ${kept}.`;
-    throw new RootswapError('unknown-generation', 'begin', message);
+    throw this.notRetained(generation);
   }
 
-  /** Puts a question to the statechart, and lets go of whatever its answer frees. */
+  notRetained(generation: number): RootswapError {
+    const kept = [...this.#stored.keys()].join(', ') || 'none';
+    const message = `Generation ${generation} is not retained. Those that are: ${kept}.`;
+    return new RootswapError('unknown-generation', 'begin', message);
+  }
+
+  /** Sends the statechart an event, frees what that released, and returns the chart's answer. */
   ask(event: RegistryEvent): Outcome {
     const before = this.state;
     this.#actor.send(event);
     const { outcome } = this.#actor.getSnapshot().context;
     const freed = [...(outcome.released ?? []), ...(outcome.unused ?? [])];
     for (const digest of freed) this.entries.delete(digest);
-    if (outcome.released?.length) this.#live.events.emit('released', { artifacts: [...outcome.released] });
+    if (outcome.released?.length) this.#needs.events.emit('released', { artifacts: [...outcome.released] });
     for (const generation of this.#stored.keys()) {
       if (generation === this.committed?.generation || liveGeneration(this.ledger, generation)) continue;
       this.#stored.delete(generation);
       this.#dropped.push(generation);
     }
     if (this.state !== before) {
-      this.#live.events.emit('state', { state: this.state, generation: this.committed?.generation ?? null });
+      this.#needs.events.emit('state', { state: this.state, generation: this.committed?.generation ?? null });
+      this.#needs.stateChanged();
     }
     return outcome;
   }
@@ -101,10 +131,26 @@ export class Generations {
     return { generation: outcome.generation!, fresh };
   }
 
+  /** The store has taken this generation's commit. */
   noteCommit(generation: Generation): void {
     this.#stored.set(generation.generation, (this.committed = generation));
   }
 
+  discard(generation: number): void {
+    this.ask({ type: 'discard', generation });
+  }
+
+  /** A swap has no receipt, so the registry is broken until `confirm`. */
+  doubt(): void {
+    this.ask({ type: 'mark-broken' });
+  }
+
+  /** The manifest digest of each generation that a rollback can name. */
+  digests(): Record<number, string> {
+    return Object.fromEntries(Array.from(this.#stored, ([generation, { digest }]) => [generation, digest]));
+  }
+
+  /** Makes the last commit the active generation. */
   confirm(): void {
     const { generation, digest } = this.committed!;
     const active = liveGeneration(this.ledger, this.ledger.active);
@@ -117,7 +163,7 @@ export class Generations {
     this.#recovered();
   }
 
-  /** Ends a doubt that no candidate is part of. */
+  /** Ends the `broken` state that `retainUnknown` caused. A candidate ends its own doubt with `confirm`. */
   recover(): void {
     if (this.ask({ type: 'recover' }).result === 'ok') this.#recovered();
   }
@@ -133,7 +179,7 @@ export class Generations {
     take();
     return () => {
       this.#pinsToTake.delete(take);
-      if (pin !== undefined && !this.#live.term.signal.aborted) this.releasePin(pin);
+      if (pin !== undefined && !this.#needs.term.signal.aborted) this.releasePin(pin);
     };
   }
 
@@ -148,7 +194,7 @@ export class Generations {
     const record = this.require(generation);
     const type = retention === 'none' ? 'release-generation' : 'retain-generation';
     const { result, released = [] } = this.ask({ type, generation });
-    if (result === 'broken') throw this.#live.brokenError();
+    if (result === 'broken') throw this.#needs.brokenError();
     if (result !== 'ok') {
       const message = `Generation ${generation} was released already, or is not confirmed yet.`;
       throw new RootswapError('unknown-generation', 'begin', message);
@@ -162,13 +208,13 @@ export class Generations {
     return setRetained(this.ledger, generation, false).released.map((digest) => this.entries.get(digest)!);
   }
 
-  /** Writes, and has the store forget what was let go. */
+  /** Writes to the store, and deletes the released generations in the same transaction. */
   async save(write: Write = {}): Promise<void> {
     const drop = this.#dropped;
     if (drop.length === 0 && Object.keys(write).length === 0) return;
     this.#dropped = [];
     try {
-      await this.#live.term.write(this.#live.name, { ...write, drop });
+      await this.#needs.term.write(this.#needs.registry, { ...write, drop });
     } catch (error) {
       this.#dropped.push(...drop);
       throw error;
@@ -192,7 +238,7 @@ export class Generations {
   end(closing: boolean): void {
     if (closing) this.ask({ type: 'teardown' });
     else this.ask({ type: 'move-fence' });
-    this.#live.host.actors.stop(this.#actor);
+    this.#needs.actors.stop(this.#actor);
   }
 
   #recovered(): void {
@@ -201,9 +247,10 @@ export class Generations {
     this.applyPolicy();
   }
 
+  /** Releases the generations that the `keep` setting no longer covers. */
   applyPolicy(): void {
     const newestFirst = [...this.#stored.values()].reverse();
-    let room = this.#live.host.settings.keep;
+    let room = this.#needs.keep;
     // Generations that change only JSON, as when an app writes into a watched folder, must not push code out.
     let roomForCode = room;
     for (const [at, stored] of newestFirst.entries()) {

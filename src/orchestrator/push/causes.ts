@@ -1,17 +1,17 @@
 import type { Cause } from '../../../machines/candidate.js';
 import type { Failure, Phase } from '../../model/errors.js';
 import type { PushRequest } from './request.js';
-import { listOf } from '../session.js';
+import { listOf } from './participants.js';
 
-export interface Circumstances {
-  job: PushRequest;
+interface Circumstances {
+  request: PushRequest;
   generation: number;
   phase: Phase;
-  /** The target whose answer or loss was heard last. */
+  /** The target whose refusal or loss discarded the candidate. */
   target: string | undefined;
   /** The target that tried the code before any other. */
   first: string | undefined;
-  /** What the last target, the store or the term said. */
+  /** What that target, the store or the term said. */
   failure: Failure | undefined;
   silent: string[];
   decisionTimeoutMs: number;
@@ -19,8 +19,8 @@ export interface Circumstances {
 
 /** Why a candidate was discarded, in words. */
 export function explain(cause: Cause, circumstances: Circumstances): Failure {
-  const { job, generation, phase, target, first, failure, silent, decisionTimeoutMs } = circumstances;
-  const { prepareTimeoutMs, drainTimeoutMs, minTargets } = job.options;
+  const { request, generation, phase, target, first, failure, silent, decisionTimeoutMs } = circumstances;
+  const { prepareTimeoutMs, drainTimeoutMs, minTargets } = request.options;
   const subject = `Generation ${generation} was discarded`;
   switch (cause) {
     case 'refused':

@@ -4,10 +4,9 @@ import type { Digest } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
 import { checkNumber } from '../../model/options.js';
 import type { Changes, PushResult } from '../../model/push.js';
-import type { Candidate } from './candidate.js';
-import type { RegistrySession } from '../session.js';
-import { namesOf } from './participants.js';
+import type { Generations } from '../generations/generations.js';
 import type { Pusher, Source, SourceOptions } from './pusher.js';
+import type { Undecided } from './request.js';
 
 /** A candidate that every participant has prepared. It blocks other pushes until it is decided. */
 export interface PreparedCandidate {
@@ -25,6 +24,14 @@ export interface GenerationPin {
   readonly digest: Digest;
 }
 
+/** One registry in one term, as far as pins need it. */
+interface PinHolder {
+  readonly name: string;
+  readonly term: { readonly valid: boolean };
+  readonly generations: Pick<Generations, 'ask' | 'require' | 'releasePin' | 'save'>;
+  brokenError(): RootswapError;
+}
+
 const stale = (what: string): RootswapError =>
   new RootswapError(
     'stale-handle',
@@ -33,32 +40,33 @@ const stale = (what: string): RootswapError =>
   );
 
 export class ManualPush {
-  readonly #pusher: Pusher;
+  readonly #pusher: Pick<Pusher, 'push'>;
   readonly #candidates = new WeakMap<
     object,
-    { attempt: Candidate | undefined; outcome: Promise<PushResult> }
+    { undecided: Undecided | undefined; outcome: Promise<PushResult> }
   >();
-  readonly #pins = new WeakMap<object, { live: RegistrySession; pin: number }>();
+  readonly #pins = new WeakMap<object, { holder: PinHolder; pin: number }>();
 
-  constructor(pusher: Pusher) {
+  constructor(pusher: Pick<Pusher, 'push'>) {
     this.#pusher = pusher;
   }
 
   async prepare(source: Source, options: SourceOptions): Promise<PreparedCandidate> {
-    const prepared = deferred<Candidate>();
-    const outcome = this.#pusher.push(source, options, { decide: prepared.resolve });
+    const prepared = deferred<Undecided>();
+    const outcome = this.#pusher.push(source, options, { onPrepared: prepared.resolve });
     const first = await Promise.race([prepared.promise, outcome]);
-    const attempt = 'offering' in first ? first : undefined;
-    const { generation, digest } = 'offering' in first ? first.offering.root : first;
-    const targets = namesOf(attempt?.participants.present ?? []);
+    // A push that changes nothing has its outcome without ever being prepared.
+    const undecided = 'decide' in first ? first : undefined;
+    const { generation, digest } = first;
+    const targets = undecided?.targets ?? [];
     const handle = Object.freeze({
       generation,
       digest,
-      unchanged: !attempt,
+      unchanged: !undecided,
       changes: first.changes,
       targets,
     });
-    this.#candidates.set(handle, { attempt, outcome });
+    this.#candidates.set(handle, { undecided, outcome });
     return handle;
   }
 
@@ -67,43 +75,43 @@ export class ManualPush {
   }
 
   async discard(handle: PreparedCandidate): Promise<void> {
-    // However it came to be discarded, that is what was asked for.
+    // The push rejects once it is discarded, for whatever cause. To this caller that is success.
     await this.#decide(handle, 'discard').catch(() => {});
   }
 
-  pin(live: RegistrySession, generation: number | undefined): GenerationPin {
-    const { generations } = live;
+  pin(holder: PinHolder, generation: number | undefined): GenerationPin {
+    const { generations } = holder;
     if (generation !== undefined) checkNumber('generation', generation, 1, 'begin');
     const outcome = generations.ask({ type: 'pin', generation });
-    if (outcome.result === 'broken') throw live.brokenError();
+    if (outcome.result === 'broken') throw holder.brokenError();
     if (outcome.result === 'no-active-generation') {
-      throw new RootswapError('no-generation', 'begin', `Nothing has been pushed to ${live.name}.`);
+      throw new RootswapError('no-generation', 'begin', `Nothing has been pushed to ${holder.name}.`);
     }
     if (outcome.result !== 'ok') {
       throw new RootswapError('unknown-generation', 'begin', `Generation ${generation} is not retained.`);
     }
     const { digest } = generations.require(outcome.generation!);
     const handle = Object.freeze({ generation: outcome.generation!, digest });
-    this.#pins.set(handle, { live, pin: outcome.pin! });
+    this.#pins.set(handle, { holder, pin: outcome.pin! });
     return handle;
   }
 
   release(handle: GenerationPin): Digest[] {
-    const { live, pin } = this.#pinOf(handle);
+    const { holder, pin } = this.#pinOf(handle);
     this.#pins.delete(handle);
-    const { released = [] } = live.generations.releasePin(pin);
-    live.generations.save().catch(() => {});
+    const { released = [] } = holder.generations.releasePin(pin);
+    holder.generations.save().catch(() => {});
     return [...released];
   }
 
   retainUnknown(handle: GenerationPin): void {
-    const { live, pin } = this.#pinOf(handle);
-    live.generations.ask({ type: 'retain-unknown', pin });
+    const { holder, pin } = this.#pinOf(handle);
+    holder.generations.ask({ type: 'retain-unknown', pin });
   }
 
-  #pinOf(handle: GenerationPin): { live: RegistrySession; pin: number } {
+  #pinOf(handle: GenerationPin): { holder: PinHolder; pin: number } {
     const found = this.#pins.get(handle);
-    if (!found?.live.term.valid) throw stale('pin');
+    if (!found?.holder.term.valid) throw stale('pin');
     return found;
   }
 
@@ -111,7 +119,7 @@ export class ManualPush {
     const found = this.#candidates.get(handle);
     if (!found) throw stale('candidate');
     this.#candidates.delete(handle);
-    found.attempt?.tell({ type });
+    found.undecided?.decide(type);
     return found.outcome;
   }
 }

@@ -6,7 +6,6 @@ import type { HostMessage } from '../../protocol/messages.js';
 import { commitHashOf, type Offer, offerStatement } from '../../protocol/offer.js';
 import { artifactOf } from '../generations/admission.js';
 import type { Generation } from '../generations/generations.js';
-import type { RegistrySession } from '../session.js';
 
 /** New artifacts up to this size ride with `prepare`, which saves a round trip. */
 const inlineBytes = 256 * 1024;
@@ -14,11 +13,22 @@ const inlineBytes = 256 * 1024;
 const batchBytes = 512 * 1024;
 const cachedMessages = 16;
 
-/** One generation as it is put to targets. Each message is signed and encoded once for all of them. */
+/** What every offer of one registry in one term shares. */
+export interface OfferSource {
+  scope: { storeId: string; epoch: number; registry: string };
+  signer: { sign(statement: ReturnType<typeof offerStatement>): string };
+  frameBytes: number;
+  generations: {
+    readonly committed: Generation | undefined;
+    find(generation: number): Generation | undefined;
+  };
+}
+
+/** The messages that bring one generation to targets. Each message is signed and encoded once for all of them. */
 export class OfferEncoder {
   readonly root: RootId;
   readonly generation: Generation;
-  readonly #live: RegistrySession;
+  readonly #source: OfferSource;
   readonly #offer: Offer;
   readonly #timeoutMs: number;
   readonly #fresh: ReadonlySet<Digest>;
@@ -26,29 +36,30 @@ export class OfferEncoder {
 
   /** `fresh`: artifacts that no target can have yet. */
   constructor(
-    live: RegistrySession,
+    source: OfferSource,
     generation: Generation,
     timeoutMs: number,
     fresh: ReadonlySet<Digest> = new Set(),
   ) {
-    const { host, term, name } = live;
+    const { scope, signer } = source;
     this.root = { generation: generation.generation, digest: generation.digest };
     this.generation = generation;
-    this.#live = live;
+    this.#source = source;
     // The target gives up first, so that its refusal can name the module that is stuck.
     this.#timeoutMs = timeoutMs * 0.9;
     this.#fresh = fresh;
-    const scope = { storeId: host.store.identity.storeId, epoch: term.epoch, registry: name };
     const offered = {
       ...this.root,
       commitHash: commitHashOf(generation.proof),
       resetState: generation.resetState,
     };
-    this.#offer = { ...offered, signature: host.signer.sign(offerStatement(scope, offered)) };
+    this.#offer = { ...offered, signature: signer.sign(offerStatement(scope, offered)) };
   }
 
+  /** Lists only what differs from the target's root, if the orchestrator still has that root's manifest. */
   prepare(turn: number, from: RootId | null): Frames {
-    const known = from && this.#live.generations.find(from.generation);
+    const { generations } = this.#source;
+    const known = from && generations.find(from.generation);
     const base = known?.digest === from?.digest ? (known ?? undefined) : undefined;
     return this.#once(`prepare ${turn} ${base?.generation}`, () => {
       const { manifest } = this.generation;
@@ -58,7 +69,7 @@ export class OfferEncoder {
       const sizes = payload.map((bytes) => bytes.length);
       const { engine } = manifest;
       const [offer, timeoutMs] = [this.#offer, this.#timeoutMs];
-      const committed = this.#live.generations.committed?.generation === offer.generation;
+      const committed = generations.committed?.generation === offer.generation;
       return [
         {
           type: 'prepare',
@@ -89,7 +100,7 @@ export class OfferEncoder {
     });
   }
 
-  /** Reveals the proof, so it is for after the commit only. */
+  /** Call this only after the commit: the message reveals the proof that lets a target swap. */
   swap(turn: number, previous: RootId | null): Frames {
     return this.#once(`swap ${turn} ${previous?.generation} ${previous?.digest}`, () => [
       { type: 'swap', turn, root: this.root, previous, proof: this.generation.proof },
@@ -100,7 +111,7 @@ export class OfferEncoder {
     let frames = this.#frames.get(key);
     if (!frames) {
       const [message, payload] = make();
-      frames = encode(message, payload, this.#live.host.settings.limits.frameBytes);
+      frames = encode(message, payload, this.#source.frameBytes);
       if (this.#frames.size === cachedMessages) this.#frames.delete(this.#frames.keys().next().value!);
       this.#frames.set(key, frames);
     }

@@ -1,26 +1,44 @@
-import type { Target } from '../fleet/target.js';
+import type { Failure } from '../../model/errors.js';
+import type { TargetOffer } from '../fleet/offer.js';
+
+/** A target, as a push sees it. */
+export interface Participant {
+  readonly name: string;
+  /** It could not load the committed generation. */
+  readonly broken: boolean;
+  /** The committed generation when it first connected. */
+  readonly joinedAt: number;
+  prepare(offer: TargetOffer): void;
+  tell(event: { type: 'hold' | 'swap' | 'discard' | 'disconnected' }): void;
+  warn(failure: Failure): void;
+}
 
 /** Who is who in one push. The candidate's statechart keeps only the counts. */
 export class Participants {
   /** Still taking part, and with no receipt yet. */
-  readonly present: Set<Target>;
+  readonly present: Set<Participant>;
   /** Those whose answer in this phase is missing. */
-  readonly awaited = new Set<Target>();
-  readonly swapped = new Set<Target>();
+  readonly awaited = new Set<Participant>();
+  /** Those that were present at the commit, and have not answered `swap`. */
+  readonly owingReceipt = new Set<Participant>();
+  readonly swapped = new Set<Participant>();
   /** Lost between the commit and their receipt. */
-  readonly inDoubt = new Set<Target>();
+  readonly inDoubt = new Set<Participant>();
   /** Those of `inDoubt` that have neither reported their root nor outlived their lease. */
-  readonly doubtful = new Set<Target>();
-  first: Target | undefined;
+  readonly doubtful = new Set<Participant>();
+  first: Participant | undefined;
 
-  constructor(targets: Iterable<Target>) {
+  constructor(targets: Iterable<Participant>) {
     this.present = new Set(targets);
   }
 
-  /** A target that works, and has done so since before the active generation, is the best witness. */
-  chooseFirst(active: number): Target {
-    const merit = (target: Target): number => (target.broken ? 0 : target.joinedAt < active ? 2 : 1);
-    let best: Target | undefined;
+  /**
+   * Picks the target that tries the code before the others. A healthy one that has survived an earlier push is
+   * preferred, because its failure is the most likely to be the new code's fault.
+   */
+  chooseFirst(active: number): Participant {
+    const merit = (target: Participant): number => (target.broken ? 0 : target.joinedAt < active ? 2 : 1);
+    let best: Participant | undefined;
     for (const target of this.present) {
       if (!best || merit(target) > merit(best)) best = target;
       if (merit(best) === 2) break;
@@ -28,19 +46,39 @@ export class Participants {
     return (this.first = best!);
   }
 
-  /** Marks them all before any is asked, since asking can bring an answer or a loss at once. */
-  await(targets: Iterable<Target>): Target[] {
+  /** Marks all of `targets` as awaited before any is asked, since asking can bring an answer or a loss at once. */
+  await(targets: Iterable<Participant>): Participant[] {
     this.awaited.clear();
     for (const target of targets) this.awaited.add(target);
     return [...this.awaited];
   }
 
-  /** Returns whether its answer was still missing. */
-  remove(target: Target): boolean {
+  /** From the commit on, a lost participant is in doubt. */
+  expectReceipts(): void {
+    for (const target of this.present) this.owingReceipt.add(target);
+  }
+
+  /** Returns whether the target's answer was still missing. */
+  remove(target: Participant): boolean {
     this.present.delete(target);
+    this.owingReceipt.delete(target);
     return this.awaited.delete(target);
+  }
+
+  /** As `remove`, for a target that may have swapped without being able to say so. */
+  lose(target: Participant): boolean {
+    if (this.owingReceipt.has(target)) {
+      this.inDoubt.add(target);
+      this.doubtful.add(target);
+    }
+    return this.remove(target);
   }
 }
 
-export const namesOf = (targets: Iterable<Target>): string[] =>
+export const namesOf = (targets: Iterable<{ readonly name: string }>): string[] =>
   Array.from(targets, ({ name }) => name).sort();
+
+/** Names for a message, which must stay short for a fleet of any size. */
+export function listOf(names: readonly string[]): string {
+  return names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
+}

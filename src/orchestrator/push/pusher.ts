@@ -1,28 +1,62 @@
 import { build, type BuildOptions } from '../../build/index.js';
 import { withAppAdvice } from '../../model/advice.js';
-import { deferred } from '../../model/clock.js';
+import type { RegistryEvents } from '../../model/api.js';
+import { type Clock, deferred, type Random } from '../../model/clock.js';
+import type { Emitter } from '../../model/emitter.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
+import type { Logger } from '../../model/logger.js';
 import type { Bundle, Manifest } from '../../model/manifest.js';
 import type { PushRecord, PushResult } from '../../model/push.js';
+import type { Store } from '../../store/store.js';
 import { admit, checkCatalog } from '../generations/admission.js';
-import type { OrchestratorCore } from '../core.js';
+import type { Generations } from '../generations/generations.js';
+import type { Settings } from '../settings.js';
 import {
   checkPushOptions,
+  type Ending,
   type InternalPushOptions,
   type PushRequest,
   recordOf,
   resultOf,
 } from './request.js';
-import type { RegistrySession } from '../session.js';
 
 /** A folder, or what `build()` made of one. */
 export type Source = string | URL | Bundle;
 export type SourceOptions = InternalPushOptions & Omit<BuildOptions, 'limits'>;
 
+/** One registry in one term, as a push on its way in sees it. */
+interface PushSession {
+  readonly term: { readonly epoch: number };
+  readonly events: Pick<Emitter<RegistryEvents>, 'emit'>;
+  readonly logger: Logger;
+  readonly generations: Pick<Generations, 'committed' | 'entries' | 'save'>;
+  readonly scheduler: { run(request: PushRequest): Promise<Ending> };
+}
+
+interface PushTerm {
+  readonly valid: boolean;
+  registry(name: string): PushSession;
+}
+
+export interface PusherNeeds {
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly store: Pick<Store, 'findPush'>;
+  readonly leadership: {
+    /** Undefined on a standby, and between two terms. */
+    readonly term: PushTerm | undefined;
+    /** Waits between two terms, and rejects on a standby. */
+    leading(): Promise<PushTerm>;
+    /** Resolves to whether the store's epoch rose above `epoch` in time. */
+    passed(epoch: number, timeoutMs: number): Promise<boolean>;
+  };
+}
+
 const isFolder = (source: Source): source is string | URL =>
   typeof source === 'string' || source instanceof URL;
 
-/** What is no object is passed on as it is, to be refused. */
+/** Options that are not an object are returned as they are, for `checkPushOptions` to refuse. */
 export function withoutBuildOptions(options: SourceOptions): InternalPushOptions {
   if (typeof options !== 'object' || !options) return options;
   const { app: _app, include: _include, exclude: _exclude, entries: _entries, ...rest } = options;
@@ -31,24 +65,25 @@ export function withoutBuildOptions(options: SourceOptions): InternalPushOptions
 
 /** Takes pushes from their call to their outcome, across terms. */
 export class Pusher {
-  readonly #host: OrchestratorCore;
+  readonly #needs: PusherNeeds;
   readonly #name: string;
-  readonly #open = new Map<string, { job: PushRequest; outcome: Promise<PushResult> }>();
+  readonly #open = new Map<string, { request: PushRequest; outcome: Promise<PushResult> }>();
   /** Resolves once the last push is in the queue. Folders build side by side, and queue in call order. */
   #queued: Promise<unknown> = Promise.resolve();
   #announced: string[] = [];
 
-  constructor(host: OrchestratorCore, name: string) {
-    this.#host = host;
+  constructor(needs: PusherNeeds, name: string) {
+    this.#needs = needs;
     this.#name = name;
   }
 
-  job(
+  /** Checks the options, and fills in their defaults. */
+  request(
     kind: PushRequest['kind'],
     options: InternalPushOptions,
     extra: Partial<PushRequest> = {},
   ): PushRequest {
-    const { settings, clock, random } = this.#host;
+    const { settings, clock, random } = this.#needs;
     const checked = checkPushOptions(kind, options, settings);
     const { key, by = 'embedder', buildMs } = options;
     return {
@@ -65,11 +100,11 @@ export class Pusher {
   }
 
   async push(source: Source, options: SourceOptions, extra?: Partial<PushRequest>): Promise<PushResult> {
-    const job = this.job('push', withoutBuildOptions(options), extra);
+    const request = this.request('push', withoutBuildOptions(options), extra);
     let warnings: readonly Failure[] = [];
-    const result = await this.submit(job, async () => {
-      const bundle = isFolder(source) ? await this.#build(source, options, job) : source;
-      job.manifest = await this.#admit(bundle, options);
+    const result = await this.submit(request, async () => {
+      const bundle = isFolder(source) ? await this.#build(source, options, request) : source;
+      request.manifest = await this.#admit(bundle, options);
       this.#announce((warnings = bundle.warnings ?? []));
     }).catch((error: unknown) => Promise.reject(withAppAdvice(error, warnings)));
     return warnings.length > 0 ? { ...result, warnings: [...warnings, ...result.warnings] } : result;
@@ -79,7 +114,7 @@ export class Pusher {
   #announce(warnings: readonly Failure[]): void {
     const fresh = warnings.filter(({ message }) => !this.#announced.includes(message));
     this.#announced = warnings.map(({ message }) => message);
-    for (const warning of fresh) this.#host.term?.registry(this.#name).events.emit('warning', warning);
+    for (const warning of fresh) this.#session()?.events.emit('warning', warning);
   }
 
   async manifestOf(source: Source, options: SourceOptions): Promise<Manifest> {
@@ -89,55 +124,55 @@ export class Pusher {
   #build(
     dir: string | URL,
     { app, include, exclude, entries }: SourceOptions,
-    job?: PushRequest,
+    request?: PushRequest,
   ): Promise<Bundle> {
-    const { clock, settings } = this.#host;
+    const { clock, settings } = this.#needs;
     const startedAt = clock.now();
     return build(dir, { app, include, exclude, entries, limits: settings.limits }).finally(() => {
-      if (job) job.timings.build = clock.now() - startedAt;
+      if (request) request.timings.build = clock.now() - startedAt;
     });
   }
 
   async #admit(bundle: Bundle, { catalog }: SourceOptions): Promise<Manifest> {
-    const {
-      term,
-      settings: { limits },
-    } = this.#host;
-    // A client leaves out what the registry holds, so its bundle is admitted before anything can be released.
-    const live = (term?.valid ? term : await this.#host.leading()).registry(this.#name);
-    const manifest = admit(bundle, live.generations.entries, limits);
+    const { leadership, settings } = this.#needs;
+    const { term } = leadership;
+    // A client leaves out the artifacts that the registry holds. So a leader admits its bundle without waiting,
+    // before any of them can be released.
+    const session = (term?.valid ? term : await leadership.leading()).registry(this.#name);
+    const manifest = admit(bundle, session.generations.entries, settings.limits);
     if (catalog) checkCatalog(manifest, catalog);
     return manifest;
   }
 
-  /** `load` gives the job its manifest. */
-  async submit(job: PushRequest, load?: () => Promise<void>): Promise<PushResult> {
-    const twin = this.#open.get(job.key);
+  /** `load` gives the request its manifest. */
+  async submit(request: PushRequest, load?: () => Promise<void>): Promise<PushResult> {
+    const twin = this.#open.get(request.key);
     if (twin) {
       await load?.();
       await twin.outcome.catch(() => {});
-      this.#checkSame(job, { kind: twin.job.kind, digest: twin.job.manifest?.digest ?? null });
+      this.#checkSame(request, { kind: twin.request.kind, digest: twin.request.manifest?.digest ?? null });
       return twin.outcome;
     }
-    const { queuedPushes } = this.#host.settings.limits;
-    // A full queue must not stand in the way of undoing what is live.
-    if (this.#open.size > queuedPushes * (job.kind === 'push' ? 1 : 2)) {
+    const { queuedPushes } = this.#needs.settings.limits;
+    // A full queue must not stand in the way of undoing what is active.
+    if (this.#open.size > queuedPushes * (request.kind === 'push' ? 1 : 2)) {
       const message = `${queuedPushes} pushes are waiting in ${this.#name} already (limits.queuedPushes).`;
       throw new RootswapError('limit-exceeded', 'begin', message);
     }
-    const outcome = this.#carry(job, load);
-    this.#open.set(job.key, { job, outcome });
-    return outcome.finally(() => this.#open.delete(job.key));
+    const outcome = this.#carry(request, load);
+    this.#open.set(request.key, { request, outcome });
+    return outcome.finally(() => this.#open.delete(request.key));
   }
 
   /** Puts a folder that did not build into history. */
   async recordFailure(failure: Failure, by?: string): Promise<void> {
-    const job = this.job('push', { by });
-    const live = this.#host.term?.registry(this.#name);
-    if (live) await this.#refuse(live, this.#refusal(live, job, failure));
+    const request = this.request('push', { by });
+    const session = this.#session();
+    if (session) await this.#refuse(session, this.#refusal(session, request, failure));
   }
 
-  async #carry(job: PushRequest, load?: () => Promise<void>): Promise<PushResult> {
+  /** Hands the request to each term in turn, until one of them begins it. */
+  async #carry(request: PushRequest, load?: () => Promise<void>): Promise<PushResult> {
     const earlier = this.#queued;
     const queued = deferred();
     this.#queued = earlier.then(() => queued.promise);
@@ -145,68 +180,81 @@ export class Pusher {
       const unfit = await load?.().catch((error: unknown) => ({ error }));
       await earlier;
       for (;;) {
-        const live = (await this.#host.leading()).registry(this.#name);
-        const known = job.keyed ? await this.#host.store.findPush(this.#name, job.key) : undefined;
-        if (known) return this.#repeat(job, known);
+        const session = await this.#leading();
+        const known = request.keyed ? await this.#needs.store.findPush(this.#name, request.key) : undefined;
+        if (known) return this.#repeat(request, known);
         if (unfit) {
           queued.resolve();
-          await this.#refuse(live, this.#refusal(live, job, toFailure(unfit.error, 'internal', 'build')));
+          await this.#refuse(
+            session,
+            this.#refusal(session, request, toFailure(unfit.error, 'internal', 'build')),
+          );
           throw unfit.error;
         }
-        const ended = live.queue.run(job);
+        const ended = session.scheduler.run(request);
         queued.resolve();
         const ending = await ended;
         if (ending.type === 'done') return ending.result;
-        if (ending.type === 'unknown') return await this.#settle(job, live, ending);
-        if (ending.type === 'refused') throw await this.#refuse(live, ending.record);
+        if (ending.type === 'unknown') return await this.#settle(request, session, ending);
+        if (ending.type === 'refused') throw await this.#refuse(session, ending.record);
       }
     } finally {
       queued.resolve();
     }
   }
 
-  #refusal(live: RegistrySession, job: PushRequest, failure: Failure): PushRecord {
-    const previous = live.generations.committed?.generation ?? null;
-    return recordOf(job, this.#host.clock.now(), { outcome: 'refused', previous, failure });
+  #session(): PushSession | undefined {
+    const { term } = this.#needs.leadership;
+    return term?.registry(this.#name);
   }
 
-  async #refuse(live: RegistrySession, record: PushRecord): Promise<RootswapError> {
+  async #leading(): Promise<PushSession> {
+    const term = await this.#needs.leadership.leading();
+    return term.registry(this.#name);
+  }
+
+  #refusal(session: PushSession, request: PushRequest, failure: Failure): PushRecord {
+    const previous = session.generations.committed?.generation ?? null;
+    return recordOf(request, this.#needs.clock.now(), { outcome: 'refused', previous, failure });
+  }
+
+  async #refuse(session: PushSession, record: PushRecord): Promise<RootswapError> {
     const failure = record.failure!;
     const { code, target } = failure;
     const level = code === 'superseded' ? 'debug' : 'warn';
-    live.logger[level]({ generation: record.generation, target, code }, failure.message);
-    await live.generations.save({ push: record }).catch(() => {});
-    live.events.emit('push', record);
+    session.logger[level]({ generation: record.generation, target, code }, failure.message);
+    await session.generations.save({ push: record }).catch(() => {});
+    session.events.emit('push', record);
     return RootswapError.from(failure);
   }
 
-  #repeat(job: PushRequest, record: PushRecord): PushResult {
-    this.#checkSame(job, record);
+  #repeat(request: PushRequest, record: PushRecord): PushResult {
+    this.#checkSame(request, record);
     if (record.outcome === 'refused') throw RootswapError.from(record.failure!);
     return resultOf(this.#name, record);
   }
 
-  #checkSame(job: PushRequest, first: Pick<PushRecord, 'kind' | 'digest'>): void {
-    const sameCode = !job.manifest || first.digest === null || first.digest === job.manifest.digest;
-    if (first.kind === job.kind && sameCode) return;
-    const message = `The key ${JSON.stringify(job.key)} was used for another ${first.kind}.`;
+  #checkSame(request: PushRequest, first: Pick<PushRecord, 'kind' | 'digest'>): void {
+    const sameCode = !request.manifest || first.digest === null || first.digest === request.manifest.digest;
+    if (first.kind === request.kind && sameCode) return;
+    const message = `The key ${JSON.stringify(request.key)} was used for another ${first.kind}.`;
     throw new RootswapError('key-conflict', 'begin', message);
   }
 
-  /** Once the epoch has moved, the write can no longer land, and the store tells whether it did. */
+  /** Finds out whether an unanswered commit landed. The store can tell once its epoch has risen, which stops a late write. */
   async #settle(
-    job: PushRequest,
-    live: RegistrySession,
+    request: PushRequest,
+    session: PushSession,
     doubt: { generation: number; failure: Failure },
   ): Promise<PushResult> {
-    const { leadership, store, settings } = this.#host;
+    const { leadership, store, settings } = this.#needs;
     const subject = `Generation ${doubt.generation} of ${this.#name}`;
-    const passed = await leadership.passed(live.term.epoch, settings.leaseMs * 2);
-    const record = passed ? await store.findPush(this.#name, job.key).catch(() => null) : null;
+    const passed = await leadership.passed(session.term.epoch, settings.leaseMs * 2);
+    const record = passed ? await store.findPush(this.#name, request.key).catch(() => null) : null;
     if (record === null) {
       const message =
         `${subject} may or may not be committed: ${doubt.failure.message} ` +
-        `Repeat the push with the key ${job.key} to find out.`;
+        `Repeat the push with the key ${request.key} to find out.`;
       throw new RootswapError('outcome-unknown', 'commit', message);
     }
     if (!record) {
@@ -216,9 +264,9 @@ export class Pusher {
         `${subject} was not committed: ${doubt.failure.message}`,
       );
     }
-    const result = this.#repeat(job, record);
-    live.events.emit('swap', result);
-    live.events.emit('push', record);
+    const result = this.#repeat(request, record);
+    session.events.emit('swap', result);
+    session.events.emit('push', record);
     return result;
   }
 }

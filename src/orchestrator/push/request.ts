@@ -5,8 +5,7 @@ import { diffManifests, findModule, type Manifest } from '../../model/manifest.j
 import { checkName } from '../../model/names.js';
 import { checkNumber, checkOptions, invalidOption } from '../../model/options.js';
 import type { Changes, PushRecord, PushResult, Timings } from '../../model/push.js';
-import type { Candidate } from './candidate.js';
-import type { Generation } from '../generations/generations.js';
+import type { Digest } from '../../model/digest.js';
 import type { Settings } from '../settings.js';
 
 export interface InternalPushOptions extends PushOptions {
@@ -30,24 +29,28 @@ export interface PushRequest {
   at: number;
   startedAt: number;
   timings: Omit<Timings, 'total'>;
-  /** A rollback and an adoption find theirs when their turn comes. */
+  /** A rollback and an adoption find their manifest when their turn comes. */
   manifest?: Manifest | undefined;
   /** The generation that a rollback names. */
   wanted?: number | undefined;
-  /** The jobs of one watcher. A newer one takes the place of one that has not begun. */
+  /** Shared by the pushes of one watcher. A newer one takes the place of one that has not begun. */
   series?: object | undefined;
   /** Set when the embedder decides. It is given the candidate once all have prepared. */
-  decide?: ((attempt: Candidate) => void) | undefined;
-  /** Called when the job first has to wait. */
+  onPrepared?: ((candidate: Undecided) => void) | undefined;
+  /** Called when the push first has to wait. */
   onWait?: (() => void) | undefined;
 }
 
-/** What a job will commit, and the generation that this brings back. */
-export interface Plan {
-  manifest: Manifest;
-  restores?: Generation | undefined;
+/** A candidate that every participant has prepared, and that waits for the embedder's decision. */
+export interface Undecided {
+  generation: number;
+  digest: Digest;
+  changes: Changes;
+  targets: string[];
+  decide(decision: 'commit' | 'discard'): void;
 }
 
+/** How one term's work on a request ended. */
 export type Ending =
   | { type: 'done'; result: PushResult }
   | { type: 'refused'; record: PushRecord }
@@ -55,8 +58,9 @@ export type Ending =
   | { type: 'unbegun' }
   | { type: 'unknown'; generation: number; failure: Failure };
 
-export interface Ticket {
-  job: PushRequest;
+/** A request in a term's hands, and the promise that its caller waits on. */
+export interface PendingPush {
+  request: PushRequest;
   ending: Deferred<Ending>;
 }
 
@@ -109,26 +113,26 @@ export function changesOf(
 
 const rounded = (ms: number): number => Math.round(ms * 100) / 100;
 
-/** A line of history for the job as it stands at `now`. */
+/** A line of history for the request as it stands at `now`. */
 export function recordOf(
-  job: PushRequest,
+  request: PushRequest,
   now: number,
   fields: Partial<PushRecord> & Pick<PushRecord, 'outcome'>,
 ): PushRecord {
-  const phases = Object.entries(job.timings).map(([phase, ms]) => [phase, rounded(ms)]);
+  const phases = Object.entries(request.timings).map(([phase, ms]) => [phase, rounded(ms)]);
   return {
-    key: job.key,
-    kind: job.kind,
+    key: request.key,
+    kind: request.kind,
     generation: null,
     previous: null,
-    digest: job.manifest?.digest ?? null,
-    by: job.by,
-    at: job.at,
-    barrier: job.options.barrier,
+    digest: request.manifest?.digest ?? null,
+    by: request.by,
+    at: request.at,
+    barrier: request.options.barrier,
     changes: { added: [], changed: [], removed: [] },
     targets: [],
     inDoubt: [],
-    timings: { ...Object.fromEntries(phases), total: rounded(now - job.startedAt) },
+    timings: { ...Object.fromEntries(phases), total: rounded(now - request.startedAt) },
     ...fields,
   };
 }

@@ -1,207 +1,272 @@
+// This folder takes a push from its call to its outcome: pusher.ts hands it to the current term's scheduler,
+// which starts a candidate when its turn comes. It imports generations/, actors.ts, settings.ts and the fleet's
+// interfaces, and is given everything else.
+import { type Actor, fromCallback } from 'xstate';
+import { bindChart, type PortOf } from '../../../machines/port.js';
+import type { PushNeeds, SchedulerFacts } from '../../../machines/push-queue.js';
+import { type Dismissal, type SchedulerEvent, schedulerMachine } from '../../../machines/scheduler.js';
+import type { LifecycleState, RegistryEvents } from '../../model/api.js';
+import { type Clock, deferred } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
-import { deferred } from '../../model/clock.js';
-import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
-import { Candidate } from './candidate.js';
-import { type Ending, type PushRequest, type Plan, recordOf, resultOf, type Ticket } from './request.js';
-import { listOf, type RegistrySession } from '../session.js';
+import type { Emitter } from '../../model/emitter.js';
+import type { Failure, RootswapError } from '../../model/errors.js';
+import type { Manifest } from '../../model/manifest.js';
+import type { Write } from '../../store/store.js';
+import type { Actors } from '../actors.js';
+import type { FleetCounts } from '../fleet/listener.js';
+import type { CandidateListener } from './candidate-effects.js';
+import { explainNoPlan, type History, type NumberedPlan, planOf } from './plan.js';
+import { type Ending, type PendingPush, type PushRequest, recordOf, resultOf } from './request.js';
+import { explainShortage, type Roster } from './shortage.js';
 
-/** How long a push waits for catch-ups that are running, before it goes ahead without them. */
-const graceMs = 2000;
-
-interface Waiting extends Ticket {
-  order: number;
-  /** What its time-out would say. */
-  reason?: () => Failure;
-  timer?: unknown;
-  grace?: { timer: unknown; over: boolean };
+/** A candidate, as its scheduler sees it. */
+interface Scheduled {
+  start(): void;
+  recover(): void;
+  finish(why: Failure): Promise<void>;
+  interrupt(why: Failure): void;
 }
 
-/** Decides which push goes next, and answers targets whenever none is under way. */
-export class Scheduler {
-  /** What the last discarded candidate left staged on targets. */
-  staged: ReadonlySet<Digest> = new Set();
-  readonly #live: RegistrySession;
-  readonly #waiting = new Set<Waiting>();
-  #running: Waiting | undefined;
-  #order = 0;
-  #awake = false;
-  #ended = false;
+interface SchedulerNeeds<Candidate> {
+  registry: string;
+  clock: Pick<Clock, 'now'>;
+  actors: Pick<Actors, 'create' | 'stop'>;
+  events: Pick<Emitter<RegistryEvents>, 'emit'>;
+  term: { readonly valid: boolean; crashed(error: unknown): void };
+  fleet: Roster & {
+    readonly counts: FleetCounts;
+    /** Tells each target that is owed an answer to resume, or starts its catch-up. */
+    answer(): void;
+    /** Stops the catch-ups that retry a generation which has failed before. */
+    preempt(): void;
+  };
+  generations: History & {
+    readonly state: LifecycleState;
+    digests(): Record<number, string>;
+    begin(manifest: Manifest): { generation: number; fresh: ReadonlySet<Digest> };
+    recover(): void;
+    save(write: Write): Promise<void>;
+  };
+  brokenError(): RootswapError;
+  createCandidate(push: PendingPush, plan: NumberedPlan, listener: CandidateListener): Candidate;
+}
 
-  constructor(live: RegistrySession) {
-    this.#live = live;
+interface SchedulerPort {
+  requestFacts(): void;
+  answerTargets(): void;
+  preemptCatchUps(): void;
+  recoverRegistry(): void;
+  announceWait(id: number): void;
+  beginPush(id: number): void;
+  dismissPush(id: number, why: Dismissal): void;
+  returnQueue(): void;
+}
+
+const schedulerChart = bindChart((of: PortOf<SchedulerPort>) =>
+  schedulerMachine.provide({
+    actors: { beginPush: fromCallback((args) => of(args).beginPush(args.input.id)) },
+    actions: {
+      requestFacts: (args) => of(args).requestFacts(),
+      answerTargets: (args) => of(args).answerTargets(),
+      preemptCatchUps: (args) => of(args).preemptCatchUps(),
+      recoverRegistry: (args) => of(args).recoverRegistry(),
+      announceWait: (args, { id }) => of(args).announceWait(id),
+      dismissPush: (args, { id, why }) => of(args).dismissPush(id, why),
+      returnQueue: (args) => of(args).returnQueue(),
+    },
+  }),
+);
+
+/** Runs one registry's scheduler statechart for one term, and carries out what it decides. */
+export class Scheduler<Candidate extends Scheduled> {
+  /** From its generation number until it is confirmed or discarded. */
+  candidate: Candidate | undefined;
+  readonly #needs: SchedulerNeeds<Candidate>;
+  readonly #actor: Actor<typeof schedulerMachine>;
+  /** What the chart's queue must not hold, by the same ids: each push's code, and its caller's promise. */
+  readonly #pending = new Map<number, PendingPush>();
+  /** A series goes by the id of its first push. */
+  readonly #series = new WeakMap<object, number>();
+  /** Artifacts that the last discarded candidate left staged on targets. */
+  #staged: ReadonlySet<Digest> = new Set();
+  #lastId = 0;
+
+  constructor(needs: SchedulerNeeds<Candidate>) {
+    const { actors, registry, fleet, term } = needs;
+    this.#needs = needs;
+    const port: SchedulerPort = {
+      requestFacts: () => queueMicrotask(() => this.#sendFacts()),
+      answerTargets: () => fleet.answer(),
+      preemptCatchUps: () => fleet.preempt(),
+      recoverRegistry: () => this.recover(),
+      announceWait: (id) => this.#announceWait(id),
+      beginPush: (id) => this.#begin(id),
+      dismissPush: (id, why) => this.#dismiss(id, why),
+      returnQueue: () => this.#returnQueue(),
+    };
+    const failed = (error: unknown): void => {
+      term.crashed(error);
+      this.#returnQueue();
+    };
+    const info = { registry, kind: 'scheduler', name: registry } as const;
+    this.#actor = actors.create(schedulerChart, info, { input: {}, port, failed });
+    this.#actor.start();
   }
 
+  /** How many pushes have not begun. */
   get size(): number {
-    return this.#waiting.size;
+    return this.#pending.size;
   }
 
-  run(job: PushRequest): Promise<Ending> {
-    if (this.#ended) return Promise.resolve({ type: 'unbegun' });
-    for (const earlier of this.#waiting) {
-      if (job.series && earlier.job.series === job.series) this.#supersede(earlier, 'A newer save');
-    }
-    const waiting = { job, ending: deferred<Ending>(), order: ++this.#order };
-    this.#waiting.add(waiting);
-    this.wake();
-    return waiting.ending.promise;
+  run(request: PushRequest): Promise<Ending> {
+    if (this.#actor.getSnapshot().status !== 'active') return Promise.resolve({ type: 'unbegun' });
+    const id = ++this.#lastId;
+    const ending = deferred<Ending>();
+    this.#pending.set(id, { request, ending });
+    this.#tell({ type: 'queue', push: this.#needsOf(id, request) });
+    return ending.promise;
   }
 
-  /** Whoever changes what a push waits for calls this. The work follows outside any transition. */
-  wake(): void {
-    if (this.#awake) return;
-    this.#awake = true;
-    queueMicrotask(() => {
-      this.#awake = false;
-      try {
-        this.#pump();
-      } catch (error) {
-        this.#live.term.crashed(error);
-      }
-    });
+  /**
+   * The fleet or the registry changed. The chart hears of it only while it is listening, so a burst of changes
+   * costs one event, and the steps of a push cost none.
+   */
+  changed(): void {
+    if (this.#actor.getSnapshot().hasTag('listening')) this.#tell({ type: 'changed' });
   }
 
-  /** Pushes that were waiting when a later one took effect would now undo it. */
-  overtaken(by: number = this.#running!.order): void {
-    for (const earlier of this.#waiting) if (earlier.order < by) this.#supersede(earlier, 'A later push');
+  /** Makes a broken registry ready without waiting for what is in doubt. */
+  recover(): void {
+    if (this.candidate) this.candidate.recover();
+    else this.#needs.generations.recover();
   }
 
-  /** Begins nothing more. Resolves once a push that can no longer be discarded has ended. */
+  /** Begins nothing more. Resolves once a push that can no longer be discarded has its outcome. */
   async finish(why: Failure): Promise<void> {
-    this.end();
-    const { attempt } = this.#live;
-    if (attempt?.state === 'committing' || attempt?.state === 'swapping') await this.#running!.ending.promise;
-    else attempt?.interrupt(why);
+    this.#tell({ type: 'close' });
+    await this.candidate?.finish(why);
   }
 
-  end(): void {
-    this.#ended = true;
-    for (const waiting of this.#waiting) this.#remove(waiting).resolve({ type: 'unbegun' });
+  end(why: Failure): void {
+    this.#tell({ type: 'close' });
+    this.candidate?.interrupt(why);
+    this.#needs.actors.stop(this.#actor);
   }
 
-  #pump(): void {
-    const live = this.#live;
-    if (this.#ended || !live.term.valid || live.attempt?.underWay) return;
-    live.fleet.answer();
-    for (const waiting of this.#waiting) {
-      if (live.attempt?.underWay || this.#consider(waiting) === 'next') return;
-    }
+  #tell(event: SchedulerEvent): void {
+    if (this.#actor.getSnapshot().status === 'active') this.#actor.send(event);
   }
 
-  /** `next`: it has begun or is about to, so no later one may. */
-  #consider(waiting: Waiting): 'next' | undefined {
-    const live = this.#live;
-    const { generations, fleet, host } = live;
-    const { job } = waiting;
-    let plan: Plan;
-    try {
-      plan = this.#plan(job);
-    } catch (error) {
-      return void this.#refuse(waiting, toFailure(error, 'internal', 'begin'));
-    }
-    if (job.kind !== 'adopt' && plan.manifest.digest === generations.committed?.digest) {
-      return void this.#unchanged(waiting);
-    }
-    if (generations.state === 'broken' && job.kind !== 'push') live.recover();
-    if (generations.state === 'broken') return void this.#wait(waiting, () => live.brokenError().toJSON());
-
-    if (fleet.catchingUp.size > 0) {
-      waiting.grace ??= {
-        over: false,
-        timer: host.clock.setTimeout(() => {
-          waiting.grace!.over = true;
-          for (const target of [...fleet.catchingUp]) target.tell({ type: 'preempt' });
-          this.wake();
-        }, graceMs),
-      };
-      if (!waiting.grace.over) return 'next';
-    }
-    const needed = job.options.barrier ? fleet.members.size : 0;
-    if (fleet.available.size < Math.max(job.options.minTargets, needed)) {
-      return void this.#wait(waiting, () => this.#tooFew(job));
-    }
-
-    this.#remove(waiting);
-    this.#running = waiting;
-    live.attempt = new Candidate(live, waiting, plan);
-    live.attempt.start();
-    return 'next';
+  #needsOf(id: number, { key, kind, manifest, wanted, series, options }: PushRequest): PushNeeds {
+    const { minTargets, barrier, waitTimeoutMs } = options;
+    if (series && !this.#series.has(series)) this.#series.set(series, id);
+    return {
+      id,
+      key,
+      kind,
+      digest: manifest?.digest ?? null,
+      wanted: wanted ?? null,
+      series: series ? this.#series.get(series)! : null,
+      minTargets,
+      barrier,
+      waitTimeoutMs,
+    };
   }
 
-  #plan(job: PushRequest): Plan {
-    if (job.manifest) return { manifest: job.manifest };
-    const { generations, name } = this.#live;
+  #sendFacts(): void {
+    const { fleet, generations, term } = this.#needs;
+    // A leader whose lease has run out must start nothing, and without facts the chart cannot.
+    if (!this.#actor.getSnapshot().hasTag('checking') || !term.valid) return;
     const { committed } = generations;
-    if (job.kind === 'adopt') return { manifest: committed!.manifest };
-    const wanted = job.wanted ?? committed?.undoTo ?? null;
-    if (wanted === null) {
-      const why = committed
-        ? `generation ${committed.generation} has none before it`
-        : 'nothing has been pushed';
-      throw new RootswapError('unknown-generation', 'begin', `${name} cannot be rolled back: ${why}.`);
+    const facts: SchedulerFacts = {
+      ...fleet.counts,
+      broken: generations.state === 'broken',
+      committed: committed ? { digest: committed.digest, undoTo: committed.undoTo } : null,
+      retained: generations.digests(),
+    };
+    this.#tell({ type: 'facts', facts });
+  }
+
+  #announceWait(id: number): void {
+    const { key, options, onWait } = this.#pending.get(id)!.request;
+    this.#needs.events.emit('phase', { key, generation: null, phase: 'begin', targets: options.minTargets });
+    onWait?.();
+  }
+
+  #begin(id: number): void {
+    const { generations } = this.#needs;
+    const push = this.#pending.get(id)!;
+    const plan = planOf(push.request, generations);
+    const previous = generations.committed;
+    const { generation, fresh } = generations.begin(plan.manifest);
+    const unseen = new Set([...fresh].filter((digest) => !this.#staged.has(digest)));
+    const listener: CandidateListener = {
+      committed: () => this.#tell({ type: 'committed' }),
+      finished: () => this.#tell({ type: 'finished' }),
+      ended: (how) => {
+        this.candidate = undefined;
+        if (how === 'discarded') this.#staged = fresh;
+      },
+    };
+    this.candidate = this.#needs.createCandidate(push, { ...plan, generation, previous, unseen }, listener);
+    this.#pending.delete(id);
+    this.candidate.start();
+  }
+
+  #dismiss(id: number, why: Dismissal): void {
+    const { generations, clock } = this.#needs;
+    const push = this.#pending.get(id)!;
+    if (why === 'unchanged') this.#reportUnchanged(push);
+    else {
+      const previous = generations.committed?.generation ?? null;
+      const failure = this.#explain(push.request, why);
+      const record = recordOf(push.request, clock.now(), { outcome: 'refused', previous, failure });
+      push.ending.resolve({ type: 'refused', record });
     }
-    const restores = generations.require(wanted);
-    return { manifest: restores.manifest, restores };
+    this.#pending.delete(id);
   }
 
-  #wait(waiting: Waiting, reason: () => Failure): void {
-    const { host, events } = this.#live;
-    const { job } = waiting;
-    waiting.reason = reason;
-    if (waiting.timer !== undefined) return;
-    waiting.timer = host.clock.setTimeout(
-      () => this.#refuse(waiting, waiting.reason!()),
-      job.options.waitTimeoutMs,
-    );
-    events.emit('phase', { key: job.key, generation: null, phase: 'begin', targets: job.options.minTargets });
-    job.onWait?.();
+  #explain(request: PushRequest, why: Exclude<Dismissal, 'unchanged'>): Failure {
+    const { registry, fleet, generations } = this.#needs;
+    switch (why) {
+      case 'targets':
+      case 'members':
+        return explainShortage(registry, request.options, fleet);
+      case 'doubt':
+        return this.#needs.brokenError().toJSON();
+      case 'newer-save':
+      case 'later-push': {
+        const by = why === 'newer-save' ? 'A newer save' : 'A later push';
+        return {
+          code: 'superseded',
+          phase: 'begin',
+          message: `${by} took the place of this push while it waited.`,
+        };
+      }
+      case 'not-retained':
+        return explainNoPlan(request, registry, generations);
+    }
   }
 
-  #tooFew({ options }: PushRequest): Failure {
-    const { fleet, name } = this.#live;
-    const absent = [...fleet.members.values()].filter((target) => !fleet.available.has(target));
-    const names = listOf(absent.map((target) => target.name));
-    const message =
-      fleet.available.size < options.minTargets
-        ? `The push needs ${options.minTargets} target${options.minTargets === 1 ? '' : 's'} (minTargets), and ` +
-          `${name} had ${fleet.available.size} after ${options.waitTimeoutMs} ms.${names && ` Not ready: ${names}.`}`
-        : `A barrier needs every member, and these were not ready after ${options.waitTimeoutMs} ms: ${names}.`;
-    const ahead = absent.find((target) => target.ahead && !target.dismissal);
-    const hint = ahead ? ` ${ahead.name} is ahead of the store, and needs \`rootswap target adopt\`.` : '';
-    return { code: 'not-enough-targets', phase: 'begin', message: message + hint };
-  }
-
-  #unchanged(waiting: Waiting): void {
-    const { generations, host, name } = this.#live;
+  #reportUnchanged({ request, ending }: PendingPush): void {
+    const { generations, clock, events, registry } = this.#needs;
     const { generation, digest } = generations.committed!;
-    const fields = { outcome: 'unchanged', generation, previous: generation, digest } as const;
-    const record = recordOf(waiting.job, host.clock.now(), fields);
-    const ending = this.#remove(waiting);
-    this.overtaken(waiting.order);
-    const saved = waiting.job.keyed ? generations.save({ push: record }).catch(() => {}) : Promise.resolve();
+    const record = recordOf(request, clock.now(), {
+      outcome: 'unchanged',
+      generation,
+      previous: generation,
+      digest,
+    });
+    // A caller that chose the key may repeat it, and must then get the same outcome.
+    const saved = request.keyed ? generations.save({ push: record }).catch(() => {}) : Promise.resolve();
     void saved.then(() => {
-      this.#live.events.emit('push', record);
-      ending.resolve({ type: 'done', result: resultOf(name, record) });
+      events.emit('push', record);
+      ending.resolve({ type: 'done', result: resultOf(registry, record) });
     });
   }
 
-  #supersede(waiting: Waiting, by: string): void {
-    const message = `${by} took the place of this push while it waited.`;
-    this.#refuse(waiting, { code: 'superseded', phase: 'begin', message });
-  }
-
-  #refuse(waiting: Waiting, failure: Failure): void {
-    const { generations, host } = this.#live;
-    const previous = generations.committed?.generation ?? null;
-    const record = recordOf(waiting.job, host.clock.now(), { outcome: 'refused', previous, failure });
-    this.#remove(waiting).resolve({ type: 'refused', record });
-    this.wake();
-  }
-
-  #remove(waiting: Waiting): Ticket['ending'] {
-    this.#waiting.delete(waiting);
-    for (const timer of [waiting.timer, waiting.grace?.timer]) {
-      if (timer !== undefined) this.#live.host.clock.clearTimeout(timer);
-    }
-    return waiting.ending;
+  #returnQueue(): void {
+    for (const { ending } of this.#pending.values()) ending.resolve({ type: 'unbegun' });
+    this.#pending.clear();
   }
 }

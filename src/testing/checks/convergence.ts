@@ -16,9 +16,9 @@ export function shortfallOf(
   targets: readonly SimulatedTarget[],
 ): Shortfall | undefined {
   if (!live || facts.leases.has(live.term.epoch + 1)) return ['P3', 'no orchestrator leads'];
-  const { generations, attempt, queue, fleet, host } = live;
-  if (attempt) return ['P3', `the push of generation ${attempt.number} is still ${attempt.state}`];
-  if (queue.size > 0) return ['P3', 'a push is still waiting'];
+  const { generations, candidate, scheduler, fleet, settings } = live;
+  if (candidate) return ['P3', `the push of generation ${candidate.generation} is still ${candidate.state}`];
+  if (scheduler.size > 0) return ['P3', 'a push is still waiting'];
   if ((generations.committed?.generation ?? 0) !== facts.last)
     return ['P3', 'the leader lacks the last commit'];
   if (generations.state === 'broken') return ['P4', 'the registry is still broken'];
@@ -46,6 +46,6 @@ export function shortfallOf(
   const spare = generations.ledger.live.filter(
     ({ generation, pins }) => pins === 0 && generations.find(generation)?.retention !== 'explicit',
   );
-  if (spare.length > host.settings.keep) return ['P5', `the leader keeps ${spare.length} generations`];
+  if (spare.length > settings.keep) return ['P5', `the leader keeps ${spare.length} generations`];
   return undefined;
 }

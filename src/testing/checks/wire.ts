@@ -176,5 +176,5 @@ function stateAt(end: End): string {
   }
   const { live } = end.party as HostRun;
   const targets = live?.fleet.targets().map(({ actor }) => actor.getSnapshot().value);
-  return JSON.stringify([live?.attempt?.state, live?.generations.state, targets]);
+  return JSON.stringify([live?.candidate?.state, live?.generations.state, targets]);
 }

@@ -1,0 +1,275 @@
+import { fromPromise } from 'xstate';
+import {
+  type CandidateContext,
+  type CandidateEvent,
+  candidateMachine,
+  type CandidatePhase,
+} from '../../../machines/candidate.js';
+import { bindChart, type PortOf } from '../../../machines/port.js';
+import type { Random, Clock } from '../../model/clock.js';
+import type { Digest } from '../../model/digest.js';
+import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
+import type { Logger } from '../../model/logger.js';
+import { diffManifests, type ManifestChange } from '../../model/manifest.js';
+import type { Changes } from '../../model/push.js';
+import type { Write } from '../../store/store.js';
+import type { TargetOffer } from '../fleet/offer.js';
+import { artifactOf } from '../generations/admission.js';
+import type { Generation } from '../generations/generations.js';
+import { explain } from './causes.js';
+import { namesOf, type Participant, Participants } from './participants.js';
+import { generationOf, type NumberedPlan } from './plan.js';
+import { type Bystander, PushReport, type ReportNeeds } from './report.js';
+import { changesOf, type PendingPush } from './request.js';
+
+/** What a candidate's effects need from the rest of its registry. */
+export interface EffectNeeds extends ReportNeeds {
+  clock: Pick<Clock, 'now' | 'wall'>;
+  random: Random;
+  logger: Logger;
+  term: { readonly failure: Failure | undefined; invalidate(failure: Failure): void };
+  generations: {
+    save(write?: Write): Promise<void>;
+    noteCommit(generation: Generation): void;
+    confirm(): void;
+    discard(generation: number): void;
+    doubt(): void;
+  };
+  fleet: {
+    readonly available: ReadonlySet<Participant>;
+    targets(): readonly Bystander[];
+    /** Every connected target outside `swapped` is now behind. */
+    committed(swapped: ReadonlySet<Participant>): void;
+  };
+  /** Whether the store certainly did not change, after a write failed with this error. */
+  isDefinite(error: unknown): boolean;
+  nextTurn(): number;
+  encodeOffer(generation: Generation, timeoutMs: number, unseen: ReadonlySet<Digest>): TargetOffer['frames'];
+  /** Resolves once the work orders that a hold paused run on the new generation. */
+  ordersRebound(): Promise<void>;
+}
+
+/** What a candidate tells its scheduler. */
+export interface CandidateListener {
+  /** The store has taken the commit. */
+  committed(): void;
+  /** The push has an outcome, so other work may go ahead. A doubt may be left. */
+  finished(): void;
+  /** The candidate is confirmed, discarded or unknown, and its statechart is done. */
+  ended(how: 'confirmed' | 'discarded' | 'unknown'): void;
+}
+
+export const candidateChart = bindChart((of: PortOf<CandidateEffects>) =>
+  candidateMachine.provide({
+    actors: {
+      reserve: fromPromise<void>((args) => of(args).reserve()),
+      commit: fromPromise<boolean>((args) => of(args).commit()),
+    },
+    actions: {
+      timePhase: (args, { next }) => of(args).timePhase(args.context.phase!, next),
+      askFirst: (args) => of(args).askFirst(),
+      askOthers: (args) => of(args).askOthers(),
+      offerDecision: (args) =>
+        of(args).offerDecision((type) => {
+          // The decision may come after a timeout or a lost target has ended the candidate.
+          if (args.self.getSnapshot().status === 'active') args.self.send({ type });
+        }),
+      askHold: (args) => of(args).askHold(),
+      noteCommit: (args) => of(args).noteCommit(),
+      askSwap: (args) => of(args).askSwap(),
+      dropSilent: (args) => of(args).dropSilent(),
+      reportDoubt: (args) => of(args).reportDoubt(),
+      confirm: (args) => of(args).confirm(args.context),
+      discardEverywhere: (args) => of(args).discard(args.context, args.event),
+      reportUnknown: (args) => of(args).reportUnknown(),
+    },
+  }),
+);
+
+/** What the decisions of one candidate's statechart do to the store, the registry and the targets. */
+export class CandidateEffects {
+  readonly participants: Participants;
+  readonly report: PushReport;
+  readonly #needs: EffectNeeds;
+  readonly #push: PendingPush;
+  readonly #listener: CandidateListener;
+  readonly #generation: Generation;
+  readonly #previous: number | null;
+  readonly #change: ManifestChange;
+  readonly #changes: Changes;
+  readonly #offer: TargetOffer;
+  /** Why the store refused the reservation or the commit, or did not answer. */
+  #storeFailure: Failure | undefined;
+
+  constructor(needs: EffectNeeds, push: PendingPush, plan: NumberedPlan, listener: CandidateListener) {
+    const { request } = push;
+    const { generation, manifest, previous, restores, unseen } = plan;
+    const { prepareTimeoutMs, drainTimeoutMs } = request.options;
+    this.#needs = needs;
+    this.#push = push;
+    this.#listener = listener;
+    this.#previous = previous?.generation ?? null;
+    this.#change = diffManifests(previous?.manifest, manifest);
+    this.#changes = changesOf(previous?.manifest, manifest, this.#change);
+    const proof = needs.random(32).toString('base64url');
+    this.#generation = generationOf(request, plan, { proof, at: needs.clock.wall() });
+    const frames = needs.encodeOffer(this.#generation, prepareTimeoutMs, unseen);
+    this.#offer = { frames, turn: needs.nextTurn(), drainTimeoutMs };
+    this.participants = new Participants(needs.fleet.available);
+    const subject = {
+      generation,
+      previous: this.#previous,
+      digest: manifest.digest,
+      changes: this.#changes,
+      ...(restores && { restores: restores.generation }),
+    };
+    this.report = new PushReport(needs, request, subject, this.participants);
+  }
+
+  get #number(): number {
+    return this.#generation.generation;
+  }
+
+  async reserve(): Promise<void> {
+    try {
+      await this.#needs.generations.save({ reserve: this.#number });
+    } catch (error) {
+      this.#storeFailure = toFailure(error, 'store-unavailable', 'begin');
+      throw error;
+    }
+  }
+
+  timePhase(ended: CandidatePhase, next: CandidatePhase): void {
+    if (next === 'prepare') this.report.announce('stage');
+    this.report.endPhase(ended);
+    this.report.announce(next);
+  }
+
+  askFirst(): void {
+    this.#askPrepare([this.participants.chooseFirst(this.#previous ?? 0)]);
+  }
+
+  askOthers(): void {
+    const { present, first } = this.participants;
+    this.#askPrepare([...present].filter((target) => target !== first));
+  }
+
+  offerDecision(send: (decision: 'commit' | 'discard') => void): void {
+    const { generation, digest } = this.#generation;
+    const targets = namesOf(this.participants.present);
+    this.#push.request.onPrepared!({ generation, digest, changes: this.#changes, targets, decide: send });
+  }
+
+  askHold(): void {
+    for (const target of this.participants.await(this.participants.present)) target.tell({ type: 'hold' });
+  }
+
+  async commit(): Promise<boolean> {
+    const { manifest: _, ...generation } = this.#generation;
+    const commit = { generation, change: this.#change, artifacts: this.#change.set.map(artifactOf) };
+    // History lists every swap as in doubt at first, because a crash may come before any receipt.
+    const push = this.report.record({ outcome: 'committed', inDoubt: namesOf(this.participants.present) });
+    try {
+      await this.#needs.generations.save({ commit, push });
+      return true;
+    } catch (error) {
+      this.#storeFailure = toFailure(error, 'store-unavailable', 'commit');
+      if (this.#needs.isDefinite(error)) return false;
+      throw error;
+    }
+  }
+
+  noteCommit(): void {
+    this.participants.expectReceipts();
+    this.#needs.generations.noteCommit(this.#generation);
+    this.#listener.committed();
+  }
+
+  askSwap(): void {
+    for (const target of this.participants.await(this.participants.present)) target.tell({ type: 'swap' });
+  }
+
+  dropSilent(): void {
+    for (const target of [...this.participants.awaited]) target.tell({ type: 'disconnected' });
+  }
+
+  reportDoubt(): void {
+    const { generations, logger } = this.#needs;
+    generations.doubt();
+    const targets = namesOf(this.participants.doubtful).slice(0, 20);
+    logger.warn({ generation: this.#number, targets }, 'swap in doubt');
+    this.#reportCommit();
+  }
+
+  confirm({ phase }: CandidateContext): void {
+    const { generations } = this.#needs;
+    // Receipts are still awaited here only when the term has ended.
+    for (const target of this.participants.awaited) this.participants.inDoubt.add(target);
+    generations.confirm();
+    // After a doubt the caller has its result already, and only what `confirm` released is left to store.
+    if (phase === null) generations.save().catch(() => {});
+    else this.#reportCommit();
+    this.#listener.ended('confirmed');
+  }
+
+  discard({ cause, phase, decisionTimeoutMs }: CandidateContext, event: CandidateEvent): void {
+    const { generations, term } = this.#needs;
+    const { request, ending } = this.#push;
+    const said = 'failure' in event ? (event.failure as Failure) : undefined;
+    const failure = explain(cause!, {
+      request,
+      generation: this.#number,
+      phase: phase!,
+      target: 'target' in event ? event.target : undefined,
+      first: this.participants.first?.name,
+      failure: said ?? this.#storeFailure ?? term.failure,
+      silent: namesOf(this.participants.awaited),
+      decisionTimeoutMs,
+    });
+    this.report.endPhase(phase!);
+    this.#listener.finished();
+    this.#listener.ended('discarded');
+    for (const target of this.participants.present) target.tell({ type: 'discard' });
+    generations.discard(this.#number);
+    const record = this.report.record({ outcome: 'refused', failure: RootswapError.from(failure).toJSON() });
+    ending.resolve({ type: 'refused', record });
+  }
+
+  reportUnknown(): void {
+    const { events, term, logger } = this.#needs;
+    const { request, ending } = this.#push;
+    const generation = this.#number;
+    const failure =
+      this.#storeFailure ?? term.failure ?? toFailure('the push was interrupted', 'closed', 'commit');
+    term.invalidate(failure);
+    logger.error({ generation }, `the commit's outcome is unknown: ${failure.message}`);
+    events.emit('unknown', { key: request.key, generation });
+    this.#listener.finished();
+    this.#listener.ended('unknown');
+    ending.resolve({ type: 'unknown', generation, failure });
+  }
+
+  #askPrepare(targets: Participant[]): void {
+    for (const target of this.participants.await(targets)) target.prepare(this.#offer);
+  }
+
+  #reportCommit(): void {
+    const { generations, fleet, events, logger } = this.#needs;
+    const { swapped } = this.participants;
+    this.report.endPhase('swap');
+    const { record, result } = this.report.committed(fleet.targets());
+    fleet.committed(swapped);
+    this.#listener.finished();
+    logger.info({ generation: this.#number, targets: swapped.size, ms: record.timings.total }, 'committed');
+    // The commit is durable already, so a failure here loses only the receipts and timings.
+    void generations
+      .save({ push: record })
+      .catch(() => {})
+      .then(async () => {
+        events.emit('swap', result);
+        events.emit('push', record);
+        if (record.timings.hold !== undefined) await this.#needs.ordersRebound();
+        this.#push.ending.resolve({ type: 'done', result });
+      });
+  }
+}
