@@ -1,9 +1,9 @@
 import type { PushOptions } from '../../model/api.js';
-import type { Deferred } from '../../model/clock.js';
+import { type Deferred, maxDelayMs } from '../../model/clock.js';
 import type { Failure } from '../../model/errors.js';
 import { diffManifests, findModule, type Manifest } from '../../model/manifest.js';
-import { checkName } from '../../model/names.js';
-import { checkNumber, checkOptions, invalidOption } from '../../model/options.js';
+import { checkOptions } from '../../model/options.js';
+import { checkPushValues, pushOptionNames } from '../../model/registry-options.js';
 import type { Changes, PushRecord, PushResult, Timings } from '../../model/push.js';
 import type { Digest } from '../../model/digest.js';
 import type { Settings } from '../settings.js';
@@ -64,40 +64,22 @@ export interface PendingPush {
   ending: Deferred<Ending>;
 }
 
-export const pushOptionNames =
-  `minTargets tolerate barrier key resetState catalog waitTimeoutMs prepareTimeoutMs
-  drainTimeoutMs by buildMs`.split(/\s+/);
-
-const isStrings = (value: unknown): value is string[] =>
-  Array.isArray(value) && value.every((item) => typeof item === 'string' && item.length <= 1024);
-
 export function checkPushOptions(
   kind: PushRequest['kind'],
   given: InternalPushOptions,
   settings: Settings,
 ): RequestOptions {
-  checkOptions(kind, given, pushOptionNames, 'begin');
-  const { barrier = false, resetState = [], catalog = {}, key } = given;
-  const number = (option: Defaulted & keyof PushOptions, fallback: number, least: number): number =>
-    checkNumber(option, given[option] ?? fallback, least, 'begin');
-  if (key !== undefined) checkName("A push's key", key, 'begin');
-  if (typeof barrier !== 'boolean') throw invalidOption('barrier must be true or false.', 'begin');
-  if (!isStrings(resetState)) throw invalidOption('resetState must be a list of keys of state().', 'begin');
-  if (typeof catalog !== 'object' || !catalog || !Object.values(catalog).every(isStrings)) {
-    throw invalidOption("catalog must map modules to lists of exports: { pricing: ['quote'] }.", 'begin');
-  }
-  if (barrier && given.tolerate) {
-    throw invalidOption('A barrier needs every member, so it cannot go with tolerate.', 'begin');
-  }
+  checkOptions(kind, given, [...pushOptionNames, 'by', 'buildMs'], 'begin');
+  const { barrier = false, resetState = [], ...checked } = checkPushValues(given);
   return {
     barrier,
-    resetState: [...resetState],
-    // Bad code may have killed every target, or be killing them still.
-    minTargets: number('minTargets', kind === 'push' ? 1 : 0, 0),
-    tolerate: number('tolerate', kind === 'push' || barrier ? 0 : Infinity, 0),
-    waitTimeoutMs: number('waitTimeoutMs', settings.waitTimeoutMs, 0),
-    prepareTimeoutMs: number('prepareTimeoutMs', settings.prepareTimeoutMs, 1),
-    drainTimeoutMs: number('drainTimeoutMs', settings.drainTimeoutMs, 1),
+    resetState,
+    // A rollback needs no target, since bad code may have crashed them all.
+    minTargets: checked.minTargets ?? (kind === 'push' ? 1 : 0),
+    tolerate: checked.tolerate ?? (kind === 'push' || barrier ? 0 : maxDelayMs),
+    waitTimeoutMs: checked.waitTimeoutMs ?? settings.waitTimeoutMs,
+    prepareTimeoutMs: checked.prepareTimeoutMs ?? settings.prepareTimeoutMs,
+    drainTimeoutMs: checked.drainTimeoutMs ?? settings.drainTimeoutMs,
   };
 }
 
