@@ -151,7 +151,7 @@ export const handlers: Handlers = {
   evict: ({ registry, target }, { orchestrator }) => orchestrator.registry(registry).evict(target),
 
   async 'order.observe'({ registry, id, waitMs }, { orchestrator, token, signal }) {
-    const status = await existing(orchestrator, registry)?.desk.observe(id, { waitMs }, signal);
+    const status = await existing(orchestrator, registry)?.orderApi.observe(id, { waitMs }, signal);
     if (!status) throw unknownOrder(registry, id);
     const { args: _a, checkpoint: _c, result: _r, workspace: _w, receipt: _s, ...summary } = status;
     return token.role === 'operator' ? status : summary;
@@ -162,7 +162,7 @@ export const handlers: Handlers = {
 
   'order.dispatch'({ registry, id, task }, { orchestrator, token }) {
     const request = { ...task, id, target: task.target ?? undefined, workspace: task.workspace ?? undefined };
-    return orchestrator.registry(registry).desk.dispatch(request, token.name);
+    return orchestrator.registry(registry).orderApi.dispatch(request, token.name);
   },
 
   'order.hold': ({ registry, id, timeoutMs }, { orchestrator }) =>

@@ -25,7 +25,7 @@ import type { Settings } from '../settings.js';
 const defaultGraceMs = 5000;
 
 /** What the API of orders needs of its orchestrator. */
-interface OrderApiNeeds {
+export interface OrderApiNeeds {
   readonly settings: Pick<Settings, 'limits' | 'drainTimeoutMs'>;
   readonly clock: Clock;
   readonly random: Random;

@@ -12,6 +12,7 @@ import { deferred, maxDelayMs } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
 import { Emitter, type Listener } from '../../model/emitter.js';
 import { type Failure, toFailure } from '../../model/errors.js';
+import type { Logger } from '../../model/logger.js';
 import type { Manifest } from '../../model/manifest.js';
 import { checkNumber, checkOptions, invalidOption } from '../../model/options.js';
 import type {
@@ -26,18 +27,35 @@ import type {
 } from '../../model/order.js';
 import { checkAbort, checkCall } from '../../model/registry-options.js';
 import type { PushRecord, PushResult } from '../../model/push.js';
+import type { Store } from '../../store/store.js';
 import { artifactOf } from '../generations/admission.js';
-import type { OrchestratorCore } from '../core.js';
+import type { Leadership } from '../leadership/leadership.js';
 import { changesOf, checkPushOptions, type InternalPushOptions } from '../push/request.js';
 import type { RegistrySession } from '../session.js';
-import { OrderApi } from './order-api.js';
+import { OrderApi, type OrderApiNeeds } from './order-api.js';
 import { namesOf } from '../push/participants.js';
-import { Pusher, type Source, type SourceOptions, withoutBuildOptions } from '../push/pusher.js';
+import {
+  Pusher,
+  type PusherNeeds,
+  type Source,
+  type SourceOptions,
+  withoutBuildOptions,
+} from '../push/pusher.js';
 import { type GenerationPin, type PreparedCandidate, ManualPush } from '../push/manual-push.js';
 import { Traffic } from '../generations/traffic.js';
 
 export type RegistryWatchOptions = Omit<WatchOptions, 'limits'> &
   Omit<InternalPushOptions, 'key' | 'buildMs'>;
+
+/** What a registry needs of its orchestrator. */
+interface RegistryNeeds extends Omit<OrderApiNeeds, 'settings'>, PusherNeeds {
+  readonly logger: Logger;
+  readonly store: Pick<Store, 'history' | 'findPush'>;
+  readonly leadership: Pick<
+    Leadership<RegistrySession>,
+    'term' | 'closed' | 'leading' | 'refusal' | 'passed' | 'raiseAbove'
+  >;
+}
 
 /** One line of generations, and the targets that follow it. */
 export class Registry {
@@ -47,19 +65,19 @@ export class Registry {
   /** @internal */
   readonly traffic = new Traffic();
   /** @internal */
-  readonly desk: OrderApi;
-  readonly #host: OrchestratorCore;
+  readonly orderApi: OrderApi;
+  readonly #needs: RegistryNeeds;
   readonly #pusher: Pusher;
-  readonly #steps: ManualPush;
+  readonly #manualPush: ManualPush;
   readonly #watchers = new Set<Watcher>();
 
   /** @internal */
-  constructor(host: OrchestratorCore, name: string) {
+  constructor(needs: RegistryNeeds, name: string) {
     this.name = name;
-    this.#host = host;
-    this.desk = new OrderApi(host, name);
-    this.#pusher = new Pusher(host, name);
-    this.#steps = new ManualPush(this.#pusher);
+    this.#needs = needs;
+    this.orderApi = new OrderApi(needs, name);
+    this.#pusher = new Pusher(needs, name);
+    this.#manualPush = new ManualPush(this.#pusher);
   }
 
   /**
@@ -92,18 +110,18 @@ export class Registry {
     const { app, include, exclude, entries, settleMs, pollMs, ...given } = options;
     const pushOptions = { waitTimeoutMs: maxDelayMs, ...given, key: undefined };
     this.#pusher.request('push', pushOptions);
-    await this.#host.leading();
+    await this.#needs.leadership.leading();
     const first = deferred();
-    const job = { series: {}, onWait: first.resolve };
-    const { limits } = this.#host.settings;
+    const watched = { series: {}, onWait: first.resolve };
+    const { limits } = this.#needs.settings;
     const inner = await watchFolder(
       dir,
       { app, include, exclude, entries, settleMs, pollMs, limits },
       {
         push: (bundle, buildMs) =>
-          this.#pusher.push(bundle, { ...pushOptions, buildMs }, job).finally(first.resolve),
+          this.#pusher.push(bundle, { ...pushOptions, buildMs }, watched).finally(first.resolve),
         warn: (warning) => {
-          this.#host.logger.warn({ registry: this.name }, warning.message);
+          this.#needs.logger.warn({ registry: this.name }, warning.message);
           this.events.emit('warning', warning.toJSON());
         },
         failed: (error) => void this.recordFailure(error.toJSON(), pushOptions).finally(first.resolve),
@@ -111,19 +129,19 @@ export class Registry {
     );
     const watcher = { close: () => (this.#watchers.delete(watcher), inner.close()) };
     this.#watchers.add(watcher);
-    if (this.#host.leadership.closed) await watcher.close();
+    if (this.#needs.leadership.closed) await watcher.close();
     else await first.promise;
     return watcher;
   }
 
   /** What a push would change, and who would take part. No code runs and no number is taken. */
   async preview(source: Source, options: SourceOptions = {}): Promise<PushPreview> {
-    checkPushOptions('push', withoutBuildOptions(options), this.#host.settings);
+    checkPushOptions('push', withoutBuildOptions(options), this.#needs.settings);
     const manifest = await this.#pusher.manifestOf(source, options);
     const { generations, fleet } = await this.#leading();
     const { committed, entries, ledger } = generations;
     const unchanged = manifest.digest === committed?.digest;
-    // The statechart previews only when it could begin. Otherwise the push would queue for the same number.
+    // The registry's chart gives no number while it is busy or broken. A queued push would get the next one.
     const next =
       generations.ask({ type: 'preview', modules: manifest.modules }).generation ?? ledger.reserved + 1;
     return {
@@ -144,30 +162,30 @@ export class Registry {
    * await (approved ? registry.commit(candidate) : registry.discard(candidate));
    */
   prepare(source: Source, options: SourceOptions = {}): Promise<PreparedCandidate> {
-    return this.#steps.prepare(source, options);
+    return this.#manualPush.prepare(source, options);
   }
 
   commit(candidate: PreparedCandidate): Promise<PushResult> {
-    return this.#steps.commit(candidate);
+    return this.#manualPush.commit(candidate);
   }
 
   discard(candidate: PreparedCandidate): Promise<void> {
-    return this.#steps.discard(candidate);
+    return this.#manualPush.discard(candidate);
   }
 
   /** Keeps the active generation, or the retained one named, until `release` or the end of the epoch. */
   pin(generation?: number): GenerationPin {
-    return this.#steps.pin(this.#now(), generation);
+    return this.#manualPush.pin(this.#session(), generation);
   }
 
   /** Returns the artifacts that this freed. */
   release(pin: GenerationPin): Digest[] {
-    return this.#steps.release(pin);
+    return this.#manualPush.release(pin);
   }
 
   /** Says that the work under a pin has an unknown outcome. The registry is broken until `recover`. */
   retainUnknown(pin: GenerationPin): void {
-    this.#steps.retainUnknown(pin);
+    this.#manualPush.retainUnknown(pin);
   }
 
   /** Makes a broken registry ready without waiting for what is in doubt. */
@@ -194,7 +212,7 @@ export class Registry {
 
   /** What `releaseGeneration` would free now. */
   previewRelease(generation: number): { modules: string[]; artifacts: Digest[]; bytes: number } {
-    const entries = this.#now().generations.wouldFree(generation);
+    const entries = this.#session().generations.wouldFree(generation);
     return {
       modules: entries.map((entry) => entry.name).sort(),
       artifacts: entries.map((entry) => entry.artifact),
@@ -209,7 +227,7 @@ export class Registry {
     args: readonly unknown[] = [],
     options: CallOptions = {},
   ): Promise<T> {
-    const checked = checkCall(module, name, args, options, this.#host.settings.limits.jsonDepth);
+    const checked = checkCall(module, name, args, options, this.#needs.settings.limits.jsonDepth);
     return (await this.#leading()).calls.call(module, name, checked.args, checked.options) as Promise<T>;
   }
 
@@ -227,31 +245,31 @@ export class Registry {
    * const { state, result } = await registry.observe('reindex-7', { waitMs: 60_000 });
    */
   dispatch(request: OrderRequest): Promise<OrderStatus> {
-    return this.desk.dispatch(request);
+    return this.orderApi.dispatch(request);
   }
 
   observe(id: string, options: ObserveOptions = {}): Promise<OrderStatus> {
-    return this.desk.observe(id, options);
+    return this.orderApi.observe(id, options);
   }
 
   /** The registry's orders, newest first. */
   inventory(options: InventoryOptions = {}): Promise<OrderSummary[]> {
-    return this.desk.inventory(options);
+    return this.orderApi.inventory(options);
   }
 
   /** Stops an order at its next checkpoint, or stops its process group, until it is rebound. */
   hold(id: string, options: HoldOptions = {}): Promise<OrderStatus> {
-    return this.desk.hold(id, options);
+    return this.orderApi.hold(id, options);
   }
 
   /** Continues a held order, or one whose target is gone, from its checkpoint on the active generation. */
   rebind(id: string, options: RebindOptions = {}): Promise<OrderStatus> {
-    return this.desk.rebind(id, options);
+    return this.orderApi.rebind(id, options);
   }
 
   /** Ends an order's lease and aborts it. The receipt says whether anything of it may still run. */
   revoke(id: string, options: RevokeOptions = {}): Promise<OrderStatus> {
-    return this.desk.revoke(id, options);
+    return this.orderApi.revoke(id, options);
   }
 
   /** Ends a target's membership. If it is running, it keeps serving and takes no more code. */
@@ -269,7 +287,7 @@ export class Registry {
     const { ahead, root, epoch } = before.fleet.require(target);
     if (!ahead) throw invalidOption(`The target ${target} is not ahead of the store.`, 'begin');
     await before.generations.save({ reserve: root?.generation ?? 0 });
-    const term = await this.#host.leadership.raiseAbove(Math.max(epoch, before.term.epoch));
+    const term = await this.#needs.leadership.raiseAbove(Math.max(epoch, before.term.epoch));
     const result = term.find(this.name)?.committedGeneration
       ? await this.#pusher.submit(this.#pusher.request('adopt', { by }))
       : null;
@@ -278,7 +296,8 @@ export class Registry {
   }
 
   status(): RegistryStatus {
-    const { term, leadership } = this.#host;
+    const { leadership } = this.#needs;
+    const { term } = leadership;
     if (term && !leadership.closed) return term.registry(this.name).status();
     const state = leadership.closed ? 'closed' : 'empty';
     const nothing = { generation: null, digest: null, epoch: null, candidate: null, queued: 0 };
@@ -288,26 +307,26 @@ export class Registry {
   /** Newest first. `limit` defaults to 50. */
   async history(options: { limit?: number | undefined } = {}): Promise<PushRecord[]> {
     checkOptions('history', options, ['limit'], 'begin');
-    if (this.#host.leadership.closed) throw this.#host.leadership.refusal();
-    return this.#host.store.history(this.name, checkNumber('limit', options.limit ?? 50, 1, 'begin'));
+    if (this.#needs.leadership.closed) throw this.#needs.leadership.refusal();
+    return this.#needs.store.history(this.name, checkNumber('limit', options.limit ?? 50, 1, 'begin'));
   }
 
-  /** That of a retained generation. Default: the active one's. */
+  /** The manifest of a retained generation. Default: the active one. */
   manifest(generation?: number): Manifest | undefined {
-    const { generations } = this.#now();
+    const { generations } = this.#session();
     return (generation === undefined ? generations.committed : generations.require(generation))?.manifest;
   }
 
   /** @internal */
   artifact(digest: Digest): Artifact | undefined {
-    const entry = this.#now().generations.entries.get(digest);
+    const entry = this.#session().generations.entries.get(digest);
     return entry && artifactOf(entry);
   }
 
   /** @internal Puts a folder that did not build into history. */
   recordFailure(failure: Failure, { by }: Pick<InternalPushOptions, 'by'> = {}): Promise<void> {
     return this.#pusher.recordFailure(failure, by).catch((error: unknown) => {
-      this.#host.logger.warn({ registry: this.name }, toFailure(error, 'internal', 'store').message);
+      this.#needs.logger.warn({ registry: this.name }, toFailure(error, 'internal', 'store').message);
     });
   }
 
@@ -330,11 +349,13 @@ export class Registry {
   }
 
   async #leading(): Promise<RegistrySession> {
-    return (await this.#host.leading()).registry(this.name);
+    return (await this.#needs.leadership.leading()).registry(this.name);
   }
 
-  #now(): RegistrySession {
-    const { term, leadership } = this.#host;
+  /** For synchronous methods, which cannot wait between two terms. */
+  #session(): RegistrySession {
+    const { leadership } = this.#needs;
+    const { term } = leadership;
     if (!term || leadership.closed) throw leadership.refusal();
     return term.registry(this.name);
   }
