@@ -1,13 +1,13 @@
 import { RootswapError, toFailure } from '../model/errors.js';
 import { toPlain } from '../model/plain.js';
-import type { FromAgent, FromHost } from '../protocol/messages.js';
+import type { FromAgent, FromOrchestrator } from '../protocol/messages.js';
 import type { Gate } from './gate.js';
 import { unknownExport } from './handles.js';
 
 /** Runs one `registry.call` as an operation. Never rejects. */
 export async function answerCall(
   gate: Gate,
-  call: FromHost<'call'>,
+  call: FromOrchestrator<'call'>,
   jsonDepth: number,
 ): Promise<FromAgent<'result'>> {
   const { id, module, export: name, args } = call;

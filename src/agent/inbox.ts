@@ -1,8 +1,8 @@
 import type { AgentEvent } from '../../machines/agent.js';
 import type { Emitter } from '../model/emitter.js';
 import type { Failure } from '../model/errors.js';
-import type { FromHost, HostMessage } from '../protocol/messages.js';
-import type { OrderFromHost } from '../protocol/orders.js';
+import type { FromOrchestrator, OrchestratorMessage } from '../protocol/messages.js';
+import type { OrderFromOrchestrator } from '../protocol/orders.js';
 import { answerCall } from './calls.js';
 import type { AgentEvents } from './events.js';
 import type { Gate } from './gate.js';
@@ -17,7 +17,7 @@ interface InboxParts {
   gate: Gate;
   roots: Pick<Roots, 'abort'>;
   slot: Pick<Slot, 'receive' | 'acceptProof'>;
-  orders: { receive(message: OrderFromHost): void };
+  orders: { receive(message: OrderFromOrchestrator): void };
   heartbeat: { pong(seq: number): void };
   warnings: Pick<Warnings, 'log' | 'emit'>;
   events: Pick<Emitter<AgentEvents>, 'emit'>;
@@ -39,7 +39,7 @@ export class Inbox {
     this.#lastRequest = 0;
   }
 
-  receive(message: HostMessage, payload: Buffer): void {
+  receive(message: OrchestratorMessage, payload: Buffer): void {
     const { link, slot, orders, heartbeat, warnings, send } = this.#parts;
     switch (message.type) {
       case 'pong':
@@ -71,7 +71,7 @@ export class Inbox {
     }
   }
 
-  #answer(request: FromHost<'call' | 'abort'>): void {
+  #answer(request: FromOrchestrator<'call' | 'abort'>): void {
     const { link, gate, roots } = this.#parts;
     if (request.id <= this.#lastRequest) return;
     this.#lastRequest = request.id;

@@ -2,11 +2,11 @@ import type { DialResult } from '../../machines/agent.js';
 import { type ErrorCode, type Failure, toFailure } from '../model/errors.js';
 import { Channel } from '../protocol/channel.js';
 import { introduce, type Welcome } from '../protocol/handshake.js';
-import { type AgentMessage, fromHost, type HostMessage } from '../protocol/messages.js';
+import { type AgentMessage, fromOrchestrator, type OrchestratorMessage } from '../protocol/messages.js';
 import type { AgentSettings } from './options.js';
 
 export interface LinkListener {
-  message(message: HostMessage, payload: Buffer): void;
+  message(message: OrchestratorMessage, payload: Buffer): void;
   lost(failure: Failure): void;
   /** A dial was refused, for another reason than the last. */
   refused(failure: Failure): void;
@@ -83,7 +83,7 @@ export class Link {
   listen(): void {
     const channel = this.#channel!;
     channel.listen({
-      schema: fromHost,
+      schema: fromOrchestrator,
       message: (message, payload) => this.#listener.message(message, payload),
       close: (failure) => {
         if (this.#channel !== channel) return;

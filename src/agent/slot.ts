@@ -2,7 +2,7 @@ import type { Engine, EngineRoot } from '../engines/engine.js';
 import { type Deferred, deferred, within } from '../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../model/errors.js';
 import { type Bundle, diffManifests, type Manifest, type RootId, sameRoot } from '../model/manifest.js';
-import { type FromHost, maxReported } from '../protocol/messages.js';
+import { type FromOrchestrator, maxReported } from '../protocol/messages.js';
 import { commitHashOf } from '../protocol/offer.js';
 import type { Cache } from './cache.js';
 import { StagedBundle, checkEngine, checkOffer, checkSeal } from './staged-bundle.js';
@@ -25,7 +25,7 @@ export interface SlotParts {
 }
 
 export interface Request {
-  message: FromHost<'prepare'>;
+  message: FromOrchestrator<'prepare'>;
   payload: Buffer;
 }
 
@@ -129,7 +129,7 @@ export class Slot {
     return { migrates: root.migrates ?? false };
   }
 
-  receive({ turn, sizes }: FromHost<'artifacts'>, payload: Buffer): void {
+  receive({ turn, sizes }: FromOrchestrator<'artifacts'>, payload: Buffer): void {
     if (this.#awaited?.turn !== turn) return;
     try {
       if (this.#candidate!.stage(sizes, payload) > 0) this.#awaited.arrival.resolve();
@@ -154,7 +154,7 @@ export class Slot {
   }
 
   /** Whether `swap` names this candidate and the active root, and reveals the secret of its commit. */
-  acceptProof({ root, previous, proof }: FromHost<'swap'>): boolean {
+  acceptProof({ root, previous, proof }: FromOrchestrator<'swap'>): boolean {
     const seal = this.#candidate?.seal;
     if (!seal || !sameRoot(root, seal.offer) || !sameRoot(previous, this.active)) return false;
     if (commitHashOf(proof) !== seal.offer.commitHash) return false;

@@ -5,7 +5,7 @@ import { RootswapError } from '../model/errors.js';
 import { applyChange, type Manifest, type ManifestChange, type RootId, sameRoot } from '../model/manifest.js';
 import { splitPayload } from '../protocol/frames.js';
 import type { Welcome } from '../protocol/handshake.js';
-import { type FromHost, maxNeeded } from '../protocol/messages.js';
+import { type FromOrchestrator, maxNeeded } from '../protocol/messages.js';
 import { commitHashOf, type Offer, offer, offerStatement } from '../protocol/offer.js';
 import type { Token } from '../protocol/token.js';
 import type { Staging } from './staging.js';
@@ -89,7 +89,11 @@ export function checkEngine(built: string, own: string): void {
 }
 
 /** Gives the manifest of an offer that this agent may load. Nothing is evaluated before this has passed. */
-export function checkOffer(request: FromHost<'prepare'>, welcome: Welcome, standing: Standing): Manifest {
+export function checkOffer(
+  request: FromOrchestrator<'prepare'>,
+  welcome: Welcome,
+  standing: Standing,
+): Manifest {
   const { offer, base, change } = request;
   const { registry, active, highestEpoch } = standing;
   const { storeId, epoch, floor, verifier } = welcome;

@@ -4,7 +4,7 @@
 // target's slot. Turns rise, so a message that is late or repeated is known by its turn.
 import * as z from 'zod/mini';
 import { offer } from './offer.js';
-import { ordersFromAgent, ordersFromHost } from './orders.js';
+import { ordersFromAgent, ordersFromOrchestrator } from './orders.js';
 import { count, failure, manifestChange, milliseconds, moduleName, name, rootId, text } from './schemas.js';
 
 /** The most that a report lists of generations, and of pins on each. */
@@ -74,7 +74,7 @@ export type FromAgent<Type> = Extract<AgentMessage, { type: Type }>;
 /** The sizes of the artifacts in the message's payload. */
 const sizes = z.array(count);
 
-export const fromHost = z.discriminatedUnion('type', [
+export const fromOrchestrator = z.discriminatedUnion('type', [
   message('pong', { seq: count }),
   /** `change` makes the manifest from that of `base`, or from nothing. */
   message('prepare', {
@@ -98,7 +98,7 @@ export const fromHost = z.discriminatedUnion('type', [
   message('dismissed', { failure }),
   message('call', { id: count, module: text, export: text, args: z.array(z.unknown()) }),
   message('abort', { id: count, generation: z.optional(count), pin: z.optional(count) }),
-  ...ordersFromHost,
+  ...ordersFromOrchestrator,
 ]);
-export type HostMessage = z.infer<typeof fromHost>;
-export type FromHost<Type> = Extract<HostMessage, { type: Type }>;
+export type OrchestratorMessage = z.infer<typeof fromOrchestrator>;
+export type FromOrchestrator<Type> = Extract<OrchestratorMessage, { type: Type }>;

@@ -80,7 +80,7 @@ export const ordersFromAgent = [
 ] as const;
 export type OrderFromAgent = z.infer<(typeof ordersFromAgent)[number]>;
 
-export const ordersFromHost = [
+export const ordersFromOrchestrator = [
   /** `turn` rises on one connection, so that a repeated offer or hold changes nothing. */
   about('order.stage', {
     turn: count,
@@ -98,7 +98,7 @@ export const ordersFromHost = [
   /** The lease is over, or never came about. Whatever still runs under it is aborted. */
   about('order.drop', {}),
 ] as const;
-export type OrderFromHost = z.infer<(typeof ordersFromHost)[number]>;
+export type OrderFromOrchestrator = z.infer<(typeof ordersFromOrchestrator)[number]>;
 
 export function leaseStatement(storeId: string, registry: string, id: string, lease: OrderLease): Statement {
   const { key, number, epoch, generation, manifest, target, incarnation, request, replaces } = lease;

@@ -1,5 +1,5 @@
 import { checkOptions, invalidOption } from '../model/options.js';
-import { fromAgent, fromHost } from '../protocol/messages.js';
+import { fromAgent, fromOrchestrator } from '../protocol/messages.js';
 
 export const faultsOf = {
   message: ['drop', 'delay', 'reorder', 'repeat', 'garble', 'cut', 'reset', 'half-open'],
@@ -38,11 +38,11 @@ export interface Parked extends Crossing {
 
 export type CarryOut = (fault: Exclude<Fault, 'park'> | undefined, ms: number) => void;
 
-const typesOf = ({ def }: typeof fromAgent | typeof fromHost): string[] =>
+const typesOf = ({ def }: typeof fromAgent | typeof fromOrchestrator): string[] =>
   def.options.flatMap((option) => option.shape.type.def.values);
 
 const points: Record<Seam, string[]> = {
-  message: ['challenge', 'prove', 'welcome', ...typesOf(fromAgent), ...typesOf(fromHost)],
+  message: ['challenge', 'prove', 'welcome', ...typesOf(fromAgent), ...typesOf(fromOrchestrator)],
   store: ['acquire', 'renew', 'release', 'read', 'reserve', 'commit', 'member', 'order', 'write'].map(
     (call) => `store.${call}`,
   ),

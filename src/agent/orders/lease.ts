@@ -12,7 +12,7 @@ import {
   taskDigest,
   type ValueLimits,
 } from '../../model/order.js';
-import type { FromHost } from '../../protocol/messages.js';
+import type { FromOrchestrator } from '../../protocol/messages.js';
 import { leaseStatement, type Position } from '../../protocol/orders.js';
 import type { Gate } from '../gate.js';
 import type { Link } from '../link.js';
@@ -70,7 +70,7 @@ export class Lease implements LeasedOrder, LeasePort {
   constructor(
     parts: OrderParts,
     leases: Leases,
-    { order, key, task, limits, position, replaces }: FromHost<'order.stage'>,
+    { order, key, task, limits, position, replaces }: FromOrchestrator<'order.stage'>,
   ) {
     const { link, settings } = parts;
     this.#parts = parts;
@@ -105,7 +105,7 @@ export class Lease implements LeasedOrder, LeasePort {
     if (this.#actor.getSnapshot().status === 'active') this.#actor.send(event);
   }
 
-  arm({ lease, signature }: FromHost<'order.arm'>): void {
+  arm({ lease, signature }: FromOrchestrator<'order.arm'>): void {
     const { link, settings, incarnation } = this.#parts;
     const { verifier, storeId } = link.welcome!;
     this.#offered = lease;

@@ -1,7 +1,7 @@
 import type { EngineRoot } from '../../engines/engine.js';
 import { type Deferred, deferred, within } from '../../model/clock.js';
 import { RootswapError } from '../../model/errors.js';
-import type { OrderFromHost } from '../../protocol/orders.js';
+import type { OrderFromOrchestrator } from '../../protocol/orders.js';
 import { Lease, type OrderParts } from './lease.js';
 
 /** The work orders on one target, by the key of each lease. */
@@ -27,7 +27,7 @@ export class Orders {
     this.#answered?.resolve();
   }
 
-  receive(message: OrderFromHost): void {
+  receive(message: OrderFromOrchestrator): void {
     const { link, gate } = this.#parts;
     if (link.welcome!.epoch < link.highestEpoch) return;
     if ('turn' in message) {

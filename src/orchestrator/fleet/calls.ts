@@ -1,11 +1,11 @@
 import type { AbortOptions, CallOptions } from '../../model/api.js';
 import type { Clock } from '../../model/clock.js';
 import { RootswapError } from '../../model/errors.js';
-import type { FromAgent, FromHost } from '../../protocol/messages.js';
+import type { FromAgent, FromOrchestrator } from '../../protocol/messages.js';
 import type { Settings } from '../settings.js';
 import type { Target } from './target.js';
 
-type Request = Omit<FromHost<'call'>, 'id'> | Omit<FromHost<'abort'>, 'id'>;
+type Request = Omit<FromOrchestrator<'call'>, 'id'> | Omit<FromOrchestrator<'abort'>, 'id'>;
 
 interface Pending {
   timer: unknown;

@@ -1,6 +1,6 @@
 import type { RootId } from '../../model/manifest.js';
 import type { Channel } from '../../protocol/channel.js';
-import type { FromAgent, HostMessage } from '../../protocol/messages.js';
+import type { FromAgent, OrchestratorMessage } from '../../protocol/messages.js';
 import type { TargetOffer } from './offer.js';
 
 /**
@@ -13,7 +13,7 @@ export class Connection {
   /** The offer that replies are expected for. */
   #offer: TargetOffer | undefined;
   /** The last `discard` or `resume`, until an offer follows it. */
-  #lastReset: HostMessage | undefined;
+  #lastReset: OrchestratorMessage | undefined;
   #lastPing = 0;
 
   constructor(term: { readonly valid: boolean }) {
@@ -40,7 +40,7 @@ export class Connection {
   }
 
   /** A `discard` is safe to send after the term has ended: it only frees what this leader had staged. */
-  send(message: HostMessage): void {
+  send(message: OrchestratorMessage): void {
     if (this.#term.valid || message.type === 'discard') this.#channel?.send(message);
   }
 

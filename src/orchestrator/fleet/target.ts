@@ -7,7 +7,7 @@ import type { Logger } from '../../model/logger.js';
 import type { RootId } from '../../model/manifest.js';
 import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
-import type { AgentMessage, FromAgent, HostMessage, Report } from '../../protocol/messages.js';
+import type { AgentMessage, FromAgent, OrchestratorMessage, Report } from '../../protocol/messages.js';
 import type { OrderFromAgent } from '../../protocol/orders.js';
 import type { Actors } from '../actors.js';
 import type { Settings } from '../settings.js';
@@ -145,7 +145,7 @@ export class Target {
     this.tell({ type: 'prepare', root: offer.frames.root });
   }
 
-  send(message: HostMessage): void {
+  send(message: OrchestratorMessage): void {
     this.#connection.send(message);
   }
 

@@ -6,7 +6,7 @@ import type { Failure, RootswapError } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import type { RootId } from '../../model/manifest.js';
 import type { Signer } from '../../protocol/keys.js';
-import type { HostMessage } from '../../protocol/messages.js';
+import type { OrchestratorMessage } from '../../protocol/messages.js';
 import type { Write } from '../../store/store.js';
 import type { Actors } from '../actors.js';
 import type { Settings } from '../settings.js';
@@ -19,7 +19,7 @@ export interface OrderTarget {
   readonly ahead: boolean;
   readonly broken: boolean;
   readonly awaitsCode: boolean;
-  send(message: HostMessage): void;
+  send(message: OrchestratorMessage): void;
   warn(failure: Failure): void;
   tell(event: { type: 'disconnected' }): void;
 }

@@ -2,7 +2,7 @@ import type { ModuleEntry } from '../../model/artifact.js';
 import type { Digest } from '../../model/digest.js';
 import { diffManifests, findModule, type RootId } from '../../model/manifest.js';
 import { encode, type Frames, invalidMessage } from '../../protocol/frames.js';
-import type { HostMessage } from '../../protocol/messages.js';
+import type { OrchestratorMessage } from '../../protocol/messages.js';
 import { commitHashOf, type Offer, offerStatement } from '../../protocol/offer.js';
 import { artifactOf } from '../generations/admission.js';
 import type { Generation } from '../generations/generations.js';
@@ -107,7 +107,7 @@ export class OfferEncoder {
     ]);
   }
 
-  #once(key: string, make: () => [HostMessage, Uint8Array[]?]): Frames {
+  #once(key: string, make: () => [OrchestratorMessage, Uint8Array[]?]): Frames {
     let frames = this.#frames.get(key);
     if (!frames) {
       const [message, payload] = make();

@@ -1,5 +1,5 @@
 import type { Terms } from '../../protocol/handshake.js';
-import type { FromAgent, FromHost } from '../../protocol/messages.js';
+import type { FromAgent, FromOrchestrator } from '../../protocol/messages.js';
 import type { Connection, End, Packet, Wiretap } from '../network.js';
 import type { HostRun } from '../orchestrator.js';
 import type { AgentRun } from '../target.js';
@@ -51,7 +51,7 @@ export class Wire implements Wiretap {
         if (facts.leases.get(talk.epoch)!.endsAt > world.time.now) return;
         return world.violated('P8', `${from.party.name} answered a heartbeat after its own lease ran out.`);
       case 'prepare': {
-        const { turn, offer } = packet.read<FromHost<'prepare'>>();
+        const { turn, offer } = packet.read<FromOrchestrator<'prepare'>>();
         const { generation, commitHash } = offer;
         talk.offer = { turn, generation };
         if ((this.#offers.get(generation) ?? commitHash) !== commitHash) {
@@ -60,7 +60,7 @@ export class Wire implements Wiretap {
         return void this.#offers.set(generation, commitHash);
       }
       case 'swap': {
-        const { generation } = packet.read<FromHost<'swap'>>().root;
+        const { generation } = packet.read<FromOrchestrator<'swap'>>().root;
         if (facts.commits.has(generation)) return;
         return world.violated(
           'P2',

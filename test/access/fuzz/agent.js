@@ -23,7 +23,7 @@ export async function fuzzAgent(world, steps, count) {
     { type: 'ahead', failure },
     { type: 'refused', failure },
   ].map((message) => ({ message }));
-  const fromHost = [
+  const fromOrchestrator = [
     ...corpus.down,
     ...invented,
     discarded,
@@ -49,7 +49,7 @@ export async function fuzzAgent(world, steps, count) {
       early ? () => !tap.link.closed && tap.link.listener : live,
     );
     const { link } = tap;
-    link.listener.frame(frameOf(mutate(fromHost, step, ++serial), step));
+    link.listener.frame(frameOf(mutate(fromOrchestrator, step, ++serial), step));
     for (let turns = 0; turns < 3; turns++) await turn();
     world.clock.advance(5);
     count('messages');
