@@ -29,7 +29,7 @@ export class Chaos {
   #left: number;
 
   constructor(fleet: SimulatedFleet) {
-    const { dice } = fleet.world;
+    const { dice } = fleet.simulation;
     const some = <Item>(items: readonly Item[]): Item[] => items.filter(() => dice.chance(0.5));
     this.#fleet = fleet;
     this.#dice = dice;
@@ -50,45 +50,49 @@ export class Chaos {
     this.#left--;
     if (this.#faults[seam].length > 0 && dice.chance(0.65)) return dice.pick(this.#faults[seam]);
     // In a step of its own, just before or after this crossing arrives.
-    const { time, latencyMs } = this.#fleet.world;
+    const { time, latencyMs } = this.#fleet.simulation;
     time.after(dice.between(0, latencyMs * 2), () => this.#fleet.faults.chaos && this.strike(on));
   };
 
   /** A process is out of reach for about as long as it takes to give up on it, which chance seldom brings. */
   outage(): void {
     const dice = this.#dice;
-    const { targets, leader, world } = this.#fleet;
-    const { leaseMs, drainTimeoutMs } = world.settings;
+    const { targets, leader, simulation } = this.#fleet;
+    const { leaseMs, drainTimeoutMs } = simulation.settings;
     const ms = leaseMs + dice.between(-drainTimeoutMs, drainTimeoutMs * 3);
     const victim = dice.chance(0.7) ? dice.pick(targets) : leader!;
     if (victim === leader && dice.chance(0.5)) return this.#loseStore(ms);
     if (dice.chance(0.3)) return victim.freeze(ms);
-    if (dice.chance(0.3)) world.faults.inject({ at: 'engine.swap', on: victim.name, fault: 'delay', ms });
+    if (dice.chance(0.3))
+      simulation.faults.inject({ at: 'engine.swap', on: victim.name, fault: 'delay', ms });
     // Part of the way into whatever comes next.
-    world.time.after(dice.between(0, world.latencyMs * 10), () => world.faults.chaos && victim.isolate());
-    world.time.after(ms, () => victim.rejoin());
+    simulation.time.after(
+      dice.between(0, simulation.latencyMs * 10),
+      () => simulation.faults.chaos && victim.isolate(),
+    );
+    simulation.time.after(ms, () => victim.rejoin());
   }
 
   /** The leader cannot reach the store, and its targets can reach the leader. */
   #loseStore(ms: number): void {
-    const { leader, faults, world } = this.#fleet;
+    const { leader, faults, simulation } = this.#fleet;
     if (!leader) return;
     const calls = ['renew', 'acquire', 'reserve', 'commit', 'member'];
     const undo = calls.map((call) =>
       faults.inject({ at: `store.${call}`, on: leader.name, fault: 'fail', times: Infinity }),
     );
-    world.time.after(ms, () => undo.forEach((remove) => remove()));
+    simulation.time.after(ms, () => undo.forEach((remove) => remove()));
   }
 
   /** Something befalls a process: most often the one named, or the leader. */
   strike(near?: string): void {
     const dice = this.#dice;
-    const { orchestrators, targets, leader, world } = this.#fleet;
+    const { orchestrators, targets, leader, simulation } = this.#fleet;
     const all: SimulatedProcess[] = [...orchestrators, ...targets];
     const victim = dice.pick([all.find(({ name }) => name === near), leader, undefined]) ?? dice.pick(all);
     const later = (undo: () => void): unknown =>
-      world.time.after(
-        world.duration(),
+      simulation.time.after(
+        simulation.duration(),
         () => [...orchestrators, ...targets].some((one) => one === victim) && undo(),
       );
     const mishap = this.#mishaps.length > 0 ? dice.pick(this.#mishaps) : 'disconnect';
@@ -101,14 +105,14 @@ export class Chaos {
         victim.stop();
         return void victim.run?.ended.promise.then(() => later(() => victim.start()));
       case 'freeze':
-        return victim.freeze(world.duration());
+        return victim.freeze(simulation.duration());
       case 'isolate':
         victim.isolate();
         return void later(() => victim.rejoin());
       case 'roots':
         return victim instanceof SimulatedTarget ? victim.loseRoots() : victim.disconnect();
       case 'store':
-        return this.#loseStore(world.duration());
+        return this.#loseStore(simulation.duration());
       case 'disconnect':
         return victim.disconnect();
     }

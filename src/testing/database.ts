@@ -24,15 +24,15 @@ function kindOf({ commit, reserve, put = [], remove = [] }: Write): string {
 export class Database {
   /** Straight to the data, with no delay and no fault. */
   readonly direct: Store;
-  readonly #world: Simulation;
+  readonly #simulation: Simulation;
   readonly #witness: StoreWitness;
 
-  constructor(world: Simulation, shared: boolean, witness: StoreWitness) {
-    this.#world = world;
+  constructor(simulation: Simulation, shared: boolean, witness: StoreWitness) {
+    this.#simulation = simulation;
     this.#witness = witness;
     this.direct = new MemoryDatabase({
-      clock: new Life(world.time, 0),
-      random: world.dice.bytes,
+      clock: new Life(simulation.time, 0),
+      random: simulation.dice.bytes,
       shared,
     }).open();
   }
@@ -70,8 +70,8 @@ export class Database {
   }
 
   #call<T>(party: Party, call: string, work: () => Promise<T>): Promise<T> {
-    const world = this.#world;
-    const { time, faults, latency } = world;
+    const simulation = this.#simulation;
+    const { time, faults, latency } = simulation;
     const { life, name } = party;
     const { shared } = this.direct;
     const writes = !['acquire', 'renew', 'release', 'read'].includes(call);
@@ -83,7 +83,7 @@ export class Database {
       const land = (ms: number, then: (outcome: Promise<T>) => unknown): unknown =>
         time.after(latency() + ms, () => {
           if (!shared && life.over) return;
-          world.trace?.(`the store takes ${call} from ${name}`);
+          simulation.trace?.(`the store takes ${call} from ${name}`);
           then(work());
         });
 
@@ -95,7 +95,7 @@ export class Database {
           return land(ms, (outcome) => outcome.catch(() => {}));
         }
         if (fault === 'lose-reply') return land(0, (outcome) => outcome.then(giveUp, giveUp));
-        const [outMs, backMs] = fault && world.dice.chance(0.5) ? [ms, 0] : [0, ms];
+        const [outMs, backMs] = fault && simulation.dice.chance(0.5) ? [ms, 0] : [0, ms];
         return land(outMs, (outcome) =>
           outcome.then(
             (value) => reply(backMs, () => resolve(value)),

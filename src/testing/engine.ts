@@ -15,11 +15,11 @@ export interface EngineWitness {
 /** Puts any engine on virtual time, where its steps can be slow, fail or hang. */
 export function simulatedEngine(
   inner: Engine,
-  world: Simulation,
+  simulation: Simulation,
   { name, life }: Party,
   witness: EngineWitness,
 ): Engine & { host?: EngineHost } {
-  const { time, faults } = world;
+  const { time, faults } = simulation;
   const real = async <T>(work: () => T | Promise<T>): Promise<T> => time.waitFor(Promise.resolve(work()));
   const step = (call: 'prepare' | 'migrate' | 'swap', usualMs: number): Promise<void> =>
     new Promise((resolve, reject) => {
@@ -43,7 +43,7 @@ export function simulatedEngine(
     async prepare(request) {
       // The root is made first and returned late, which is how a result outlives its candidate.
       const root = await real(() => inner.prepare(request));
-      await step('prepare', world.latency()).catch(async (error: unknown) => {
+      await step('prepare', simulation.latency()).catch(async (error: unknown) => {
         await real(() => inner.dispose(root, 'discarded'));
         throw error;
       });
@@ -53,7 +53,7 @@ export function simulatedEngine(
     async migrate(root) {
       witness.migrating(root);
       await real(() => inner.migrate?.(root));
-      await step('migrate', world.latency());
+      await step('migrate', simulation.latency());
     },
     async swap(root, previous) {
       await step('swap', 0);

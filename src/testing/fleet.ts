@@ -66,7 +66,7 @@ export class SimulatedFleet implements AsyncDisposable {
   readonly faults: Faults;
   steps = 0;
   /** @internal */
-  readonly world: Simulation;
+  readonly simulation: Simulation;
   /** @internal */
   readonly facts: Facts;
   readonly #options: FleetOptions;
@@ -86,37 +86,41 @@ export class SimulatedFleet implements AsyncDisposable {
     checkNumber('seed', seed, 0, 'start');
     checkNumber('orchestrators', orchestrators, 1, 'start');
     checkNumber('latencyMs', latencyMs, 0, 'start');
-    const world = (this.world = new Simulation(seed, resolveSettings(options.settings ?? {}), latencyMs));
+    const simulation = (this.simulation = new Simulation(
+      seed,
+      resolveSettings(options.settings ?? {}),
+      latencyMs,
+    ));
     this.#options = options;
-    this.faults = world.faults;
-    this.facts = new Facts(world);
-    this.#wire = new Wire(world, this.facts);
+    this.faults = simulation.faults;
+    this.facts = new Facts(simulation);
+    this.#wire = new Wire(simulation, this.facts);
     const recorder = record ? new Recorder({ registry: registryName, title: `seed ${seed}` }) : undefined;
     this.#recorder = recorder;
-    world.onNote = recorder && ((text) => recorder.note(text));
-    world.trace = trace && ((text) => trace(`${String(world.time.now).padStart(7)} ${text}`));
+    simulation.onNote = recorder && ((text) => recorder.note(text));
+    simulation.trace = trace && ((text) => trace(`${String(simulation.time.now).padStart(7)} ${text}`));
 
-    const database = new Database(world, orchestrators > 1, this.facts);
+    const database = new Database(simulation, orchestrators > 1, this.facts);
     this.orchestrators = Array.from(
       { length: orchestrators },
       (_, index) =>
-        new SimulatedOrchestrator(world, `orchestrator-${index + 1}`, database, (host, run) => {
-          if (recorder) void run.ended.promise.then(recorder.watch(host));
-          if (inspect) host.actors.watch((_, event) => inspect(event));
+        new SimulatedOrchestrator(simulation, `orchestrator-${index + 1}`, database, (core, run) => {
+          if (recorder) void run.ended.promise.then(recorder.watch(core));
+          if (inspect) core.actors.watch((_, event) => inspect(event));
         }),
     );
   }
 
   /** Virtual milliseconds since it was made. */
   get now(): number {
-    return this.world.time.now;
+    return this.simulation.time.now;
   }
 
   /** The orchestrator that leads in the highest epoch. */
   get leader(): SimulatedOrchestrator | undefined {
     let best: SimulatedOrchestrator | undefined;
     for (const one of this.orchestrators) {
-      if (one.leads && (!best || one.run!.live!.term.epoch > best.run!.live!.term.epoch)) best = one;
+      if (one.leads && (!best || one.run!.session!.term.epoch > best.run!.session!.term.epoch)) best = one;
     }
     return best;
   }
@@ -133,11 +137,11 @@ export class SimulatedFleet implements AsyncDisposable {
     const target = this.addTarget(name, options);
     target.start();
     await this.until(() => {
-      const fleet = this.leader?.run!.live!.fleet;
+      const fleet = this.leader?.run!.session!.fleet;
       const seen = fleet?.find(name);
       return target.run!.runtime.online && seen !== undefined && fleet!.available.has(seen);
     });
-    await this.advance(this.world.latencyMs);
+    await this.advance(this.simulation.latencyMs);
     return target;
   }
 
@@ -147,14 +151,14 @@ export class SimulatedFleet implements AsyncDisposable {
     if (!['serve', 'hold'].includes(options.onLeaseLost ?? 'serve')) {
       throw invalidOption("onLeaseLost must be 'serve' or 'hold'.", 'start');
     }
-    const { world, facts } = this;
+    const { simulation, facts } = this;
     const { base = '.', originals } = options;
     const make = options.engine ?? this.#options.engine ?? (() => nodeEngine({ base, originals }));
     const surroundings = {
-      world,
+      simulation,
       addresses: this.orchestrators.map(({ name }) => `ws://${name}`),
       dial: (from: AgentRun, address: string) => this.#dial(from, address),
-      watch: (run: AgentRun) => new Serving(world, facts, run),
+      watch: (run: AgentRun) => new Serving(simulation, facts, run),
       inspect: this.#options.inspect,
     };
     const engine = (target: SimulatedTarget): Engine => this.#engines[this.#engines.push(make(target)) - 1]!;
@@ -214,8 +218,8 @@ export class SimulatedFleet implements AsyncDisposable {
 
   /** Ends every fault, starts what is down, and demands that all targets come to serve the last commit. */
   async heal(): Promise<void> {
-    const { world, facts, orchestrators, targets } = this;
-    world.note('the faults end');
+    const { simulation, facts, orchestrators, targets } = this;
+    simulation.note('the faults end');
     this.faults.clear();
     const processes = [...orchestrators, ...targets];
     for (const process of processes) process.rejoin();
@@ -225,13 +229,13 @@ export class SimulatedFleet implements AsyncDisposable {
         if (run?.dismissal && (run.dismissal.code === 'evicted' || this.#removed.has(run.name)))
           run.end(false);
       }
-      for (const process of processes) if (!process.alive) world.time.after(0, () => process.start());
-      return shortfallOf(facts, this.leader?.run!.live, targets);
+      for (const process of processes) if (!process.alive) simulation.time.after(0, () => process.start());
+      return shortfallOf(facts, this.leader?.run!.session, targets);
     };
     if (await this.#run(() => !shortfall(), patienceMs)) return;
     const [promise, what] = shortfall()!;
-    world.violated(promise, `${patienceMs / 1000} s after the last fault, ${what}.`);
-    throw world.violation;
+    simulation.violated(promise, `${patienceMs / 1000} s after the last fault, ${what}.`);
+    throw simulation.violation;
   }
 
   /** Takes a target out for good, as if it had crashed. */
@@ -259,7 +263,7 @@ export class SimulatedFleet implements AsyncDisposable {
   }
 
   async #run(done: () => unknown, limitMs: number): Promise<boolean> {
-    const { time } = this.world;
+    const { time } = this.simulation;
     if (this.#running) throw invalidOption('The fleet is running already: await one call at a time.', 'call');
     this.#running = true;
     try {
@@ -277,10 +281,10 @@ export class SimulatedFleet implements AsyncDisposable {
   }
 
   #check(): void {
-    const { world, facts } = this;
+    const { simulation, facts } = this;
     this.#wire.check();
     for (const { run } of this.orchestrators)
-      if (run?.live && !run.life.over) checkLedger(world, facts, run.live);
+      if (run?.session && !run.life.over) checkLedger(simulation, facts, run.session);
     for (let front = -1; front !== this.#front;) {
       front = this.#front;
       for (const { run } of this.targets) {
@@ -288,23 +292,28 @@ export class SimulatedFleet implements AsyncDisposable {
         this.#front = Math.max(this.#front, run?.serving.front ?? 0);
       }
     }
-    if (world.faults.thrown) throw world.faults.thrown.error;
-    if (world.violation) throw world.violation;
+    if (simulation.faults.thrown) throw simulation.faults.thrown.error;
+    if (simulation.violation) throw simulation.violation;
   }
 
   #dial(from: AgentRun, address: string): Promise<Socket> {
-    const { world } = this;
+    const { simulation } = this;
     const orchestrator = this.orchestrators.find(({ name }) => address === `ws://${name}`)!;
     return new Promise((resolve, reject) => {
       from.life.setTimeout(() => {
         const { run } = orchestrator;
         if (from.isolated || orchestrator.isolated) return;
-        if (!run?.door || run.life.over) return reject(new Error(`${address} refused the connection`));
-        const connection = new Connection(world, this.#wire, from, run);
+        if (!run?.authenticator || run.life.over)
+          return reject(new Error(`${address} refused the connection`));
+        const connection = new Connection(simulation, this.#wire, from, run);
         for (const party of [from, run]) party.connections.add(connection);
-        world.time.after(0, () => void run.door!.accept(connection.hostEnd, { peer: from.name }), run.life);
+        simulation.time.after(
+          0,
+          () => void run.authenticator!.accept(connection.orchestratorEnd, { peer: from.name }),
+          run.life,
+        );
         resolve(connection.agentEnd);
-      }, world.latency());
+      }, simulation.latency());
     });
   }
 }

@@ -36,29 +36,29 @@ export interface Wiretap {
 /** The two ends of one connection. */
 export class Connection {
   readonly agentEnd: End;
-  readonly hostEnd: End;
+  readonly orchestratorEnd: End;
   /** Half open: each end believes in it, and nothing gets through. */
   silent = false;
 
   constructor(
-    readonly world: Simulation,
+    readonly simulation: Simulation,
     readonly tap: Wiretap,
     readonly agent: Party,
-    readonly host: Party,
+    readonly orchestrator: Party,
   ) {
     this.agentEnd = new End(this, agent);
-    this.hostEnd = new End(this, host);
+    this.orchestratorEnd = new End(this, orchestrator);
   }
 
   get passable(): boolean {
-    return !this.silent && !this.agent.isolated && !this.host.isolated;
+    return !this.silent && !this.agent.isolated && !this.orchestrator.isolated;
   }
 
   /** What was on its way is lost. Each of `ends` learns of it in its own time. */
-  cut(ends = [this.agentEnd, this.hostEnd]): void {
+  cut(ends = [this.agentEnd, this.orchestratorEnd]): void {
     this.silent = true;
     for (const end of ends) {
-      this.world.time.after(this.world.latency(), () => end.hear(null), end.party.life);
+      this.simulation.time.after(this.simulation.latency(), () => end.hear(null), end.party.life);
     }
   }
 }
@@ -78,16 +78,16 @@ export class End implements Socket {
   ) {}
 
   get peer(): End {
-    const { agentEnd, hostEnd } = this.connection;
-    return this === agentEnd ? hostEnd : agentEnd;
+    const { agentEnd, orchestratorEnd } = this.connection;
+    return this === agentEnd ? orchestratorEnd : agentEnd;
   }
 
   send(frame: Uint8Array): void {
     if (this.closed || this.party.life.over) return;
-    const { world, tap, agent } = this.connection;
+    const { simulation, tap, agent } = this.connection;
     const packet = new Packet(Buffer.from(frame.buffer, frame.byteOffset, frame.length));
     tap.sent(this, packet);
-    world.faults.cross({ seam: 'message', at: packet.type, on: agent.name }, (fault, ms) =>
+    simulation.faults.cross({ seam: 'message', at: packet.type, on: agent.name }, (fault, ms) =>
       this.#carry(packet, fault, ms),
     );
   }
@@ -116,7 +116,7 @@ export class End implements Socket {
 
   #carry(packet: Packet, fault: Parameters<CarryOut>[0], ms: number): void {
     const { connection } = this;
-    const { dice } = connection.world;
+    const { dice } = connection.simulation;
     switch (fault) {
       case 'drop':
         return;
@@ -130,7 +130,7 @@ export class End implements Socket {
         return this.#arriveIn(ms, packet);
       case 'repeat':
         this.#post(packet, 0);
-        return this.#arriveIn(this.#clearAt - connection.world.time.now + ms, packet);
+        return this.#arriveIn(this.#clearAt - connection.simulation.time.now + ms, packet);
       case 'garble': {
         const frame = Buffer.from(packet.frame);
         frame[dice.between(1, frame.length - 1)]! ^= dice.between(1, 255);
@@ -142,14 +142,14 @@ export class End implements Socket {
   }
 
   #post(packet: Packet | null, extraMs: number): void {
-    const { world } = this.connection;
-    this.#clearAt = Math.max(this.#clearAt, world.time.now + world.latency() + extraMs);
-    this.#arriveIn(this.#clearAt - world.time.now, packet);
+    const { simulation } = this.connection;
+    this.#clearAt = Math.max(this.#clearAt, simulation.time.now + simulation.latency() + extraMs);
+    this.#arriveIn(this.#clearAt - simulation.time.now, packet);
   }
 
   #arriveIn(ms: number, packet: Packet | null): void {
     const { connection, peer } = this;
     if (!connection.passable) return;
-    connection.world.time.after(ms, () => connection.passable && peer.hear(packet), peer.party.life);
+    connection.simulation.time.after(ms, () => connection.passable && peer.hear(packet), peer.party.life);
   }
 }

@@ -11,36 +11,36 @@ import { registryName, type Simulation } from './simulation.js';
 /** How long its supervisor waits after a start that failed. */
 const restartMs = 200;
 
-export class HostRun extends Run {
+export class OrchestratorRun extends Run {
   host: OrchestratorCore | undefined;
-  door: Authenticator | undefined;
+  authenticator: Authenticator | undefined;
 
   /** Its registry, while it leads. Asking the term whether it is valid would end one that has run out. */
-  live: RegistrySession | undefined;
+  session: RegistrySession | undefined;
 }
 
-/** The real host and door, with a simulated store and sockets. */
+/** The real core and authenticator, with a simulated store and sockets. */
 export class SimulatedOrchestrator extends SimulatedProcess {
   /** @internal */
-  run: HostRun | undefined;
+  run: OrchestratorRun | undefined;
   readonly #database: Database;
-  readonly #opened: (host: OrchestratorCore, run: HostRun) => void;
+  readonly #opened: (host: OrchestratorCore, run: OrchestratorRun) => void;
 
   /** @internal */
   constructor(
-    world: Simulation,
+    simulation: Simulation,
     name: string,
     database: Database,
-    opened: (host: OrchestratorCore, run: HostRun) => void,
+    opened: (host: OrchestratorCore, run: OrchestratorRun) => void,
   ) {
-    super(world, name);
+    super(simulation, name);
     this.#database = database;
     this.#opened = opened;
   }
 
   /** Whether it believes that it leads. */
   get leads(): boolean {
-    return this.alive && this.run!.live !== undefined && !this.run!.live.term.failure;
+    return this.alive && this.run!.session !== undefined && !this.run!.session.term.failure;
   }
 
   /** The real registry. What it promises settles only while the fleet runs: see `fleet.until`. */
@@ -52,32 +52,32 @@ export class SimulatedOrchestrator extends SimulatedProcess {
 
   start(): void {
     if (this.alive) return;
-    const { world, name } = this;
-    const run = (this.run = new HostRun(world, this));
-    world.note(`${name} starts`);
+    const { simulation, name } = this;
+    const run = (this.run = new OrchestratorRun(simulation, this));
+    simulation.note(`${name} starts`);
     OrchestratorCore.open({
       store: this.#database.openFor(run),
-      settings: world.settings,
+      settings: simulation.settings,
       clock: run.life,
-      random: world.dice.bytes,
+      random: simulation.dice.bytes,
       signer: storeSigner,
-      logger: world.loggerFor(name, run.life),
+      logger: simulation.loggerFor(name, run.life),
       address: `ws://${name}`,
     }).then(
       (host) => {
         run.host = host;
-        run.door = new Authenticator(host);
-        run.door.tokens.lendTo(agentToken.publicKey, { role: 'agent' });
+        run.authenticator = new Authenticator(host);
+        run.authenticator.tokens.lendTo(agentToken.publicKey, { role: 'agent' });
         this.#opened(host, run);
-        run.live = host.term?.registry(registryName);
+        run.session = host.term?.registry(registryName);
         host.events.on(
           'lead',
-          (term) => void (run.live = term.failure ? undefined : term.registry(registryName)),
+          (term) => void (run.session = term.failure ? undefined : term.registry(registryName)),
         );
       },
       () => {
         run.end(false);
-        world.time.after(restartMs, () => this.run === run && this.start());
+        simulation.time.after(restartMs, () => this.run === run && this.start());
       },
     );
   }
@@ -87,7 +87,7 @@ export class SimulatedOrchestrator extends SimulatedProcess {
     if (!run?.host || !run.life.running || run.host.leadership.closed) return;
     this.befall('stop', 'closes');
     void run.host.close().then(() => {
-      run.door!.close();
+      run.authenticator!.close();
       run.life.setTimeout(() => run.end(false), 0);
     });
   }

@@ -10,8 +10,8 @@ export class Run implements Party {
   readonly ended = deferred();
   readonly #process: SimulatedProcess;
 
-  constructor(world: Simulation, process: SimulatedProcess) {
-    this.life = world.newLife();
+  constructor(simulation: Simulation, process: SimulatedProcess) {
+    this.life = simulation.newLife();
     this.#process = process;
   }
 
@@ -29,7 +29,7 @@ export class Run implements Party {
     this.ended.resolve();
     for (const connection of this.connections) {
       if (silently) connection.silent = true;
-      (connection.agent === this ? connection.agentEnd : connection.hostEnd).close();
+      (connection.agent === this ? connection.agentEnd : connection.orchestratorEnd).close();
     }
   }
 }
@@ -40,14 +40,14 @@ export abstract class SimulatedProcess {
   /** @internal */
   abstract run: Run | undefined;
   /** @internal */
-  protected readonly world: Simulation;
+  protected readonly simulation: Simulation;
 
   /** @internal */
   constructor(
-    world: Simulation,
+    simulation: Simulation,
     readonly name: string,
   ) {
-    this.world = world;
+    this.simulation = simulation;
   }
 
   get alive(): boolean {
@@ -72,7 +72,7 @@ export abstract class SimulatedProcess {
     if (!this.alive) return;
     this.befall('freeze', `freezes for ${ms} ms`);
     const { life } = this.run!;
-    life.frozenUntil = Math.max(life.frozenUntil, this.world.time.now + Math.ceil(ms));
+    life.frozenUntil = Math.max(life.frozenUntil, this.simulation.time.now + Math.ceil(ms));
   }
 
   /** Cuts it off from its peers, and from a shared store, until `rejoin`. Nobody is told. */
@@ -82,7 +82,7 @@ export abstract class SimulatedProcess {
   }
 
   rejoin(): void {
-    if (this.isolated) this.world.note(`${this.name} can be reached again`);
+    if (this.isolated) this.simulation.note(`${this.name} can be reached again`);
     this.isolated = false;
   }
 
@@ -95,7 +95,7 @@ export abstract class SimulatedProcess {
 
   /** @internal */
   protected befall(kind: string, words: string): void {
-    this.world.faults.count(kind);
-    this.world.note(`${this.name} ${words}`);
+    this.simulation.faults.count(kind);
+    this.simulation.note(`${this.name} ${words}`);
   }
 }

@@ -6,7 +6,7 @@ import type { PushResult } from '../model/push.js';
 import { Chaos } from './chaos.js';
 import { Dice } from './dice.js';
 import type { FleetOptions, SimulatedFleet } from './fleet.js';
-import { Jobs } from './jobs.js';
+import { SimulatedOrders } from './orders.js';
 import { type Script, scriptedBundle } from './scripted.js';
 import type { SimulatedTarget } from './target.js';
 
@@ -44,7 +44,7 @@ export class Scenario {
   readonly #fleet: SimulatedFleet;
   readonly #dice: Dice;
   readonly #chaos: Chaos;
-  readonly #jobs: Jobs;
+  readonly #workOrders: SimulatedOrders;
   /** The share of pushes that have a barrier, and of steps that are about orders. */
   readonly #barriers: number;
   readonly #orders: number;
@@ -55,9 +55,9 @@ export class Scenario {
 
   constructor(fleet: SimulatedFleet) {
     this.#fleet = fleet;
-    this.#dice = fleet.world.dice;
+    this.#dice = fleet.simulation.dice;
     this.#chaos = new Chaos(fleet);
-    this.#jobs = new Jobs(fleet);
+    this.#workOrders = new SimulatedOrders(fleet);
     this.#barriers = this.#dice.pick([0, 0.5, 0.9]);
     this.#orders = this.#dice.pick([0, 0, 0, 0.8]);
   }
@@ -65,12 +65,12 @@ export class Scenario {
   async play(): Promise<void> {
     const fleet = this.#fleet;
     const dice = this.#dice;
-    const { world } = fleet;
+    const { simulation } = fleet;
     const holders = dice.pick([0, 0.5, 1]);
     for (let left = dice.pick([1, 1, 2, 2, 2, 3]); left > 0; left--) this.#addTarget(holders);
     if (dice.chance(0.2)) fleet.faults.chaos = this.#chaos.decide;
     this.#push(bundleOf({ version: 0 }), {});
-    await fleet.advance(world.latencyMs * dice.between(5, 25));
+    await fleet.advance(simulation.latencyMs * dice.between(5, 25));
     fleet.faults.chaos = this.#chaos.decide;
 
     for (let left = dice.chance(0.05) ? dice.between(4, 10) : dice.between(1, 3); left > 0; left--) {
@@ -78,18 +78,20 @@ export class Scenario {
         if (dice.chance(0.4)) target.operate(dice.between(1, dice.pick([50, 300, 300, 1500])));
       }
       if (fleet.leader?.run!.life.running && dice.chance(this.#orders)) {
-        this.#jobs.act();
-        await fleet.advance(dice.between(0, world.latencyMs * 8));
+        this.#workOrders.act();
+        await fleet.advance(dice.between(0, simulation.latencyMs * 8));
       }
       if (fleet.leader?.run!.life.running) this.#act(holders);
-      await fleet.advance(dice.chance(0.6) ? dice.between(0, world.latencyMs * 12) : world.duration() >> 1);
+      await fleet.advance(
+        dice.chance(0.6) ? dice.between(0, simulation.latencyMs * 12) : simulation.duration() >> 1,
+      );
     }
 
     if (dice.chance(0.07) && fleet.leader?.run!.life.running) await this.#outage();
 
     for (const twin of this.#twins) fleet.remove(twin);
     await (dice.chance(0.15) ? this.#finish() : fleet.heal());
-    await this.#jobs.finish();
+    await this.#workOrders.finish();
   }
 
   /** A barrier is asked for while a lease runs out. */
@@ -113,7 +115,7 @@ export class Scenario {
         (error: unknown) => (error instanceof RootswapError ? error : Promise.reject(error)),
       );
       if (!failure) return fleet.heal();
-      if (tries === 3) fleet.world.violated('P3', `A healed fleet refuses a push: ${failure.message}`);
+      if (tries === 3) fleet.simulation.violated('P3', `A healed fleet refuses a push: ${failure.message}`);
       await fleet.advance(timing.leaseMs * 2);
     }
   }
@@ -124,7 +126,7 @@ export class Scenario {
     const target = this.#fleet.addTarget(name, {
       onLeaseLost,
       cache: dice.chance(0.5),
-      engine: this.#jobs.engine,
+      engine: this.#workOrders.engine,
     });
     target.start();
     return target;
@@ -133,7 +135,7 @@ export class Scenario {
   #act(holders: number): void {
     const fleet = this.#fleet;
     const dice = this.#dice;
-    const { registry, world } = fleet;
+    const { registry, simulation } = fleet;
     const { name } = dice.pick(fleet.targets);
     const roll = dice.between(1, 100);
     if (roll <= 56) return this.#push(this.#nextBundle(), this.#options());
@@ -146,7 +148,7 @@ export class Scenario {
     if (roll <= 88) return void this.#addTarget(holders);
     if (roll <= 91) return void this.#twins.push(this.#addTarget(holders, name));
     if (roll <= 94) {
-      world.note(`an operator evicts ${name}`);
+      simulation.note(`an operator evicts ${name}`);
       return void registry.evict(name).catch(this.#tolerate);
     }
     if (roll <= 97) return void registry.call('app', 'version').catch(this.#tolerate);
@@ -155,7 +157,7 @@ export class Scenario {
 
   readonly #tolerate = (error: unknown): void => {
     if (error instanceof RootswapError && error.code !== 'internal') return;
-    this.#fleet.world.violated('bug', `A call threw ${String(error)}`);
+    this.#fleet.simulation.violated('bug', `A call threw ${String(error)}`);
   };
 
   #nextBundle(): Bundle {
@@ -191,22 +193,22 @@ export class Scenario {
   /** A caller that is told `unknown` repeats its key, as the error advises. */
   #submit(words: string, begin: (registry: Registry, key: string) => Promise<PushResult>): void {
     const fleet = this.#fleet;
-    const { world } = fleet;
+    const { simulation } = fleet;
     const key = `key-${++this.#keys}`;
-    world.note(`an operator ${words}, as ${key}`);
+    simulation.note(`an operator ${words}, as ${key}`);
     fleet.submit(begin, key).catch((error: RootswapError) => {
       if (error.code !== 'outcome-unknown') return;
-      world.time.after(world.duration(), () => {
+      simulation.time.after(simulation.duration(), () => {
         if (!fleet.faults.chaos || !fleet.leader?.run!.life.running) return;
-        world.note(`an operator repeats ${key}`);
+        simulation.note(`an operator repeats ${key}`);
         fleet.submit(begin, key).catch(() => {});
       });
     });
   }
 
   #pin(registry: Registry): void {
-    const { world, leader } = this.#fleet;
-    const { life, live } = leader!.run!;
+    const { simulation, leader } = this.#fleet;
+    const { life, session } = leader!.run!;
     const attempt = (work: () => void): void => {
       try {
         work();
@@ -217,11 +219,11 @@ export class Scenario {
     attempt(() => {
       const pin = registry.pin();
       life.setTimeout(() => {
-        if (!live!.term.failure && !live!.generations.find(pin.generation)) {
-          world.violated('P5', `Generation ${pin.generation} was released while it was pinned.`);
+        if (!session!.term.failure && !session!.generations.find(pin.generation)) {
+          simulation.violated('P5', `Generation ${pin.generation} was released while it was pinned.`);
         }
         attempt(() => registry.release(pin));
-      }, world.duration());
+      }, simulation.duration());
     });
   }
 }

@@ -54,11 +54,11 @@ async function playSeed(seed: number, options: SimulateOptions, more: FleetOptio
   try {
     await (play ? play(fleet, seed) : new Scenario(fleet).play());
     // A story may have caught a violation along with the errors that it expected.
-    if (fleet.world.violation) throw fleet.world.violation;
+    if (fleet.simulation.violation) throw fleet.simulation.violation;
   } catch (error) {
     failure = { error };
   }
-  if (failure) fleet.world.note(messageOf(failure.error));
+  if (failure) fleet.simulation.note(messageOf(failure.error));
   const recording = more.record ? fleet.recording() : '';
   await fleet.close();
   return { fleet, failure, recording };

@@ -70,7 +70,7 @@ export class Simulation {
     this.violation ??= new Violation(promise, what, this.time.now);
   }
 
-  /** The host and the agent survive their own bugs, and say so only in their logs. */
+  /** The orchestrator and the agent survive their own bugs, and say so only in their logs. */
   loggerFor(name: string, life: Life): Logger {
     const log = (fields: { err?: unknown; code?: string }, message: string): void => {
       if (life.over) return;

@@ -22,7 +22,7 @@ export interface TargetOptions extends Pick<ConnectOptions, 'onLeaseLost' | 'bas
 
 /** What a target needs of its fleet. */
 export interface Surroundings {
-  world: Simulation;
+  simulation: Simulation;
   addresses: string[];
   dial(from: AgentRun, address: string): Promise<Socket>;
   watch(run: AgentRun): Serving;
@@ -42,8 +42,8 @@ export class AgentRun extends Run {
   closing = false;
 
   constructor(fleet: Surroundings, target: SimulatedTarget, inner: Engine, cache: Cache | undefined) {
-    const { world, addresses, inspect } = fleet;
-    super(world, target);
+    const { simulation, addresses, inspect } = fleet;
+    super(simulation, target);
     const { name, life } = this;
     const token = defaults ? '' : formatToken(storeSigner.publicKey, Buffer.alloc(32));
     defaults ??= resolveOptions({
@@ -55,19 +55,20 @@ export class AgentRun extends Run {
     });
     this.holdsWithoutLease = target.options.onLeaseLost === 'hold';
     this.serving = fleet.watch(this);
-    this.engine = simulatedEngine(inner, world, this, this.serving);
+    this.engine = simulatedEngine(inner, simulation, this, this.serving);
     const settings: AgentSettings = {
       ...defaults,
-      ...{ name, addresses, inspect, token: agentToken, clock: life, random: world.dice.bytes },
+      ...{ name, addresses, inspect, token: agentToken, clock: life, random: simulation.dice.bytes },
       holdsWithoutLease: this.holdsWithoutLease,
-      closeTimeoutMs: world.settings.drainTimeoutMs,
-      logger: world.loggerFor(name, life),
+      closeTimeoutMs: simulation.settings.drainTimeoutMs,
+      logger: simulation.loggerFor(name, life),
       dial: (address) => fleet.dial(this, address),
     };
     this.runtime = new Runtime(settings, this.engine, cache);
     this.agent = new Agent(this.runtime);
     this.runtime.actor.subscribe({
-      error: (error) => life.over || world.violated('bug', `The chart of ${name} died: ${messageOf(error)}`),
+      error: (error) =>
+        life.over || simulation.violated('bug', `The chart of ${name} died: ${messageOf(error)}`),
     });
     this.agent.on('dismissed', (failure) => void (this.dismissal = failure));
   }
@@ -88,7 +89,7 @@ export class SimulatedTarget extends SimulatedProcess {
 
   /** @internal */
   constructor(fleet: Surroundings, name: string, options: TargetOptions) {
-    super(fleet.world, name);
+    super(fleet.simulation, name);
     this.#fleet = fleet;
     this.options = options;
   }
@@ -106,9 +107,9 @@ export class SimulatedTarget extends SimulatedProcess {
 
   start(): void {
     if (this.alive) return;
-    this.world.note(`${this.name} starts`);
+    this.simulation.note(`${this.name} starts`);
     const sleep = (): Promise<void> =>
-      new Promise((resolve) => run.life.setTimeout(resolve, this.world.latency()));
+      new Promise((resolve) => run.life.setTimeout(resolve, this.simulation.latency()));
     const cache: Cache = {
       read: () => sleep().then(() => this.#cached),
       write: (entry) => sleep().then(() => void (this.#cached = entry)),

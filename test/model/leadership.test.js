@@ -83,10 +83,10 @@ const impossible = {
 };
 
 function setUp(rig) {
-  const { world, faults } = rig.fleet;
+  const { simulation, faults } = rig.fleet;
   const witness = { asked() {}, written() {}, leased: (epoch) => (rig.epoch = epoch) };
-  const database = new Database(world, true, witness);
-  const life = new Life(world.time, 0);
+  const database = new Database(simulation, true, witness);
+  const life = new Life(simulation.time, 0);
   rig.database = database.direct;
   faults.chaos = ({ on }) => (on === me ? 'park' : undefined);
   rig.watchNext();

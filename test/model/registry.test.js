@@ -125,7 +125,7 @@ async function setUp(rig, { input }) {
 
 /** P5's check knows nothing of candidates that no push made, so told events go past the host's books. */
 function beforeTelling(rig) {
-  rig.fleet.orchestrators[0].run.live = undefined;
+  rig.fleet.orchestrators[0].run.session = undefined;
 }
 
 function observe(rig, { value, context }, { told }) {

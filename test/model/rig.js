@@ -29,7 +29,7 @@ export class Rig {
   }
 
   get live() {
-    return this.fleet.leader.run.live;
+    return this.fleet.leader.run.session;
   }
 
   /** The next actor of the machine to start is the one under test. */

@@ -18,7 +18,7 @@ describe('one current socket', () => {
     const { fleet, a } = await fleetOf({ a: {} });
     const old = dropQuietly(a);
     await fleet.advance(500);
-    expect(old.hostEnd.closed).toBe(true);
+    expect(old.orchestratorEnd.closed).toBe(true);
     expect(connectionsOf(a)).toHaveLength(2);
     expect((await fleet.push(version(2))).targets).toEqual(['a']);
   });

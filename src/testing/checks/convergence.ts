@@ -12,11 +12,11 @@ const isLeased = ({ orders }: RegistrySession, generation: number): boolean =>
 /** The first thing that keeps a healed fleet from being at rest on the last commit. */
 export function shortfallOf(
   facts: Facts,
-  live: RegistrySession | undefined,
+  session: RegistrySession | undefined,
   targets: readonly SimulatedTarget[],
 ): Shortfall | undefined {
-  if (!live || facts.leases.has(live.term.epoch + 1)) return ['P3', 'no orchestrator leads'];
-  const { generations, candidate, scheduler, fleet, settings } = live;
+  if (!session || facts.leases.has(session.term.epoch + 1)) return ['P3', 'no orchestrator leads'];
+  const { generations, candidate, scheduler, fleet, settings } = session;
   if (candidate) return ['P3', `the push of generation ${candidate.generation} is still ${candidate.state}`];
   if (scheduler.size > 0) return ['P3', 'a push is still waiting'];
   if ((generations.committed?.generation ?? 0) !== facts.last)
@@ -39,7 +39,7 @@ export function shortfallOf(
     if (!runtime.actor.getSnapshot().matches({ slot: 'free' }))
       return ['P5', `${name} still has a candidate`];
     for (const root of serving.roots.keys()) {
-      if (root !== serving.active && !isLeased(live, root.generation))
+      if (root !== serving.active && !isLeased(session, root.generation))
         return ['P5', `${name} has not disposed of generation ${root.generation}`];
     }
   }

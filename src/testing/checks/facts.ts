@@ -38,15 +38,15 @@ export class Facts implements StoreWitness {
   readonly activations = new Set<string>();
   /** Told of each write that lands. */
   onWrite: ((write: Write) => void) | undefined;
-  readonly #world: Simulation;
+  readonly #simulation: Simulation;
   readonly #retained = new Set<number>();
   readonly #refusedKeys = new Set<string>();
   readonly #followed = new Set<string>();
   /** A repeat that is turned away says nothing of the first push with its key. */
   readonly #repeated = new Set<string>();
 
-  constructor(world: Simulation) {
-    this.#world = world;
+  constructor(simulation: Simulation) {
+    this.#simulation = simulation;
   }
 
   /** The newest barrier that `generation` lies at or beyond; 0 for none. */
@@ -55,7 +55,7 @@ export class Facts implements StoreWitness {
   }
 
   leased(epoch: number, leaseMs: number): void {
-    const { now } = this.#world.time;
+    const { now } = this.#simulation.time;
     this.leases.set(epoch, { takenAt: this.leases.get(epoch)?.takenAt ?? now, endsAt: now + leaseMs });
   }
 
@@ -70,18 +70,21 @@ export class Facts implements StoreWitness {
   }
 
   written(epoch: number, write: Write): void {
-    const world = this.#world;
+    const simulation = this.#simulation;
     const { commit, push, drop = [], put = [], remove = [] } = write;
     if (!this.leases.has(epoch) || this.leases.has(epoch + 1)) {
-      world.violated('P6', `The store took a write from epoch ${epoch}, which was over.`);
+      simulation.violated('P6', `The store took a write from epoch ${epoch}, which was over.`);
     }
     if (commit) this.#commit(commit.generation, push!);
     for (const generation of drop) {
       if (
-        [...this.commits.keys()].slice(-world.settings.keep).includes(generation) &&
+        [...this.commits.keys()].slice(-simulation.settings.keep).includes(generation) &&
         this.#retained.has(generation)
       ) {
-        world.violated('P5', `The store was told to forget generation ${generation}, which is retained.`);
+        simulation.violated(
+          'P5',
+          `The store was told to forget generation ${generation}, which is retained.`,
+        );
       }
     }
     for (const { generation, retention } of write.retain ?? []) {
@@ -94,28 +97,28 @@ export class Facts implements StoreWitness {
 
   /** Checks what a push's caller is told. */
   follow(key: string, outcome: Promise<PushResult>): void {
-    const world = this.#world;
+    const simulation = this.#simulation;
     outcome.then(
       ({ generation, digest, targets }) => {
         if (this.commits.get(generation)?.digest !== digest) {
-          world.violated(
+          simulation.violated(
             'P3',
             `Push ${key} was confirmed as generation ${generation}, which the store lacks.`,
           );
         }
         this.confirmed = Math.max(this.confirmed, generation);
         const guessed = targets.find((name) => !this.activations.has(`${name} ${generation}`));
-        if (guessed) world.violated('P4', `Push ${key} says that ${guessed} swapped, and it did not.`);
+        if (guessed) simulation.violated('P4', `Push ${key} says that ${guessed} swapped, and it did not.`);
       },
       (error: unknown) => {
         if (!(error instanceof RootswapError) || error.code === 'internal') {
-          return world.violated('bug', `Push ${key} threw ${String(error)}`);
+          return simulation.violated('bug', `Push ${key} threw ${String(error)}`);
         }
-        world.trace?.(`push ${key} fails: ${error.message}`);
+        simulation.trace?.(`push ${key} fails: ${error.message}`);
         if (error.code === 'outcome-unknown' || this.#repeated.has(key)) return;
         this.#refusedKeys.add(key);
         if (this.#isCommitted(key))
-          world.violated('P4', `Push ${key} is committed, yet failed: ${error.message}`);
+          simulation.violated('P4', `Push ${key} is committed, yet failed: ${error.message}`);
       },
     );
     if (this.#followed.has(key)) this.#repeated.add(key);
@@ -131,11 +134,12 @@ export class Facts implements StoreWitness {
     { generation, digest }: { generation: number; digest: Digest },
     { key, barrier }: NonNullable<Write['push']>,
   ) {
-    const world = this.#world;
+    const simulation = this.#simulation;
     const [promise, why] = this.doomed.get(generation) ?? [];
-    if (promise) world.violated(promise, `Generation ${generation} was committed, although ${why}.`);
-    if (this.#refusedKeys.has(key)) world.violated('P4', `Push ${key} failed, and was committed afterwards.`);
-    if (this.#isCommitted(key)) world.violated('P6', `Push ${key} was committed twice.`);
+    if (promise) simulation.violated(promise, `Generation ${generation} was committed, although ${why}.`);
+    if (this.#refusedKeys.has(key))
+      simulation.violated('P4', `Push ${key} failed, and was committed afterwards.`);
+    if (this.#isCommitted(key)) simulation.violated('P6', `Push ${key} was committed twice.`);
     this.commits.set(generation, { digest, key });
     this.#retained.add(generation);
     this.last = generation;
@@ -143,13 +147,13 @@ export class Facts implements StoreWitness {
   }
 
   #removeMember(epoch: number, id: string): void {
-    const { time, settings } = this.#world;
+    const { time, settings } = this.#simulation;
     const known = this.incarnations.get(id);
     if (!this.members.delete(id) || !known) return;
     known.evicted();
     const since = Math.max(known.answeredAt, this.leases.get(epoch)!.takenAt);
     if (known.free || time.now >= since + settings.leaseMs + settings.drainTimeoutMs) return;
-    this.#world.violated(
+    this.#simulation.violated(
       'P8',
       `${known.name} was evicted after ${time.now - since} ms, within its lease and drain.`,
     );

@@ -43,7 +43,7 @@ export class Serving implements EngineWitness {
   leasedAt = -Infinity;
   isMember: () => boolean = () => false;
   readonly #lost = new Set<EngineRoot>();
-  readonly #world: Simulation;
+  readonly #simulation: Simulation;
   readonly #facts: Facts;
   readonly #run: WatchedAgent;
   #migrated: EngineRoot | undefined;
@@ -52,12 +52,12 @@ export class Serving implements EngineWitness {
   /** Whether it is probed while it has no link. An admission can itself begin a hold, and so hide a fault. */
   readonly #busy: boolean;
 
-  constructor(world: Simulation, facts: Facts, run: WatchedAgent) {
-    this.#world = world;
+  constructor(simulation: Simulation, facts: Facts, run: WatchedAgent) {
+    this.#simulation = simulation;
     this.#facts = facts;
     this.#run = run;
     this.#held = run.holdsWithoutLease;
-    this.#busy = !run.holdsWithoutLease || world.dice.chance(0.5);
+    this.#busy = !run.holdsWithoutLease || simulation.dice.chance(0.5);
   }
 
   prepared(root: EngineRoot, manifest: Manifest): void {
@@ -72,7 +72,7 @@ export class Serving implements EngineWitness {
   activated(root: EngineRoot): void {
     const { generation, digest } = root;
     const facts = this.#facts;
-    this.#world.trace?.(`${this.#run.name} activates generation ${generation}`);
+    this.#simulation.trace?.(`${this.#run.name} activates generation ${generation}`);
     if (facts.commits.get(generation)?.digest !== digest) {
       this.#violated('P2', `activated generation ${generation}, which is not committed`);
     }
@@ -116,7 +116,7 @@ export class Serving implements EngineWitness {
   }
 
   begin(generation: number): Work {
-    const { time } = this.#world;
+    const { time } = this.#simulation;
     const { holdsWithoutLease } = this.#run;
     const work = { generation, startedAt: time.now, excused: this.outside && !holdsWithoutLease };
     if (this.#migrated) this.#violated('P8', 'began an operation on state that was already migrated');
@@ -170,7 +170,7 @@ export class Serving implements EngineWitness {
   }
 
   #admitted(generation: number): Work {
-    const { time, settings } = this.#world;
+    const { time, settings } = this.#simulation;
     if (this.#run.holdsWithoutLease && time.now >= this.leasedAt + settings.leaseMs) {
       this.#violated('P8', 'began an operation without a lease');
     }
@@ -188,7 +188,7 @@ export class Serving implements EngineWitness {
 
   #checkOverlap(work: Work, front: number): void {
     if (work.generation >= front || work.excused) return;
-    const { time, settings } = this.#world;
+    const { time, settings } = this.#simulation;
     // An eviction waits for the drain time-out, and no longer.
     if (this.outside && time.now - work.startedAt >= settings.drainTimeoutMs)
       return void (work.excused = true);
@@ -196,7 +196,7 @@ export class Serving implements EngineWitness {
   }
 
   #violated(promise: PromiseName, what: string): void {
-    if (!this.#run.life.over) this.#world.violated(promise, `${this.#run.name} ${what}.`);
+    if (!this.#run.life.over) this.#simulation.violated(promise, `${this.#run.name} ${what}.`);
   }
 }
 

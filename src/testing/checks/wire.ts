@@ -1,7 +1,7 @@
 import type { Terms } from '../../protocol/handshake.js';
 import type { FromAgent, FromOrchestrator } from '../../protocol/messages.js';
 import type { Connection, End, Packet, Wiretap } from '../network.js';
-import type { HostRun } from '../orchestrator.js';
+import type { OrchestratorRun } from '../orchestrator.js';
 import type { AgentRun } from '../target.js';
 import type { Simulation } from '../simulation.js';
 import type { Facts } from './facts.js';
@@ -18,20 +18,20 @@ interface Conversation {
 
 /** Checks what is said, against what the store holds at that moment. */
 export class Wire implements Wiretap {
-  readonly #world: Simulation;
+  readonly #simulation: Simulation;
   readonly #facts: Facts;
   readonly #conversations = new Map<Connection, Conversation>();
   /** The commit's hash for each generation that was offered. */
   readonly #offers = new Map<number, string>();
   #repeat: { end: End; type: string; before: string } | undefined;
 
-  constructor(world: Simulation, facts: Facts) {
-    this.#world = world;
+  constructor(simulation: Simulation, facts: Facts) {
+    this.#simulation = simulation;
     this.#facts = facts;
   }
 
   sent(from: End, packet: Packet): void {
-    const world = this.#world;
+    const simulation = this.#simulation;
     const facts = this.#facts;
     const { connection } = from;
     const { name } = connection.agent;
@@ -42,27 +42,31 @@ export class Wire implements Wiretap {
         return;
       case 'hello':
         this.#introduce(connection, talk, packet.read());
-        return void talk.pings.set(seqOf(packet), world.time.now);
+        return void talk.pings.set(seqOf(packet), simulation.time.now);
       case 'ping':
-        return void talk.pings.set(seqOf(packet), world.time.now);
+        return void talk.pings.set(seqOf(packet), simulation.time.now);
       case 'pong':
-        facts.incarnations.get(talk.incarnation)!.answeredAt = world.time.now;
-        if (!facts.members.has(talk.incarnation)) world.violated('P8', `${name} was answered as no member.`);
-        if (facts.leases.get(talk.epoch)!.endsAt > world.time.now) return;
-        return world.violated('P8', `${from.party.name} answered a heartbeat after its own lease ran out.`);
+        facts.incarnations.get(talk.incarnation)!.answeredAt = simulation.time.now;
+        if (!facts.members.has(talk.incarnation))
+          simulation.violated('P8', `${name} was answered as no member.`);
+        if (facts.leases.get(talk.epoch)!.endsAt > simulation.time.now) return;
+        return simulation.violated(
+          'P8',
+          `${from.party.name} answered a heartbeat after its own lease ran out.`,
+        );
       case 'prepare': {
         const { turn, offer } = packet.read<FromOrchestrator<'prepare'>>();
         const { generation, commitHash } = offer;
         talk.offer = { turn, generation };
         if ((this.#offers.get(generation) ?? commitHash) !== commitHash) {
-          world.violated('P6', `The number ${generation} was given to two candidates.`);
+          simulation.violated('P6', `The number ${generation} was given to two candidates.`);
         }
         return void this.#offers.set(generation, commitHash);
       }
       case 'swap': {
         const { generation } = packet.read<FromOrchestrator<'swap'>>().root;
         if (facts.commits.has(generation)) return;
-        return world.violated(
+        return simulation.violated(
           'P2',
           `${name} was told to swap to generation ${generation} before its commit.`,
         );
@@ -77,7 +81,7 @@ export class Wire implements Wiretap {
   arriving(at: End, packet: Packet): void {
     const { connection, party, peer } = at;
     const { type } = packet;
-    this.#world.trace?.(`${peer.party.name} > ${party.name}: ${describe(packet)}`);
+    this.#simulation.trace?.(`${peer.party.name} > ${party.name}: ${describe(packet)}`);
     if (packet.deliveries > 0) return void (this.#repeat = { end: at, type, before: stateAt(at) });
     const facts = this.#facts;
     const talk = this.#conversationOn(connection);
@@ -93,7 +97,7 @@ export class Wire implements Wiretap {
         return;
       case 'refused': {
         const { offer } = talk;
-        if (!offer || at !== connection.hostEnd || facts.decided.has(offer.generation)) return;
+        if (!offer || at !== connection.orchestratorEnd || facts.decided.has(offer.generation)) return;
         if (packet.read<FromAgent<'refused'>>().turn !== offer.turn) return;
         return void facts.doomed.set(offer.generation, ['P2', `${agent.name} had refused it`]);
       }
@@ -121,7 +125,7 @@ export class Wire implements Wiretap {
     if (after === before || end.party.life.over || ['challenge', 'prove', 'welcome'].includes(type)) return;
     // Any message may be what makes its reader notice that a lease has run out.
     if (end.closed && ['pong', 'ping'].includes(type)) return;
-    this.#world.violated('P6', `A repeated ${type} took ${end.party.name} from ${before} to ${after}.`);
+    this.#simulation.violated('P6', `A repeated ${type} took ${end.party.name} from ${before} to ${after}.`);
   }
 
   #conversationOn(connection: Connection): Conversation {
@@ -174,7 +178,7 @@ function stateAt(end: End): string {
     const { value, context } = (end.party as AgentRun).runtime.actor.getSnapshot();
     return JSON.stringify([value.slot, value.gate, context.generation]);
   }
-  const { live } = end.party as HostRun;
-  const targets = live?.fleet.targets().map(({ actor }) => actor.getSnapshot().value);
-  return JSON.stringify([live?.candidate?.state, live?.generations.state, targets]);
+  const { session } = end.party as OrchestratorRun;
+  const targets = session?.fleet.targets().map(({ actor }) => actor.getSnapshot().value);
+  return JSON.stringify([session?.candidate?.state, session?.generations.state, targets]);
 }

@@ -20,7 +20,7 @@ interface Tally {
 }
 
 /** The work orders of one seed: the job that they run, what operators ask of them, and what is promised. */
-export class Jobs {
+export class SimulatedOrders {
   readonly #fleet: SimulatedFleet;
   readonly #tallies = new Map<string, Tally>();
 
@@ -37,12 +37,12 @@ export class Jobs {
 
   /** An operator dispatches an order, or does something to one. */
   act(): void {
-    const { registry, world, targets } = this.#fleet;
-    const { dice } = world;
+    const { registry, simulation, targets } = this.#fleet;
+    const { dice } = simulation;
     if (this.#tallies.size === 0 || dice.chance(0.25)) return this.#dispatch();
     const id = dice.pick([...this.#tallies.keys()]);
     const verb = dice.pick(['holds', 'holds', 'rebinds', 'rebinds', 'revokes', 'observes'] as const);
-    world.note(`an operator ${verb} ${id}`);
+    simulation.note(`an operator ${verb} ${id}`);
     if (verb === 'rebinds') return this.#rebind(id, dice.pick([undefined, dice.pick(targets).name]));
     if (verb === 'holds') return this.#follow(registry.hold(id));
     this.#follow(verb === 'revokes' ? registry.revoke(id, { graceMs: 100 }) : registry.observe(id));
@@ -51,17 +51,17 @@ export class Jobs {
   /** On a healed fleet, each order ends, with an operator's help only where its state asks for that. */
   async finish(): Promise<void> {
     const fleet = this.#fleet;
-    const { leaseMs } = fleet.world.settings;
+    const { leaseMs } = fleet.simulation.settings;
     const open = (): string[] =>
       [...this.#tallies].flatMap(([id, { stored }]) => (stored && !stored.receipt ? [id] : []));
     for (let round = 0; open().length > 0; round++) {
-      const orders = fleet.leader?.run!.live!.orders.list() ?? [];
+      const orders = fleet.leader?.run!.session!.orders.list() ?? [];
       for (const { id, state, heldBy, failure } of orders.filter(({ state }) => !hasEnded(state))) {
-        if (round === 20) fleet.world.violated('orders', `${id} is still ${state} on a healed fleet.`);
+        if (round === 20) fleet.simulation.violated('orders', `${id} is still ${state} on a healed fleet.`);
         if (state === 'unknown' || (state === 'held' && (heldBy === 'operator' || failure))) this.#rebind(id);
       }
       const deadline = fleet.now + leaseMs / 2;
-      fleet.world.time.after(leaseMs / 2, () => {});
+      fleet.simulation.time.after(leaseMs / 2, () => {});
       await fleet.until(() => fleet.now >= deadline || open().length === 0);
       // A target that was evicted earlier may only now have heard of it.
       if (open().length > 0) await fleet.heal();
@@ -69,8 +69,8 @@ export class Jobs {
   }
 
   #dispatch(): void {
-    const { registry, world } = this.#fleet;
-    const { dice } = world;
+    const { registry, simulation } = this.#fleet;
+    const { dice } = simulation;
     const id = `order-${this.#tallies.size + 1}`;
     const items = Array<number>(dice.between(1, 5)).fill(0);
     this.#tallies.set(id, {
@@ -80,7 +80,7 @@ export class Jobs {
       leases: new Set(),
       stored: undefined,
     });
-    world.note(`an operator dispatches ${id}`);
+    simulation.note(`an operator dispatches ${id}`);
     const request = { id, module: 'app', export: 'job', args: [dice.pick([20, 150, 400, 800])] };
     this.#follow(registry.dispatch(request));
     if (dice.chance(0.2)) this.#follow(registry.dispatch(request));
@@ -92,26 +92,27 @@ export class Jobs {
   }
 
   #follow(answer: Promise<OrderStatus>): void {
-    const { world } = this.#fleet;
+    const { simulation } = this.#fleet;
     answer.then(
       ({ id, state }) => {
         if (!hasEnded(state) || this.#tallies.get(id)!.stored?.receipt?.outcome === state) return;
-        world.violated('orders', `${id} was shown as ${state}, and the store has no such receipt.`);
+        simulation.violated('orders', `${id} was shown as ${state}, and the store has no such receipt.`);
       },
       (error: unknown) => {
-        if (error instanceof RootswapError && error.code !== 'internal') return world.trace?.(error.message);
-        world.violated('bug', `A command threw ${String(error)}`);
+        if (error instanceof RootswapError && error.code !== 'internal')
+          return simulation.trace?.(error.message);
+        simulation.violated('bug', `A command threw ${String(error)}`);
       },
     );
   }
 
   async #work(run: AgentRun, itemMs: number, context: OrderContext): Promise<number> {
-    const { world, facts } = this.#fleet;
+    const { simulation, facts } = this.#fleet;
     const { id, generation } = context;
     const { serving, life, runtime, name } = run;
     const tally = this.#tallies.get(id)!;
     const call = { run, incarnation: runtime.incarnation };
-    const violated = (what: string): unknown => life.over || world.violated('orders', `${id} ${what}.`);
+    const violated = (what: string): unknown => life.over || simulation.violated('orders', `${id} ${what}.`);
     if (!tally.leases.has(`${call.incarnation} ${generation}`))
       violated(`began on ${name} with no stored lease`);
     for (const other of tally.calls) {
@@ -127,7 +128,7 @@ export class Jobs {
         const work = serving.begin(generation);
         await new Promise<void>((resolve) => life.setTimeout(resolve, itemMs));
         serving.running.delete(work);
-        world.trace?.(`${name} does item ${item} of ${id} on generation ${generation}`);
+        simulation.trace?.(`${name} does item ${item} of ${id} on generation ${generation}`);
         if (++tally.items[item]! > 1 && !this.#mayRepeat(tally)) violated(`did item ${item} twice unasked`);
         await context.checkpoint(item + 1);
       }
@@ -144,7 +145,7 @@ export class Jobs {
   }
 
   #written({ put = [], drop = [] }: Write): void {
-    const { world } = this.#fleet;
+    const { simulation } = this.#fleet;
     for (const { kind, id, value } of put) {
       if (kind !== 'order') continue;
       const record = value as OrderRecord;
@@ -152,12 +153,12 @@ export class Jobs {
       const tally = this.#tallies.get(id)!;
       const before = tally.stored;
       if (before?.receipt && before.receipt.digest !== receipt?.digest) {
-        world.violated('orders', `The receipt of ${id} was replaced.`);
+        simulation.violated('orders', `The receipt of ${id} was replaced.`);
       }
       if (receipt?.outcome === 'failed')
-        world.violated('orders', `${id} failed: ${receipt.failure?.message}`);
+        simulation.violated('orders', `${id} failed: ${receipt.failure?.message}`);
       if (receipt?.outcome === 'done' && tally.items.includes(0)) {
-        world.violated('orders', `${id} is done, and left an item out.`);
+        simulation.violated('orders', `${id} is done, and left an item out.`);
       }
 
       tally.leases.add(`${lease.incarnation} ${lease.generation}`);
@@ -166,7 +167,10 @@ export class Jobs {
     for (const [id, { stored }] of this.#tallies) {
       if (!stored || stored.receipt || !drop.includes(stored.lease.generation)) continue;
       if (put.some((one) => one.id === id)) continue;
-      world.violated('P5', `Generation ${stored.lease.generation} was released under the lease of ${id}.`);
+      simulation.violated(
+        'P5',
+        `Generation ${stored.lease.generation} was released under the lease of ${id}.`,
+      );
     }
   }
 }
