@@ -24,7 +24,7 @@ export type WaitReason = Obstacle | 'push' | 'catch-ups';
 export interface QueuedPush extends PushNeeds {
   /** Null until the scheduler has looked at the push. */
   waitsFor: WaitReason | null;
-  /** The last obstacle that it met, which its timeout reports. The timeout runs from the first. */
+  /** The last obstacle that it met. Its timeout runs from the first. */
   obstacle: Obstacle | null;
   /** Each push waits for running catch-ups once, for a limited time. */
   grace: 'unused' | 'running' | 'over';
@@ -33,6 +33,8 @@ export interface QueuedPush extends PushNeeds {
 /** What the scheduler knows of the fleet and the registry. Its size does not depend on the fleet's. */
 export interface SchedulerFacts {
   members: number;
+  /** Members that have no connection. */
+  lost: number;
   /** Connected targets that a push can ask. */
   available: number;
   catchingUp: number;
@@ -73,6 +75,10 @@ export const isObstacle = (verdict: Verdict): verdict is Obstacle =>
 /** The oldest push that no obstacle stops. No later push may pass it. */
 export const nextPush = (queue: readonly QueuedPush[], facts: SchedulerFacts): QueuedPush | undefined =>
   queue.find((push) => !isObstacle(verdictOf(push, facts)));
+
+/** A barrier waits for lost members. Each start of a crash-looping target would add one more. */
+export const barrierAwaitsLost = (queue: readonly QueuedPush[], facts: SchedulerFacts): boolean =>
+  facts.lost > 0 && queue.some((push) => push.barrier);
 
 export const updated = (
   queue: readonly QueuedPush[],

@@ -1,15 +1,16 @@
 import { assertEvent, assign, enqueueActions, fromCallback, setup } from 'xstate';
 import { effect } from './port.js';
 import {
+  barrierAwaitsLost,
   isObstacle,
   nextPush,
-  type Obstacle,
   type PushNeeds,
   type QueuedPush,
   type SchedulerFacts,
   updated,
   type Verdict,
   verdictOf,
+  type WaitReason,
 } from './push-queue.js';
 
 export interface SchedulerInput {
@@ -22,7 +23,7 @@ export interface SchedulerContext {
   /** The pushes that have not begun, oldest first. Each says what it waits for. */
   queue: readonly QueuedPush[];
   /** The push under way. */
-  running: { id: number; key: string } | null;
+  running: { id: number; key: string; barrier: boolean } | null;
   /** As last reported. They are not reported while a push is under way. */
   facts: SchedulerFacts;
 }
@@ -31,8 +32,10 @@ export type SchedulerEvent =
   | { type: 'queue'; push: PushNeeds }
   /** From the fleet or the registry: what the scheduler knows of them is out of date. */
   | { type: 'changed' }
-  /** The state of the fleet and the registry just now. No other event starts a push or a catch-up. */
+  /** The state of the fleet and the registry just now. No other event starts a push. */
   | { type: 'facts'; facts: SchedulerFacts }
+  /** Targets outside the push under way wait for an answer. `deciding`: that push has begun its hold or its commit. */
+  | { type: 'bystanders'; deciding: boolean }
   /** From the candidate: the store took its commit; it has an outcome, though a doubt may be left. */
   | { type: 'committed' | 'finished' }
   /** From the scheduler's own timers, which each queued push has for itself. */
@@ -40,11 +43,12 @@ export type SchedulerEvent =
   /** The term is over, or the orchestrator is closing. */
   | { type: 'close' };
 
-/** Why a push left the queue without beginning. An obstacle means that it timed out waiting for that. */
-export type Dismissal = Obstacle | 'not-retained' | 'unchanged' | 'newer-save' | 'later-push';
+/** Why a push left the queue without beginning. A `WaitReason` means that it timed out waiting for that. */
+export type Dismissal = WaitReason | 'not-retained' | 'unchanged' | 'newer-save' | 'later-push';
 
 const noFacts: SchedulerFacts = {
   members: 0,
+  lost: 0,
   available: 0,
   catchingUp: 0,
   owed: 0,
@@ -63,6 +67,7 @@ function nextIs({ queue, facts }: SchedulerContext, verdict: Verdict): boolean {
 /** The actions that name a push. */
 type PushAction =
   | { type: 'announceWait' | 'removePush'; params: { id: number } }
+  | { type: 'deferNewcomers' | 'admitNewcomers'; params: undefined }
   | { type: 'dismissPush'; params: { id: number; why: Dismissal } };
 
 const collect = enqueueActions<
@@ -104,7 +109,7 @@ export const schedulerMachine = setup({
     context: {} as SchedulerContext,
     events: {} as SchedulerEvent,
     /** `listening`: a change in the fleet or the registry could change its mind, so it wants `changed`. */
-    tags: {} as 'listening' | 'checking' | 'waiting',
+    tags: {} as 'listening' | 'checking' | 'waiting' | 'pushing',
   },
   actors: {
     /** Starts the push's candidate, which reports back with `committed` and `finished`. */
@@ -112,6 +117,9 @@ export const schedulerMachine = setup({
   },
   guards: {
     owesAnswers: ({ event }) => event.type === 'facts' && event.facts.owed > 0,
+    // A target that began to serve during a barrier could overlap the new generation.
+    mayAnswerBystanders: ({ context, event }) =>
+      event.type === 'bystanders' && !event.deciding && !context.running!.barrier,
     nextIsNotRetained: ({ context }) => nextIs(context, 'not-retained'),
     nextIsUnchanged: ({ context }) => nextIs(context, 'unchanged'),
     nextEndsDoubt: ({ context }) => nextIs(context, 'recover'),
@@ -164,8 +172,12 @@ export const schedulerMachine = setup({
     }),
     timeOut: steps(({ context, event, enqueue }) => {
       assertEvent(event, 'wait.expired');
-      const obstacle = context.queue.find(({ id }) => id === event.id)?.obstacle;
-      if (obstacle) dismiss(enqueue, event.id, obstacle);
+      const waitsFor = context.queue.find(({ id }) => id === event.id)?.waitsFor;
+      if (waitsFor) dismiss(enqueue, event.id, waitsFor);
+    }),
+    regulateNewcomers: steps(({ context, enqueue }) => {
+      const defer = barrierAwaitsLost(context.queue, context.facts);
+      enqueue({ type: defer ? 'deferNewcomers' : 'admitNewcomers', params: undefined });
     }),
     refuseNext: steps(({ context, enqueue }) => {
       dismiss(enqueue, next(context).id, 'not-retained');
@@ -176,10 +188,10 @@ export const schedulerMachine = setup({
       dismiss(enqueue, id, 'unchanged');
     }),
     beginNext: steps(({ context, enqueue }) => {
-      const { id, key } = next(context);
+      const { id, key, barrier } = next(context);
       dequeue(enqueue, id);
       enqueue.assign({
-        running: { id, key },
+        running: { id, key, barrier },
         queue: ({ context }) => context.queue.map((push): QueuedPush => ({ ...push, waitsFor: 'push' })),
       });
     }),
@@ -194,6 +206,10 @@ export const schedulerMachine = setup({
     /** Must be answered with `facts`, once no other statechart is in the middle of a transition. */
     requestFacts: effect,
     answerTargets: effect,
+    answerBystanders: effect,
+    /** From now on a new target waits at its hello, and is no member yet. */
+    deferNewcomers: effect,
+    admitNewcomers: effect,
     preemptCatchUps: effect,
     recoverRegistry: effect,
     announceWait: effect as (_: unknown, params: { id: number }) => void,
@@ -263,16 +279,21 @@ export const schedulerMachine = setup({
           tags: ['listening', 'waiting'],
         },
         waitingForMembers: {
-          description: 'A barrier needs every member, and one is lost or not ready.',
+          description:
+            'A barrier needs every member, and one is lost or not ready. While one is lost, new targets wait.',
           tags: ['listening', 'waiting'],
         },
       },
     },
     pushing: {
-      description: 'One push is under way. Other pushes and catch-ups wait behind it.',
+      description:
+        'One push is under way, and other pushes wait. Targets outside it are answered until its hold or commit, unless it is a barrier.',
+      tags: 'pushing',
+      entry: 'admitNewcomers',
       invoke: { id: 'beginPush', src: 'beginPush', input: ({ context }) => ({ id: context.running!.id }) },
       on: {
         queue: { actions: 'addPush' },
+        bystanders: { guard: 'mayAnswerBystanders', actions: 'answerBystanders' },
         'wait.expired': { actions: 'timeOut' },
         'grace.expired': { actions: ['endGrace', 'preemptCatchUps'] },
         committed: { actions: 'supersedeEarlier' },

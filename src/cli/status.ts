@@ -55,7 +55,16 @@ function section(header: string[], rows: Text[][]): void {
   printTable(header, rows);
 }
 
-function show({ name, state, generation, targets, generations, candidate, queued }: RegistryStatus): void {
+function show({
+  name,
+  state,
+  generation,
+  targets,
+  generations,
+  candidate,
+  queued,
+  waiting = [],
+}: RegistryStatus): void {
   print(
     style('bold', name),
     ' is ',
@@ -65,6 +74,7 @@ function show({ name, state, generation, targets, generations, candidate, queued
   );
   if (candidate) print(`generation ${candidate.generation} is under way: ${candidate.state}`);
   if (queued > 0) print(`${queued} more waiting to be pushed`);
+  for (const { kind, key, reason } of waiting) print(`  ${kind} ${key} waits ${reason}`);
   section(['target', 'state', 'link', 'generation', 'pins', ''], targets.map(targetRow));
   section(['draining', 'target', 'pin', 'age', 'label'], drainingRows(targets));
   const newestFirst = generations.toSorted((a, b) => b.generation - a.generation);

@@ -123,6 +123,16 @@ export interface GenerationStatus {
   at: number;
 }
 
+/** A push that has not begun. */
+export interface WaitingPush {
+  key: string;
+  kind: 'push' | 'rollback' | 'adopt';
+  /** Null for the moment before the orchestrator has looked at it. */
+  waitsFor: 'push' | 'catch-ups' | 'targets' | 'members' | 'doubt' | null;
+  /** `waitsFor` in words, such as "for generation 7 to be committed or discarded". */
+  reason: string;
+}
+
 export interface RegistryStatus {
   name: string;
   state: LifecycleState;
@@ -136,6 +146,8 @@ export interface RegistryStatus {
   /** The push under way. */
   candidate: { key: string; generation: number; state: string } | null;
   queued: number;
+  /** Why each queued push waits, oldest first. Absent when none is queued. */
+  waiting?: WaitingPush[];
 }
 
 /** Events carry names, numbers and failures: never a token, a key of the store or a call's arguments. */

@@ -11,6 +11,7 @@ import type { Store, StoredRegistry } from '../store/store.js';
 import type { Actors } from './actors.js';
 import { Calls } from './fleet/calls.js';
 import { Fleet } from './fleet/fleet.js';
+import type { Target } from './fleet/target.js';
 import { Generations } from './generations/generations.js';
 import type { Traffic } from './generations/traffic.js';
 import { isDefinite, type Term } from './leadership/term.js';
@@ -41,7 +42,7 @@ export class RegistrySession {
   readonly logger: Logger;
   readonly generations: Generations;
   readonly fleet: Fleet;
-  readonly scheduler: Scheduler<Candidate>;
+  readonly scheduler: Scheduler<Candidate, Target>;
   readonly calls: Calls;
   readonly orders: Orders;
 
@@ -142,7 +143,12 @@ export class RegistrySession {
 
   status(): RegistryStatus {
     const targets = this.fleet.targets().map((target) => target.status());
-    return { ...this.summary(), targets: targets.sort((a, b) => compareNames(a.name, b.name)) };
+    const waiting = this.scheduler.waiting();
+    return {
+      ...this.summary(),
+      ...(waiting.length > 0 && { waiting }),
+      targets: targets.sort((a, b) => compareNames(a.name, b.name)),
+    };
   }
 
   /** The status without its targets, so that its cost does not grow with the fleet. */

@@ -7,6 +7,7 @@ const graceMs = 2000;
 /** Every case starts with one target on generation 2, which follows generation 1. */
 const usual = {
   members: 1,
+  lost: 0,
   available: 1,
   catchingUp: 0,
   owed: 0,
@@ -23,8 +24,8 @@ const cases = [
     arrange: (rig) => rig.registry.retainUnknown(rig.registry.pin()),
   },
   {
-    facts: { ...usual, members: 2 },
-    arrange: async (rig) => (await rig.fleet.join('web-2')).disconnect(),
+    facts: { ...usual, members: 2, lost: 1 },
+    arrange: async (rig) => (rig.late = await rig.fleet.join('web-2')).disconnect(),
   },
   {
     facts: { ...usual, members: 2, catchingUp: 1 },
@@ -100,6 +101,11 @@ const moves = {
       return settled(snapshot) && push && { type: 'grace.expired', id: push.id };
     },
     cause: (rig) => rig.fleet.advance(graceMs),
+  },
+  'a lost member returns': {
+    event: ({ value }, { facts }) =>
+      value === 'pushing' && facts.lost > 0 && { type: 'bystanders', deciding: false },
+    cause: (rig) => rig.fire(rig.late.run.runtime.actor, 'backoff'),
   },
   committed: { event: () => ({ type: 'committed' }), cause: (rig) => rig.release('store.reserve') },
   finished: { event: () => ({ type: 'finished' }), cause: (rig) => rig.release('store.reserve', 'full') },

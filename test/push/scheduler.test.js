@@ -8,9 +8,11 @@ function open(counts) {
   const parts = createParts();
   const { generations, actors } = parts;
   const fleet = {
-    counts: { members: 1, available: 1, catchingUp: 0, owed: 0, ...counts },
+    counts: { members: 1, lost: 0, available: 1, catchingUp: 0, owed: 0, ...counts },
     members: new Map(),
     available: new Set(),
+    owed: new Set(),
+    newcomers: { defer() {}, admit() {} },
     answer: vi.fn(() => Object.assign(fleet.counts, { catchingUp: fleet.counts.owed, owed: 0 })),
     preempt: vi.fn(),
   };

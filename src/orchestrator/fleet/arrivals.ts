@@ -2,6 +2,7 @@ import type { Clock } from '../../model/clock.js';
 import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
 import { type FromAgent, fromAgent } from '../../protocol/messages.js';
+import type { Newcomers } from './newcomers.js';
 import type { Target } from './target.js';
 
 /** Sockets that have passed the handshake. Each waits here for its hello, which names its target. */
@@ -9,12 +10,19 @@ export class Arrivals {
   readonly #clock: Clock;
   readonly #timeoutMs: number;
   readonly #find: (name: string) => Target | undefined;
+  readonly #newcomers: Newcomers;
   readonly #waiting = new Set<Channel>();
   /** Sockets are numbered as they arrive. This is the number of each target's latest. */
   readonly #latest = new WeakMap<Target, number>();
   #count = 0;
 
-  constructor(clock: Clock, timeoutMs: number, find: (name: string) => Target | undefined) {
+  constructor(
+    clock: Clock,
+    timeoutMs: number,
+    find: (name: string) => Target | undefined,
+    newcomers: Newcomers,
+  ) {
+    this.#newcomers = newcomers;
     this.#clock = clock;
     this.#timeoutMs = timeoutMs;
     this.#find = find;
@@ -29,18 +37,22 @@ export class Arrivals {
       this.#clock.clearTimeout(timer);
       this.#waiting.delete(channel);
     };
+    const enter = (hello: FromAgent<'hello'>): void => {
+      // A slow hello must not replace one from a later socket: its sender may be gone, and its root outdated.
+      const namesake = this.#find(hello.name);
+      if (namesake && number < (this.#latest.get(namesake) ?? 0)) return channel.close();
+      target = admit(hello);
+      if (target) this.#latest.set(target, number);
+    };
     this.#waiting.add(channel);
     channel.listen({
       schema: fromAgent,
       message: (message) => {
+        if (this.#newcomers.takes(channel, message) || channel.closed) return;
         if (target) return target.receive(channel, message);
         if (message.type !== 'hello') throw invalidMessage('it came before a hello');
         stopWaiting();
-        // A slow hello must not replace one from a later socket: its sender may be gone, and its root outdated.
-        const namesake = this.#find(message.name);
-        if (namesake && number < (this.#latest.get(namesake) ?? 0)) return channel.close();
-        target = admit(message);
-        if (target) this.#latest.set(target, number);
+        this.#newcomers.add(channel, message, enter);
       },
       close: (why) => (target ? target.closed(channel, why) : stopWaiting()),
     });

@@ -10,6 +10,7 @@ import type { Settings } from '../settings.js';
 import { type KnownGenerations, whyAhead } from './ahead.js';
 import { Arrivals } from './arrivals.js';
 import type { FleetCounts } from './listener.js';
+import { Newcomers } from './newcomers.js';
 import { type Member, member, Membership, type MembershipNeeds } from './membership.js';
 import type { OfferFrames, TargetOffer } from './offer.js';
 import { Target, type TargetNeeds, type TargetOwner } from './target.js';
@@ -19,7 +20,7 @@ const rememberedDismissals = 10_000;
 
 type FleetNeeds = TargetNeeds &
   MembershipNeeds & {
-    settings: Pick<Settings, 'leaseMs' | 'limits'>;
+    settings: Pick<Settings, 'leaseMs' | 'heartbeatMs' | 'limits'>;
     term: { readonly epoch: number };
     generations: KnownGenerations;
     /** Whether other orchestrators may use the store. */
@@ -39,6 +40,7 @@ export class Fleet {
   readonly catchingUp = new Set<Target>();
   /** Targets that wait for `answer`. */
   readonly owed = new Set<Target>();
+  readonly newcomers: Newcomers;
   readonly #needs: FleetNeeds;
   readonly #membership: Membership;
   readonly #arrivals: Arrivals;
@@ -59,12 +61,25 @@ export class Fleet {
   constructor(needs: FleetNeeds) {
     this.#needs = needs;
     this.#membership = new Membership(needs);
-    this.#arrivals = new Arrivals(needs.clock, needs.settings.limits.handshakeMs, (name) => this.find(name));
+    this.newcomers = new Newcomers(needs, (id) => this.members.has(id) || this.#dismissed.has(id));
+    const { clock, settings } = needs;
+    this.#arrivals = new Arrivals(
+      clock,
+      settings.limits.handshakeMs,
+      (name) => this.find(name),
+      this.newcomers,
+    );
   }
 
   get counts(): FleetCounts {
-    const { members, available, catchingUp, owed } = this;
-    return { members: members.size, available: available.size, catchingUp: catchingUp.size, owed: owed.size };
+    const { members, connected, available, catchingUp, owed } = this;
+    return {
+      members: members.size,
+      lost: members.size - connected.size,
+      available: available.size,
+      catchingUp: catchingUp.size,
+      owed: owed.size,
+    };
   }
 
   find(name: string): Target | undefined {
@@ -171,6 +186,7 @@ export class Fleet {
 
   end(): void {
     this.#arrivals.end();
+    this.newcomers.end();
     for (const target of this.members.values()) target.end();
   }
 

@@ -3,9 +3,11 @@ import type { FromAgent } from '../../protocol/messages.js';
 /** A target's reply to one step of a push or a catch-up. */
 export type Answer = FromAgent<'prepared' | 'held' | 'swapped' | 'refused'>;
 
-/** The sizes of the fleet's sets of the same names. */
+/** The sizes of the fleet's sets. */
 export interface FleetCounts {
   members: number;
+  /** Members that have no connection. */
+  lost: number;
   /** Connected targets that a push can ask. */
   available: number;
   /** Connected targets that are loading the committed generation. */

@@ -27,8 +27,15 @@ interface Joiner {
   readonly incarnation: string;
   readonly member: Member;
   readonly transient: boolean;
+  send(message: { type: 'ahead'; failure: Failure }): void;
   tell(event: { type: 'joined' | 'disconnected' }): void;
 }
+
+const noRoom: Failure = {
+  code: 'store-full',
+  phase: 'connect',
+  message: "The disk of the orchestrator's store is full, so it takes no new target. Free some space there.",
+};
 
 /** Keeps the store's list of members. Targets that join or leave during one write share the next. */
 export class Membership {
@@ -85,9 +92,13 @@ export class Membership {
       } catch (error) {
         // A failed removal is harmless: the next leader evicts that member. A target that was not stored
         // must dial again, since a barrier under the next leader would not know to wait for it.
-        const { message } = toFailure(error, 'store-unavailable', 'store');
+        const { code, message } = toFailure(error, 'store-unavailable', 'store');
         if (!term.failure) logger.error({}, `membership was not stored: ${message}`);
-        for (const target of joining) target.tell({ type: 'disconnected' });
+        for (const target of joining) {
+          // Agents of every release take `ahead` as the reason why they get no code for now.
+          if (code === 'store-full') target.send({ type: 'ahead', failure: noRoom });
+          target.tell({ type: 'disconnected' });
+        }
       }
     }
     this.#writing = false;

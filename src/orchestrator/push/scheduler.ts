@@ -5,7 +5,7 @@ import { type Actor, fromCallback } from 'xstate';
 import { bindChart, type PortOf } from '../../../machines/port.js';
 import type { PushNeeds, SchedulerFacts } from '../../../machines/push-queue.js';
 import { type Dismissal, type SchedulerEvent, schedulerMachine } from '../../../machines/scheduler.js';
-import type { LifecycleState, RegistryEvents } from '../../model/api.js';
+import type { LifecycleState, RegistryEvents, WaitingPush } from '../../model/api.js';
 import { type Clock, deferred } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
 import type { Emitter } from '../../model/emitter.js';
@@ -17,17 +17,24 @@ import type { FleetCounts } from '../fleet/listener.js';
 import type { CandidateListener } from './candidate-effects.js';
 import { explainNoPlan, type History, type NumberedPlan, planOf } from './plan.js';
 import { type Ending, type PendingPush, type PushRequest, recordOf, resultOf } from './request.js';
-import { explainShortage, type Roster } from './shortage.js';
+import { describeWait, explainTimeout, type Roster } from './shortage.js';
 
 /** A candidate, as its scheduler sees it. */
-interface Scheduled {
+interface Scheduled<Target> {
+  readonly generation: number;
+  /** The top-level state of its statechart. */
+  readonly state: string;
+  includes(target: Target): boolean;
   start(): void;
   recover(): void;
   finish(why: Failure): Promise<void>;
   interrupt(why: Failure): void;
 }
 
-interface SchedulerNeeds<Candidate> {
+/** The states of a candidate that come before its hold and its commit. */
+const undecided = ['staging', 'preparing', 'prepared'];
+
+interface SchedulerNeeds<Candidate, Target> {
   registry: string;
   clock: Pick<Clock, 'now'>;
   actors: Pick<Actors, 'create' | 'stop'>;
@@ -35,8 +42,10 @@ interface SchedulerNeeds<Candidate> {
   term: { readonly valid: boolean; crashed(error: unknown): void };
   fleet: Roster & {
     readonly counts: FleetCounts;
+    readonly owed: ReadonlySet<Target>;
+    readonly newcomers: { defer(): void; admit(): void };
     /** Tells each target that is owed an answer to resume, or starts its catch-up. */
-    answer(): void;
+    answer(targets?: Iterable<Target>): void;
     /** Stops the catch-ups that retry a generation which has failed before. */
     preempt(): void;
   };
@@ -54,6 +63,9 @@ interface SchedulerNeeds<Candidate> {
 interface SchedulerPort {
   requestFacts(): void;
   answerTargets(): void;
+  answerBystanders(): void;
+  deferNewcomers(): void;
+  admitNewcomers(): void;
   preemptCatchUps(): void;
   recoverRegistry(): void;
   announceWait(id: number): void;
@@ -68,6 +80,9 @@ const schedulerChart = bindChart((of: PortOf<SchedulerPort>) =>
     actions: {
       requestFacts: (args) => of(args).requestFacts(),
       answerTargets: (args) => of(args).answerTargets(),
+      answerBystanders: (args) => of(args).answerBystanders(),
+      deferNewcomers: (args) => of(args).deferNewcomers(),
+      admitNewcomers: (args) => of(args).admitNewcomers(),
       preemptCatchUps: (args) => of(args).preemptCatchUps(),
       recoverRegistry: (args) => of(args).recoverRegistry(),
       announceWait: (args, { id }) => of(args).announceWait(id),
@@ -78,10 +93,10 @@ const schedulerChart = bindChart((of: PortOf<SchedulerPort>) =>
 );
 
 /** Runs one registry's scheduler statechart for one term, and carries out what it decides. */
-export class Scheduler<Candidate extends Scheduled> {
+export class Scheduler<Candidate extends Scheduled<Target>, Target> {
   /** From its generation number until it is confirmed or discarded. */
   candidate: Candidate | undefined;
-  readonly #needs: SchedulerNeeds<Candidate>;
+  readonly #needs: SchedulerNeeds<Candidate, Target>;
   readonly #actor: Actor<typeof schedulerMachine>;
   /** What the chart's queue must not hold, by the same ids: each push's code, and its caller's promise. */
   readonly #pending = new Map<number, PendingPush>();
@@ -90,13 +105,17 @@ export class Scheduler<Candidate extends Scheduled> {
   /** Artifacts that the last discarded candidate left staged on targets. */
   #staged: ReadonlySet<Digest> = new Set();
   #lastId = 0;
+  #bystandersDue = false;
 
-  constructor(needs: SchedulerNeeds<Candidate>) {
+  constructor(needs: SchedulerNeeds<Candidate, Target>) {
     const { actors, registry, fleet, term } = needs;
     this.#needs = needs;
     const port: SchedulerPort = {
       requestFacts: () => queueMicrotask(() => this.#sendFacts()),
       answerTargets: () => fleet.answer(),
+      answerBystanders: () => fleet.answer(this.#bystanders()),
+      deferNewcomers: () => fleet.newcomers.defer(),
+      admitNewcomers: () => fleet.newcomers.admit(),
       preemptCatchUps: () => fleet.preempt(),
       recoverRegistry: () => this.recover(),
       announceWait: (id) => this.#announceWait(id),
@@ -118,6 +137,15 @@ export class Scheduler<Candidate extends Scheduled> {
     return this.#pending.size;
   }
 
+  /** The pushes that have not begun, oldest first. */
+  waiting(): WaitingPush[] {
+    const { fleet } = this.#needs;
+    return this.#actor.getSnapshot().context.queue.map((push) => {
+      const { key, kind, waitsFor } = push;
+      return { key, kind, waitsFor, reason: describeWait(push, fleet, this.candidate?.generation) };
+    });
+  }
+
   run(request: PushRequest): Promise<Ending> {
     if (this.#actor.getSnapshot().status !== 'active') return Promise.resolve({ type: 'unbegun' });
     const id = ++this.#lastId;
@@ -132,7 +160,12 @@ export class Scheduler<Candidate extends Scheduled> {
    * costs one event, and the steps of a push cost none.
    */
   changed(): void {
-    if (this.#actor.getSnapshot().hasTag('listening')) this.#tell({ type: 'changed' });
+    const snapshot = this.#actor.getSnapshot();
+    if (snapshot.hasTag('listening')) this.#tell({ type: 'changed' });
+    else if (snapshot.hasTag('pushing') && this.#needs.fleet.counts.owed > 0 && !this.#bystandersDue) {
+      this.#bystandersDue = true;
+      queueMicrotask(() => this.#reportBystanders());
+    }
   }
 
   /** Makes a broken registry ready without waiting for what is in doubt. */
@@ -187,6 +220,18 @@ export class Scheduler<Candidate extends Scheduled> {
     this.#tell({ type: 'facts', facts });
   }
 
+  /** The targets that are owed an answer, and take no part in the push under way. */
+  #bystanders(): Target[] {
+    return [...this.#needs.fleet.owed].filter((target) => !this.candidate?.includes(target));
+  }
+
+  #reportBystanders(): void {
+    this.#bystandersDue = false;
+    const { candidate } = this;
+    if (!candidate || !this.#needs.term.valid || this.#bystanders().length === 0) return;
+    this.#tell({ type: 'bystanders', deciding: !undecided.includes(candidate.state) });
+  }
+
   #announceWait(id: number): void {
     const { key, options, onWait } = this.#pending.get(id)!.request;
     this.#needs.events.emit('phase', { key, generation: null, phase: 'begin', targets: options.minTargets });
@@ -231,7 +276,14 @@ export class Scheduler<Candidate extends Scheduled> {
     switch (why) {
       case 'targets':
       case 'members':
-        return explainShortage(registry, request.options, fleet);
+      case 'push':
+      case 'catch-ups':
+        return explainTimeout(
+          registry,
+          { ...request.options, waitsFor: why },
+          fleet,
+          this.candidate?.generation,
+        );
       case 'doubt':
         return this.#needs.brokenError().toJSON();
       case 'newer-save':
