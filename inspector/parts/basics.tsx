@@ -84,7 +84,7 @@ export const Panel = ({ title, tools, children, class: name = '' }: PanelProps) 
   </section>
 );
 
-/** Those without a value are left out. */
+/** A list of named facts. Those without a value are left out. */
 export const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }) => (
   <dl class="facts">
     {Object.entries(facts).map(

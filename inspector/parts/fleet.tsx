@@ -25,7 +25,7 @@ export function conditionOf({ state, link, reason, held, trouble }: TargetStatus
 
 const { compare } = new Intl.Collator('en', { numeric: true });
 
-/** Those in trouble come first, then those that drain. */
+/** Sorts targets: those in trouble come first, then those that drain. */
 export function fleetOrder(targets: Iterable<TargetStatus>): TargetStatus[] {
   const rank = (target: TargetStatus): number =>
     [target.state === 'broken', isTroubled(target), target.draining.length > 0, true].indexOf(true);

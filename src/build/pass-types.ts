@@ -16,7 +16,7 @@ export interface BuiltModule extends Wanted, Route {
   readonly key: string;
   /** Of its source, in bytes. */
   readonly size: number;
-  /** It has a top-level `await`. */
+  /** The module has a top-level `await`. */
   readonly async: boolean;
   readonly requests: readonly ModuleRequest[];
   readonly resolutions: readonly Resolution[];

@@ -29,7 +29,7 @@ interface Job {
   key: string;
 }
 
-/** As plain data, since an Error's stack would hold its pass, and through it every pass before. */
+/** Keeps a failure as plain data. An Error's stack would keep this pass, and all earlier ones, in memory. */
 function asFailure(thrown: unknown): Failure {
   return toFailure(thrown, 'build-failed', 'build');
 }
@@ -94,7 +94,7 @@ function rootsOf(settings: Settings, listing: Listing): Wanted[] {
       `Cannot find the entry ${entry} in ${settings.dir}. ${why}`,
     );
   });
-  // It would be a valid folder of one JSON module, and would replace all of a Node target's code.
+  // Refuse a BSL folder: it would build as one JSON module, and replace all of a Node target's code.
   if (listing.taken.some(({ name }) => name === bslDescription)) {
     const message = `The folder ${settings.dir} has a ${bslDescription}, so it is not built for Node. Push what bslFolder() from rootswap/bsl makes of it.`;
     throw new RootswapError('engine-mismatch', 'build', message);

@@ -31,7 +31,7 @@ function isSource(name: string): boolean {
 export function selectionOf({ include, exclude, entries }: Settings): Selection {
   const included = matcher(include, false);
   const excluded = matcher(exclude, true);
-  // These can be huge, so a wildcard alone does not lead into them.
+  // node_modules can be huge, so only a glob that names it is followed into it.
   const entersPackages = include.some((glob) => glob.includes('node_modules'));
   const entersHidden = matcher(
     include.flatMap((glob) => glob.split('/').filter((part) => part.startsWith('.'))),

@@ -1,3 +1,5 @@
+// engines/ turns artifacts into running code. This file is the contract, and each subfolder one engine.
+// It may import model/, os/ and hot/, and loads build/ only on demand.
 import type { Artifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import type { Failure, SourceLocation } from '../model/errors.js';
@@ -71,7 +73,7 @@ export interface EngineHost {
 export interface Engine<Root extends EngineRoot = EngineRoot> {
   /** Only manifests built for this name are prepared. */
   readonly name: string;
-  /** Its exports take only JSON, so none can be given the context of a work order. */
+  /** The engine's exports take only JSON, so none can be given the context of a work order. */
   readonly takesOnlyJson?: boolean;
   /** Called once, before anything else. */
   open?(host: EngineHost): void | Promise<void>;

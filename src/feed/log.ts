@@ -1,28 +1,28 @@
 import { type Entry, weightOf } from './types.js';
-import { apply, copyWorld, emptyWorld, type FeedState } from './state.js';
+import { apply, copyFeedState, emptyFeedState, type FeedState } from './state.js';
 
 const defaultLogWeight = 30_000;
 
-/** The latest entries, and the world at each of them. Older ones are folded into `base`, so its size is bounded. */
+/** The latest entries, and the state at each of them. Older ones are folded into `base`, so its size is bounded. */
 export class Log {
-  /** The world before the first entry that is kept. */
+  /** The state before the first entry that is kept. */
   readonly base: FeedState;
-  /** The world after the last. */
+  /** The state after the last. */
   readonly head: FeedState;
   entries: Entry[] = [];
   readonly #maxWeight: number;
   #weight = 0;
-  #visited: { index: number; world: FeedState } | undefined;
+  #visited: { index: number; state: FeedState } | undefined;
 
-  constructor(base = emptyWorld(), maxWeight = defaultLogWeight) {
-    this.base = copyWorld(base);
-    this.head = copyWorld(base);
+  constructor(base = emptyFeedState(), maxWeight = defaultLogWeight) {
+    this.base = copyFeedState(base);
+    this.head = copyFeedState(base);
     this.#maxWeight = maxWeight;
   }
 
   add(entries: readonly Entry[]): void {
     for (const entry of entries) {
-      // Its snapshot repeats it.
+      // Skip an event, because the snapshot entry that follows carries it too.
       if (entry.type === '@xstate.event') continue;
       apply(this.head, entry);
       this.entries.push(entry);
@@ -40,22 +40,22 @@ export class Log {
     this.#visited = undefined;
   }
 
-  /** The world just after an entry. */
+  /** The state just after an entry. */
   at(index: number): FeedState {
-    if (this.#visited?.index === index) return this.#visited.world;
+    if (this.#visited?.index === index) return this.#visited.state;
     const from =
-      this.#visited && this.#visited.index < index ? this.#visited : { index: -1, world: this.base };
-    const world = copyWorld(from.world);
-    for (const entry of this.entries.slice(from.index + 1, index + 1)) apply(world, entry);
-    this.#visited = { index, world };
-    return world;
+      this.#visited && this.#visited.index < index ? this.#visited : { index: -1, state: this.base };
+    const state = copyFeedState(from.state);
+    for (const entry of this.entries.slice(from.index + 1, index + 1)) apply(state, entry);
+    this.#visited = { index, state };
+    return state;
   }
 
   /** A copy that later entries leave alone. */
   freeze(): Log {
     const copy = new Log(this.base, Infinity);
     copy.entries = [...this.entries];
-    Object.assign(copy.head, copyWorld(this.head));
+    Object.assign(copy.head, copyFeedState(this.head));
     return copy;
   }
 }

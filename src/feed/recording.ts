@@ -1,4 +1,4 @@
-// A recording is one JSON file: a world, the entries that follow it, and the code of the generations that were kept.
+// A recording is one JSON file: the feed's state, the entries that follow it, and the kept generations' code.
 import * as z from 'zod/mini';
 import { RootswapError } from '../model/errors.js';
 import type { Entry, ModuleList, SourceText } from './types.js';

@@ -29,7 +29,7 @@ export interface FeedState {
   /** By `slotOf`. The last candidate stays once it has ended. */
   actors: Map<string, ActorState>;
   targets: Map<string, TargetStatus>;
-  /** These four are newest first. */
+  /** Orders, pushes, traces and warnings are each listed newest first. */
   orders: ListedOrder[];
   pushes: PushRecord[];
   traces: Trace[];
@@ -43,15 +43,15 @@ const keptEndedOrders = 50;
 export const slotOf = ({ kind, name }: { kind: ActorKind; name: string }): string =>
   kind === 'target' || kind === 'order' ? `${kind} ${name}` : kind;
 
-export function emptyWorld(): FeedState {
+export function emptyFeedState(): FeedState {
   const lists = { orders: [], pushes: [], traces: [], warnings: [] };
   return { at: 0, summary: null, definitions: {}, actors: new Map(), targets: new Map(), ...lists };
 }
 
-export const copyWorld = (world: FeedState): FeedState => ({
-  ...world,
-  actors: new Map(world.actors),
-  targets: new Map(world.targets),
+export const copyFeedState = (feed: FeedState): FeedState => ({
+  ...feed,
+  actors: new Map(feed.actors),
+  targets: new Map(feed.targets),
 });
 
 export const isOpen = ({ state }: ListedOrder): boolean => ['running', 'held', 'unknown'].includes(state);
@@ -64,30 +64,30 @@ export function keptOrders(orders: ListedOrder[]): ListedOrder[] {
   return orders.filter((order) => !old.has(order));
 }
 
-function addOrder(world: FeedState, order: ListedOrder): void {
-  const index = world.orders.findIndex(({ id }) => id === order.id);
-  const orders = index < 0 ? [order, ...world.orders] : world.orders.with(index, order);
-  world.orders = isOpen(order) ? orders : keptOrders(orders);
+function addOrder(feed: FeedState, order: ListedOrder): void {
+  const index = feed.orders.findIndex(({ id }) => id === order.id);
+  const orders = index < 0 ? [order, ...feed.orders] : feed.orders.with(index, order);
+  feed.orders = isOpen(order) ? orders : keptOrders(orders);
 }
 
-function addPushes(world: FeedState, pushes: readonly PushRecord[]): void {
+function addPushes(feed: FeedState, pushes: readonly PushRecord[]): void {
   const keys = new Set(pushes.map(({ key }) => key));
-  const all = [...pushes, ...world.pushes.filter(({ key }) => !keys.has(key))];
-  world.pushes = all.sort((a, b) => b.at - a.at).slice(0, keptPushes);
+  const all = [...pushes, ...feed.pushes.filter(({ key }) => !keys.has(key))];
+  feed.pushes = all.sort((a, b) => b.at - a.at).slice(0, keptPushes);
 }
 
-function updateTrace(world: FeedState, generation: unknown, update: (trace: Trace) => Trace): void {
-  world.traces = world.traces.map((trace) => (trace.generation === generation ? update(trace) : trace));
+function updateTrace(feed: FeedState, generation: unknown, update: (trace: Trace) => Trace): void {
+  feed.traces = feed.traces.map((trace) => (trace.generation === generation ? update(trace) : trace));
 }
 
 /** The fleet follows each step of a statechart, and does not wait for the status that sums them up. */
-function followTarget(world: FeedState, name: string, { value, context }: ListedSnapshot): void {
+function followTarget(feed: FeedState, name: string, { value, context }: ListedSnapshot): void {
   const leaves = leavesOf(value).map((leaf) => leaf.split('.'));
   const [, state, why] = leaves.find(([region]) => region === 'code') ?? [];
   const [, link] = leaves.find(([region]) => region === 'link') ?? [];
   const unreported = { name, engine: '', held: false, pins: 0, draining: [], counts: [] };
-  const { reason: _, failure, ...known }: Partial<TargetStatus> = world.targets.get(name) ?? {};
-  world.targets.set(name, {
+  const { reason: _, failure, ...known }: Partial<TargetStatus> = feed.targets.get(name) ?? {};
+  feed.targets.set(name, {
     ...unreported,
     ...known,
     state: state as TargetStatus['state'],
@@ -98,66 +98,66 @@ function followTarget(world: FeedState, name: string, { value, context }: Listed
   });
 }
 
-function applySnapshot(world: FeedState, entry: SnapshotEntry): void {
+function applySnapshot(feed: FeedState, entry: SnapshotEntry): void {
   const { at, actor, event, snapshot, transitions } = entry;
   const slot = slotOf(actor);
-  const before = world.actors.get(slot);
+  const before = feed.actors.get(slot);
   // A displaced incarnation lives on for a while beside the one that took its name.
   if (before?.sessionId !== entry.sessionId) return;
   const moved = transitions.length > 0 ? { at, event, transitions } : before.moved;
-  world.actors.set(slot, { ...before, snapshot, moved });
-  if (actor.kind === 'registry' && world.summary) {
-    world.summary = { ...world.summary, state: snapshot.value as Summary['state'] };
+  feed.actors.set(slot, { ...before, snapshot, moved });
+  if (actor.kind === 'registry' && feed.summary) {
+    feed.summary = { ...feed.summary, state: snapshot.value as Summary['state'] };
   } else if (actor.kind === 'candidate') {
     const generation = Number(actor.name);
     if (event.type === 'xstate.init') {
-      const others = world.traces.filter((trace) => trace.generation !== generation);
-      world.traces = [{ generation, at, lanes: [], messages: [] }, ...others].slice(0, keptPushes);
+      const others = feed.traces.filter((trace) => trace.generation !== generation);
+      feed.traces = [{ generation, at, lanes: [], messages: [] }, ...others].slice(0, keptPushes);
     }
-    updateTrace(world, generation, (trace) => traceCandidate(trace, entry, before.snapshot.value));
+    updateTrace(feed, generation, (trace) => traceCandidate(trace, entry, before.snapshot.value));
   } else if (actor.kind === 'target') {
-    followTarget(world, actor.name, snapshot);
+    followTarget(feed, actor.name, snapshot);
     const part = [before.snapshot, snapshot].find(({ value }) => isPushed(value));
-    if (part) updateTrace(world, part.context.offered, (trace) => traceTarget(trace, entry));
-  } else if (actor.kind === 'order' && snapshot.status !== 'active') world.actors.delete(slot);
+    if (part) updateTrace(feed, part.context.offered, (trace) => traceTarget(trace, entry));
+  } else if (actor.kind === 'order' && snapshot.status !== 'active') feed.actors.delete(slot);
 }
 
-export function apply(world: FeedState, entry: Entry): void {
-  world.at = Math.max(world.at, entry.at);
+export function apply(feed: FeedState, entry: Entry): void {
+  feed.at = Math.max(feed.at, entry.at);
   switch (entry.type) {
     case 'rootswap.sync': {
       const { targets, ...summary } = entry.status;
-      world.summary = summary;
-      world.targets = new Map(targets.map((target) => [target.name, target]));
-      world.actors = new Map();
-      world.orders = entry.orders;
+      feed.summary = summary;
+      feed.targets = new Map(targets.map((target) => [target.name, target]));
+      feed.actors = new Map();
+      feed.orders = entry.orders;
       // A trace with a gap in it would mislead. History still tells of its push.
-      const ended = new Set(world.pushes.map(({ generation }) => generation));
-      world.traces = world.traces.filter(({ generation }) => ended.has(generation));
+      const ended = new Set(feed.pushes.map(({ generation }) => generation));
+      feed.traces = feed.traces.filter(({ generation }) => ended.has(generation));
       return;
     }
     case '@xstate.actor': {
       const { actor, sessionId, snapshot, definition } = entry;
-      if (definition) world.definitions = { ...world.definitions, [actor.kind]: definition };
-      return void world.actors.set(slotOf(actor), { ...actor, sessionId, snapshot });
+      if (definition) feed.definitions = { ...feed.definitions, [actor.kind]: definition };
+      return void feed.actors.set(slotOf(actor), { ...actor, sessionId, snapshot });
     }
     case '@xstate.snapshot':
-      return applySnapshot(world, entry);
+      return applySnapshot(feed, entry);
     case 'rootswap.status':
-      world.summary = entry.summary ?? world.summary;
-      for (const target of entry.targets) world.targets.set(target.name, target);
+      feed.summary = entry.summary ?? feed.summary;
+      for (const target of entry.targets) feed.targets.set(target.name, target);
       for (const name of entry.left) {
-        world.targets.delete(name);
-        world.actors.delete(slotOf({ kind: 'target', name }));
+        feed.targets.delete(name);
+        feed.actors.delete(slotOf({ kind: 'target', name }));
       }
       return;
     case 'rootswap.history':
-      return addPushes(world, entry.pushes);
+      return addPushes(feed, entry.pushes);
     case 'rootswap.push':
-      return addPushes(world, [entry.push]);
+      return addPushes(feed, [entry.push]);
     case 'rootswap.order':
-      return addOrder(world, entry.order);
+      return addOrder(feed, entry.order);
     case 'rootswap.warning':
-      world.warnings = [{ at: entry.at, failure: entry.failure }, ...world.warnings].slice(0, keptWarnings);
+      feed.warnings = [{ at: entry.at, failure: entry.failure }, ...feed.warnings].slice(0, keptWarnings);
   }
 }

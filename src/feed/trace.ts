@@ -66,7 +66,7 @@ export function traceCandidate(trace: Trace, entry: SnapshotEntry, before: State
   return trace;
 }
 
-/** For a target that takes part in the push, before or after this entry. */
+/** Adds a target's transition to the trace. The target takes part in the push, before or after this entry. */
 export function traceTarget(trace: Trace, { at, event, actor, snapshot }: SnapshotEntry): Trace {
   const routine = outward.has(event.type) || inward.has(event.type);
   const dropped = !routine && !isPushed(snapshot.value) ? 'lost' : undefined;

@@ -63,7 +63,7 @@ export type Summary = Omit<RegistryStatus, 'targets'>;
 export interface SyncEntry extends Timed {
   type: 'rootswap.sync';
   status: RegistryStatus;
-  /** Those that are open, and the last few that ended. Newest first. */
+  /** The orders that are open, and the last few that ended. Newest first. */
   orders: ListedOrder[];
   /** Entries that were left out before it, because the reader was behind. */
   dropped: number;
@@ -75,7 +75,7 @@ export interface StatusEntry extends Timed {
   summary?: Summary | undefined;
   targets: TargetStatus[];
   left: string[];
-  /** It stems from heartbeats, and not from the entries before it. */
+  /** The entry stems from heartbeats, and not from the entries before it. */
   periodic: boolean;
 }
 

@@ -7,7 +7,7 @@ export type Listener<Event> = (event: Event) => void;
  * is an uncaught exception that leaves the others and the emitter unharmed.
  */
 export class Emitter<Events> {
-  /** Each with whether it is for one event only. */
+  /** The listeners of each event. True marks a listener that is called only once. */
   readonly #listeners = new Map<keyof Events, Map<Listener<never>, boolean>>();
   readonly #kept = new Map<keyof Events, unknown>();
   readonly #names: readonly (keyof Events)[];

@@ -50,7 +50,7 @@ export function checkRequest(
   };
 }
 
-/** For the methods whose one option is a time. */
+/** Checks the options of an order method whose only option is a duration. */
 export function checkTime<Name extends string>(
   method: string,
   options: { [Key in Name]?: number | undefined },

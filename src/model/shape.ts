@@ -33,7 +33,7 @@ export interface Imported extends Position {
   name: string | null;
   /** The namespace is wanted only to read its members, so plain properties will do. */
   members?: true;
-  /** It may be a type, and then it is undefined. */
+  /** The name may be a type, and then its value is undefined. */
   maybeType?: true;
 }
 
@@ -59,15 +59,15 @@ export interface Shape {
   typescript: boolean;
   /** tsc would compile it to CommonJS, and its imports of CommonJS would follow `__esModule`. */
   interop: boolean;
-  /** It may call `import.meta.resolve`. */
+  /** The module may call `import.meta.resolve`. */
   resolves: boolean;
-  /** It has a top-level `await`. */
+  /** The module has a top-level `await`. */
   async: boolean;
-  /** It has an `import()` or `require` whose specifier is computed. */
+  /** The module has an `import()` or `require` whose specifier is computed. */
   computed: boolean;
-  /** Its top level calls nothing, so it can neither hang nor schedule work. */
+  /** The module's top level calls nothing, so it can neither hang nor schedule work. */
   quiet: boolean;
-  /** It has a call that may open a server, outside `state()` and `onActivate()`. */
+  /** The module has a call that may open a server, outside `state()` and `onActivate()`. */
   listens?: true;
   /** A `Flow` as JSON, parsed only if a push needs it. Without it, the module is taken to register nothing. */
   flow?: string;

@@ -13,7 +13,7 @@ const types: Record<string, string> = {
   '.woff2': 'font/woff2',
 };
 
-/** No name that this allows can lead out of the page's folder. */
+/** The paths that are served. None of them can lead out of the page's folder. */
 const paths = /^\/(|licenses\.txt|assets\/[\w-][\w.-]*)$/;
 
 async function read(name: string): Promise<Buffer> {

@@ -14,7 +14,7 @@ import type { Endpoint } from './endpoint.js';
 import { isLoopback, type ServerSettings, type ServerTls } from './options.js';
 import { chooseUpgrades, isWebSocket, servePlainly } from './upgrades.js';
 
-/** One way in. */
+/** One place where the orchestrator accepts connections. */
 export interface Listener {
   /** Undefined while the embedder's server is not listening. */
   readonly url: string | undefined;

@@ -16,7 +16,7 @@ export function checkAllowed(token: TokenInfo, method: Method, params: object): 
   if ('registry' in params) checkRegistryAllowed(token, String(params.registry));
 }
 
-/** Otherwise a token could escape its own time limit by making another. */
+/** Refuses a new token that would outlive its maker, which could otherwise escape its own expiry. */
 export function checkOutlives(maker: TokenInfo, expiresAt: number): void {
   if (maker.expiresAt === null || expiresAt <= maker.expiresAt) return;
   const at = new Date(maker.expiresAt).toISOString();

@@ -52,7 +52,7 @@ export class Server {
     return url?.startsWith('ws') ? `${url.replace(/^ws/, 'http')}/` : undefined;
   }
 
-  /** Close the door first: it ends the WebSockets, and their last words are delivered before this cuts the rest. */
+  /** Close the authenticator first. It ends the WebSockets, whose last messages are sent before this cuts the rest. */
   async close(): Promise<void> {
     this.endpoint.stop();
     await this.endpoint.drained();

@@ -1,3 +1,4 @@
+// adapters/ hands a server's requests and messages to swapped modules, as one operation each.
 import type { ServerResponse } from 'node:http';
 import { RootswapError } from '../../model/errors.js';
 import { checkOptions, invalidOption } from '../../model/options.js';

@@ -1,3 +1,4 @@
+// orders/ is the agent's side of work orders: a lease for each, and the runners that do the work.
 import type { EngineRoot } from '../../engines/engine.js';
 import { type Deferred, deferred, within } from '../../model/clock.js';
 import { RootswapError } from '../../model/errors.js';

@@ -1,3 +1,4 @@
+// app/ builds a whole app's folder into a bundle of files, for the process engine.
 import path from 'node:path';
 import {
   type AppDescription,

@@ -36,7 +36,7 @@ function walk(node: Node, visit: (node: Node, parent: Node) => void): void {
 interface CreateRequireUses {
   /** The calls that are given the module's own path or URL. */
   own: ReadonlySet<Node>;
-  /** It is also renamed, passed on or given another path, so what it loads is known only at run time. */
+  /** `createRequire` is also renamed, passed on or given another path, so what it loads is known only at run time. */
   escapes: boolean;
 }
 

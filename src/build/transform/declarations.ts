@@ -151,7 +151,7 @@ function rewriteDefault(
   if (named !== undefined) return { variable: named, unnamed: false };
   const variable = `${runtime}default`;
   if (declaration.type === 'FunctionDeclaration') {
-    // It stays a declaration, because a module in a cycle may call it before this one runs.
+    // The function stays a declaration, because a module in a cycle may call it before this one runs.
     edits.insert(endOf(functionHead, code, declaration.start!), ` ${variable}`);
     return { variable, unnamed: true };
   }

@@ -10,7 +10,7 @@ export interface Binding {
   /** The exporter's name for it; null for the namespace. */
   name: string | null;
   used: boolean;
-  /** It is a namespace, and is used as `name.member`. */
+  /** The import is a namespace, and is used as `name.member`. */
   membersUsed: boolean;
   exported: boolean;
 }

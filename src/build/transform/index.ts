@@ -1,3 +1,4 @@
+// transform/ turns one source file into an artifact for the Node engine.
 import { type Artifact, type ModuleEntry, sealArtifact } from '../../model/artifact.js';
 import { invariant } from '../../model/errors.js';
 import { hotSpecifier, type Shape, shapeVersion } from '../../model/shape.js';
@@ -27,7 +28,7 @@ export async function transformModule(input: TransformInput): Promise<Transforme
     const why = 'The file seems to be UTF-16 without a byte order mark. Save it as UTF-8.';
     throw syntaxFailure(name, '', { line: 1, column: 1 }, why);
   }
-  // Whoever shows an artifact's source takes it for UTF-8.
+  // An artifact's source is always read as UTF-8, so a UTF-16 file is converted here.
   const utf8 = source[0] === 0xff || source[0] === 0xfe ? Buffer.from(text) : source;
   if (loadAs === 'json') {
     if (exact === undefined) throw misreadFailure(name, text, lineIndex(text)(text.indexOf('\uFFFD')));

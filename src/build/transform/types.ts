@@ -45,7 +45,7 @@ export type Resolution = Dependency | null;
 export interface Transformed {
   name: string;
   requests: ModuleRequest[];
-  /** It has an `import()` or `require` whose specifier is computed, and so may reach any module. */
+  /** The module has an `import()` or `require` whose specifier is computed, and so may reach any module. */
   computed: boolean;
   /** The rest is for `sealModule` alone. */
   /** The exports of tsc's CommonJS output, with `*` if there may be more. */

@@ -9,7 +9,7 @@ export interface Needs {
   commonjs: boolean;
   /** The output may depend on the types of other files. */
   typed: boolean;
-  /** It has syntax that each compiler lowers in its own way. */
+  /** The file has syntax that each compiler lowers in its own way. */
   lowered: boolean;
   /** What may differ if the file is built without TypeScript. */
   doubts: string[];

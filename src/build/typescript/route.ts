@@ -1,3 +1,4 @@
+// typescript/ compiles with the project's own TypeScript where the fast compilers would differ from it.
 // Chooses, for each TypeScript file of a folder, between the project's own compiler and the fast ones.
 import fs from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';

@@ -3,7 +3,7 @@ import type { ModuleRequest, Resolution } from '../transform/types.js';
 
 interface Linked {
   readonly name: string;
-  /** It has a top-level `await`. */
+  /** The module has a top-level `await`. */
   readonly async: boolean;
   readonly requests: readonly ModuleRequest[];
   readonly resolutions: readonly Resolution[];

@@ -36,7 +36,7 @@ export class Directories {
       const covered = this.#tree !== undefined && inside(this.#tree, directory) !== undefined;
       const watcher = covered ? undefined : this.#open(directory);
       this.#watchers.set(directory, { watcher, round: this.#round });
-      // Only now, so that there is no moment without a watch.
+      // Close the old watcher after opening the new one, so that the directory is never unwatched.
       old?.watcher?.close();
     } catch (error) {
       if (errnoOf(error) !== 'ENOENT') this.incomplete = true;

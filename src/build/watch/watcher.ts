@@ -1,3 +1,4 @@
+// watch/ rebuilds and pushes a folder when its files change, once their writers have finished.
 import path from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { deferred } from '../../model/clock.js';

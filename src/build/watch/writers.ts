@@ -34,9 +34,9 @@ class Writer {
   whileLoading = 0;
   /** How many pushes in a row that ended its wait were followed by a write. */
   echoes = 0;
-  /** Its last write was pushed because it had come to rest. */
+  /** The file's last write was pushed because no further write followed in time. */
   released = false;
-  /** Set while it waits: how long it must be still. */
+  /** Set while the file's push is put off: how long the file must stay unchanged. */
   waitMs: number | undefined;
   /** The kinds of wait that the user has been told of. */
   readonly told = new Set<string>();

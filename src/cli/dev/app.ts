@@ -1,3 +1,4 @@
+// dev/ holds the parts of `rootswap dev`: the user's command, a whole app's supervisor, and the reports.
 import type { ChildProcess } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { constants } from 'node:os';

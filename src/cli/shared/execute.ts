@@ -1,3 +1,4 @@
+// shared/ holds what several subcommands need: flags, connecting, printing and exit codes.
 import { type Command, CommanderError } from 'commander';
 import { RootswapError, toFailure } from '../../model/errors.js';
 import { holdsToken } from '../../protocol/token.js';

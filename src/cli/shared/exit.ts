@@ -2,10 +2,10 @@ import type { ErrorCode, Failure } from '../../model/errors.js';
 
 export const exitCodes = {
   done: 0,
-  /** It is known not to have happened, or the called code threw. */
+  /** The operation is known not to have happened, or the called code threw. */
   refused: 1,
   usage: 2,
-  /** It may or may not have happened. */
+  /** The operation may or may not have happened. */
   unknown: 3,
   /** No orchestrator took the request. */
   unreachable: 4,

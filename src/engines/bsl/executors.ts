@@ -54,7 +54,7 @@ export function commandExecutor(command: string | readonly string[]): Execute {
         if (detached && child.pid) process.kill(-child.pid, 'SIGKILL');
         else child.kill('SIGKILL');
       } catch {
-        // It has ended by itself.
+        // The child process has exited already.
       }
     };
     signal.addEventListener('abort', end);

@@ -1,3 +1,4 @@
+// bsl/ is the engine for 1C:Enterprise. It swaps modules by sending BSL instructions to a 1C session.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ModuleEntry } from '../../model/artifact.js';

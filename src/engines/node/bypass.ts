@@ -50,7 +50,7 @@ function loadedIn(directory: string, name: string): string | undefined {
 
 interface Copy {
   file: string;
-  /** It is not under `base` by the module's name, so it may be some other file of that name. */
+  /** The file is not under `base` by the module's name, so it may be some other file of that name. */
   guessed: boolean;
 }
 
@@ -88,7 +88,7 @@ function isCopyOf(file: string, versions: readonly (Script | undefined)[]): bool
   }
 }
 
-/** One warning for each of those whose source is another in `modules`, or gone. */
+/** Warns of each module that Node loaded from disk and that `modules` has since changed or removed. */
 export function bypassWarnings(loaded: ReadonlyMap<Script, Copy>, modules: Modules): Failure[] {
   return [...loaded].flatMap(([script, { file, guessed }]) => {
     const now = modules.get(script.name)?.script;

@@ -83,7 +83,7 @@ export class Effects {
   readonly #intervals = new Map<NodeJS.Timeout, Interval>();
   #pruneAt = 16;
   #controller: AbortController | undefined;
-  /** Its hooks have had their turn at the swap, so a new one starts at once. */
+  /** The instance's hooks were started at the swap, so a hook that is added later starts at once. */
   #started: boolean;
 
   constructor(instance: Instance) {

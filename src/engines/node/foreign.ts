@@ -19,7 +19,7 @@ export function offers(value: unknown, name: string): value is Bag {
 export class Foreign {
   readonly namespace: Bag;
   readonly readNamespace: Reader = () => this.namespace;
-  /** Its namespace for TypeScript that would be compiled to CommonJS. */
+  /** Reads the module's namespace as TypeScript that is compiled to CommonJS would see it. */
   readInterop: Reader | undefined;
   readonly #readers = new Map<string, Reader>();
 

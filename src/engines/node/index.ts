@@ -1,3 +1,4 @@
+// node/ is the default engine. It links and runs JavaScript modules inside the target's own process.
 import type { Digest } from '../../model/digest.js';
 import type { Failure, SourceLocation } from '../../model/errors.js';
 import type { Engine, EngineHost, PrepareRequest } from '../engine.js';

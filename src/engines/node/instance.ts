@@ -52,12 +52,12 @@ export interface Evaluation {
   index: number;
   lowestIndex: number;
   cycleRoot: Instance;
-  /** Its place among the modules that wait; 0 if it does not. */
+  /** The module's place in the order of asynchronous evaluations; 0 if it is not waiting. */
   turn: number;
   /** How many of its dependencies it waits for. */
   pending: number;
   parents: Instance[];
-  /** Its own top level has started and not ended. */
+  /** The module's own top level has started and not ended. */
   suspended: boolean;
   fault?: Fault;
   listeners: (() => void)[];

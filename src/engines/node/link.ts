@@ -58,7 +58,7 @@ export async function loadOriginal(instance: Instance, index: number): Promise<v
   }
 }
 
-/** For an ES module that is being required, which cannot wait. */
+/** Loads an original synchronously, for an ES module that is loaded by `require` and so cannot wait. */
 export function loadOriginalNow(instance: Instance, index: number): void {
   const { script, surroundings } = instance;
   const { name } = script.shape.targets[index]!;

@@ -293,7 +293,7 @@ export class Load implements Loading {
 
   #stuck(): RootswapError {
     const { phase, timeoutMs } = this.plan;
-    // One that waits for another's `import()` started before it.
+    // Blame the module that started last: an earlier one may only be waiting for it in an `import()`.
     const [last] = this.fresh
       .filter(({ evaluation }) => evaluation?.suspended)
       .sort((a, b) => b.evaluation!.turn - a.evaluation!.turn);

@@ -5,7 +5,7 @@ const claims = new Set<Claim>();
 
 function onRejection(reason: unknown): void {
   if ([...claims].some((claim) => claim(reason)) || process.listenerCount('unhandledRejection') > 1) return;
-  // It is the host's, and our listener alone kept Node from acting on it.
+  // The rejection comes from the host program, and only this listener kept Node from acting on it. Raise it again.
   process.off('unhandledRejection', onRejection);
   void Promise.reject(reason);
 }

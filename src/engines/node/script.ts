@@ -21,7 +21,7 @@ export class Script {
   readonly url: string;
   /** What V8 calls it: as in Node, a URL for an ES module and a path for CommonJS. */
   readonly filename: string;
-  /** It carries a source map for a debugger. */
+  /** The script carries a source map for a debugger. */
   readonly debugged: boolean;
   readonly #contents: ArtifactContents<Shape>;
   #hash: string | undefined;

@@ -109,7 +109,7 @@ export class States {
     const live = this.#cells.get(key);
     let cell = changes?.replacements.get(key) ?? (changes?.reset.has(key) ? undefined : live);
     if (instance.life === 'ended') {
-      // Such code can give nothing back, so it may read what exists and make nothing.
+      // An ended instance would never release new state, so it may read existing state but create none.
       if (cell?.version === version) return cell.value;
       throw new Error(
         `State ${JSON.stringify(key)} was asked for by code that has been discarded or retired.`,

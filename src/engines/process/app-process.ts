@@ -76,7 +76,7 @@ export class AppProcess {
   readonly #family: AppFamily | undefined;
   readonly #dismissGuard: (() => void) | undefined;
   readonly #habits: Habits = { addresses: [], saysReady: false };
-  /** For a process started ahead: all that it cannot change any more. */
+  /** For a process started ahead of its push: the settings that were fixed when it started. */
   readonly #fixed: string | undefined;
   #stopping: Promise<void> | undefined;
 
@@ -169,7 +169,7 @@ export class AppProcess {
     const killAt = performance.now() + graceMs;
     if (this.end === undefined) await this.#family?.note();
     if (this.end === undefined && graceMs > 0) {
-      // Its children are left alone at first, since its handler may still need them.
+      // Signal only the app at first, because its SIGTERM handler may still need its child processes.
       this.#child.kill('SIGTERM');
       await within(systemClock, graceMs, this.ended, () => {});
     }

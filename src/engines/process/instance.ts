@@ -39,7 +39,7 @@ export class Instance {
     this.app = (index === 0 && supervision.takeAhead(launch)) || this.#spawn();
   }
 
-  /** Those of its last process that was ready. */
+  /** The habits of the instance's last process that became ready. */
   get habits(): Habits {
     return this.#crashedHabits ?? this.app.habits;
   }
@@ -49,7 +49,7 @@ export class Instance {
   }
 
   activate(): void {
-    // It rejects only to say that the instance was retired.
+    // The loop rejects only to say that the instance was retired.
     this.#keepRunning().catch(() => {});
   }
 

@@ -80,7 +80,7 @@ export class AppLink {
     return this.#listening().map((server) => server.port.address);
   }
 
-  /** It accepts, or would but for a barrier. */
+  /** The process accepts connections, or is only held by a barrier. */
   get active(): boolean {
     return this.#state === 'accepting' || this.#state === 'held';
   }

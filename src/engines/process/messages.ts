@@ -58,7 +58,7 @@ export interface ConnectionPin {
 export interface AppReport {
   /** Requests begun since the process started. */
   calls: number;
-  /** Those answered with a status of 500 or more. */
+  /** Requests answered with a status of 500 or more. */
   errors: number;
   /** How many pins there are; `pins` lists only the oldest hundred. */
   pinned: number;

@@ -3,7 +3,7 @@ import type { Entry, ModuleList, SourceText } from '../../feed/types.js';
 import { Log } from '../../feed/log.js';
 import { formatRecording } from '../../feed/recording.js';
 import { Tap } from './tap.js';
-import { emptyWorld, keptPushes } from '../../feed/state.js';
+import { emptyFeedState, keptPushes } from '../../feed/state.js';
 import type { InspectedOrchestrator } from './inspected.js';
 
 export interface RecorderOptions {
@@ -27,7 +27,7 @@ const maxWeight = 200_000;
 export class Recorder {
   readonly #registry: string;
   readonly #title: string;
-  readonly #log = new Log(emptyWorld(), maxWeight);
+  readonly #log = new Log(emptyFeedState(), maxWeight);
   readonly #open = new Set<ReturnType<typeof Tap.open>>();
   readonly #code = new Map<number, { list: ModuleList; sources: Map<string, SourceText> }>();
   /** The orchestrator that has led in the highest epoch. One that has yet to learn of its successor is not recorded. */

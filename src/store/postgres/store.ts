@@ -1,3 +1,4 @@
+// postgres/ is the store that several orchestrators share. Its queries are in ../sql.
 import pg from 'pg';
 import { systemClock, within } from '../../model/clock.js';
 import { RootswapError } from '../../model/errors.js';

@@ -1,3 +1,4 @@
+// sql/ holds the tables and queries that the SQLite and PostgreSQL stores share.
 export type Value = string | number | Uint8Array | null;
 export type Row = Record<string, Value>;
 

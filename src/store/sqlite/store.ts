@@ -1,3 +1,4 @@
+// sqlite/ is the store in a data directory, which one process opens at a time. Its queries are in ../sql.
 import { notLeader } from '../failures.js';
 import { query, type Steps } from '../sql/database.js';
 import { readIdentity } from '../sql/format.js';

@@ -1,3 +1,4 @@
+// checks/ tests the promises of docs/guarantees.md after each step of a simulation.
 import type { Member } from '../../orchestrator/fleet/membership.js';
 import { RootswapError } from '../../model/errors.js';
 import type { Digest } from '../../model/digest.js';

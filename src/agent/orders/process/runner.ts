@@ -1,3 +1,4 @@
+// process/ runs a work order in a process group of its own, which can be stopped and killed.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';

@@ -16,21 +16,21 @@ export async function check(path: string): Promise<number> {
 }
 
 async function statusOf(listener: Listener, path: string): Promise<number> {
-  const door = bind({ address: '127.0.0.1', port: 0, addressType: 4, flags: 0 });
-  if (typeof door === 'number') throw new Error(`no loopback port is free (errno ${door})`);
-  door.onconnection = (errno, client) => {
-    door.close();
+  const loopback = bind({ address: '127.0.0.1', port: 0, addressType: 4, flags: 0 });
+  if (typeof loopback === 'number') throw new Error(`no loopback port is free (errno ${loopback})`);
+  loopback.onconnection = (errno, client) => {
+    loopback.close();
     if (errno) return;
     if (listener.closed) return client.close();
     listener.onconnection(0, client);
     const connection = connectionOf(client);
     if (connection) connection.counted = false;
   };
-  door.listen(1);
+  loopback.listen(1);
   try {
-    return await get(listener, addressOf(door).port, path);
+    return await get(listener, addressOf(loopback).port, path);
   } finally {
-    door.close();
+    loopback.close();
   }
 }
 

@@ -53,7 +53,7 @@ export class Connection {
     this.stream = socket;
   }
 
-  /** It carries HTTP requests, or will after its TLS handshake. */
+  /** The connection carries HTTP requests, or will after its TLS handshake. */
   get carriesRequests(): boolean {
     return Boolean(this.session ?? this.stream.parser) || (this.#handshaking && speaksHttp(this.server));
   }

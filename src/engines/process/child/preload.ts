@@ -1,4 +1,5 @@
-/** Runs before the app's entry, in the app's process. */
+// child/ runs inside the app's process. It takes sockets from the supervisor, and reports on requests.
+// This file runs before the app's entry.
 import { isMainThread } from 'node:worker_threads';
 import { linkVariable } from '../messages.js';
 import { obeySupervisor } from './commands.js';

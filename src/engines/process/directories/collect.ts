@@ -86,7 +86,7 @@ function deleteHome(homes: Homes, name: string, { home, inode, target }: Link): 
   try {
     // A home with another inode is a newer file, which this generation never saw.
     if (target !== home) return inode === undefined || inodeOf(home) === inode ? erase(home) : undefined;
-    // Only a link was deleted, perhaps by a tool that tidies up. So the last such home of each name is kept.
+    // The app deleted only a link, perhaps while tidying up. Keep its target in `removed`, one for each name.
     const last = path.join(homes.root, 'removed', name);
     erase(last);
     moveWithJournals(home, last);
@@ -139,7 +139,7 @@ function adoptDirectory(tree: Tree, homes: Homes, name: string, home: string, in
 
 function adoptSymbolicLink(tree: Tree, homes: Homes, name: string, home: string): void {
   const target = fs.readlinkSync(tree.at(name));
-  // One of ours, made just before a supervisor was killed.
+  // The link is rootswap's own, made by a supervisor that was killed before it could record it.
   if (target === home || target === path.join(homes.base, name))
     return void tree.links.set(name, { home: target, target });
   // A link into this generation must lead into whichever generation holds it.

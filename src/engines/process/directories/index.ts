@@ -1,3 +1,5 @@
+// directories/ writes each generation's files to disk, and carries over the files that the app writes.
+// Later releases must read what it leaves in `rootswap-files`: see test/process/files-format.test.js.
 import fs from 'node:fs';
 import path from 'node:path';
 import { type AppDescription, openApp } from '../../../model/app.js';

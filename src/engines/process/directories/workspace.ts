@@ -96,7 +96,7 @@ function privateTemporaryDirectory(base: string): string {
   const user = process.getuid?.();
   const dir = path.join(os.tmpdir(), `rootswap-${user ?? 'user'}-${sha256(base).slice(0, 12)}`);
   fs.mkdirSync(dir, { recursive: true, mode: 0o700 });
-  // Its name can be guessed, and code is run from it.
+  // Check the directory's owner, because its name can be guessed and code is run from it.
   if (user !== undefined && fs.lstatSync(dir).uid !== user) throw new Error(`${dir} belongs to another user`);
   return dir;
 }

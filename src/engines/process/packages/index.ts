@@ -1,3 +1,4 @@
+// packages/ gives a generation's directory its node_modules, linked from base or newly installed.
 import fs from 'node:fs';
 import path from 'node:path';
 import { sha256 } from '../../../model/digest.js';
@@ -109,7 +110,7 @@ export class Packages {
       );
       for (const name of borrowed) fs.copyFileSync(path.join(this.#base, name), scratch.at(name));
       await run(scratch.path);
-      // They can hold tokens.
+      // Remove the package manager's settings files that were copied from base, because they can hold tokens.
       for (const name of borrowed) erase(scratch.at(name));
       try {
         fs.renameSync(scratch.path, makeParent(installed));

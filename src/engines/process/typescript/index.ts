@@ -1,3 +1,4 @@
+// typescript/ leads a compiled TypeScript app's imports to its compiled files.
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { type AppDescription, importsName } from '../../../model/app.js';
