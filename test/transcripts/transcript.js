@@ -2,13 +2,16 @@ import { onTestFinished } from 'vitest';
 import { createFleet, scriptedEngine } from '../../src/testing/index.ts';
 
 /** The ids of the statecharts whose transitions a transcript shows. */
-const charts = ['registry', 'candidate', 'target', 'agent', 'order', 'lease'];
+const charts = ['leadership', 'scheduler', 'registry', 'candidate', 'target', 'agent', 'order', 'lease'];
 
 /** Heartbeats, the handshake's proofs, the store's polling and logs would bury the protocol. */
 const noise = /: (ping|pong|challenge|prove)\b|^the store takes (read|renew|acquire) |^\S+ logs: /;
 
 /** A standby asks the store again and again, so the states inside `standby` are shown as one. */
 const polling = /^(standby)\..*/;
+
+/** The scheduler passes through this state at every change in the fleet. */
+const passing = 'free.checking';
 
 /** Such as `link.connected.live`, one for each parallel region. */
 const leavesOf = (value) =>
@@ -27,6 +30,7 @@ function transitionLines(write) {
     if (type !== '@xstate.snapshot' || !charts.includes(chart)) return;
     const before = states.get(actorRef);
     const after = leavesOf(snapshot.value).map((leaf) => leaf.replace(polling, '$1'));
+    if (after.includes(passing)) return;
     states.set(actorRef, after);
     const entered = after.filter((leaf) => !before?.includes(leaf));
     if (entered.length === 0) return;
