@@ -253,7 +253,7 @@ export const schedulerMachine = setup({
         },
         choosing: {
           description: 'The oldest push goes next, except that one which lacks something lets others by.',
-          entry: 'noteObstacles',
+          entry: ['noteObstacles', 'regulateNewcomers'],
           always: [
             { guard: 'nextCanBegin', target: '#scheduler.pushing', actions: 'beginNext' },
             { guard: 'nextIsNotRetained', target: 'checking', actions: 'refuseNext' },

@@ -10,6 +10,8 @@ import type { Facts } from './facts.js';
 interface Conversation {
   epoch: number;
   incarnation: string;
+  /** Its hello named a root. */
+  hadCode?: boolean;
   /** The last `prepare`, until a `discard` or `resume` follows it. */
   offer: { turn: number; generation: number } | undefined;
   /** When each heartbeat left. */
@@ -36,6 +38,11 @@ export class Wire implements Wiretap {
     const { connection } = from;
     const { name } = connection.agent;
     const talk = this.#conversationOn(connection);
+    // A target with no code may have its heartbeats answered while it waits to become a member.
+    const answers =
+      packet.type === 'pong' ? talk.hadCode : packet.type === 'prepare' || packet.type === 'resume';
+    if (answers && !facts.members.has(talk.incarnation))
+      simulation.violated('P8', `${name} was answered as no member.`);
     switch (packet.type) {
       case 'welcome':
         talk.epoch = (JSON.parse(packet.read<{ terms: string }>().terms) as Terms).epoch;
@@ -47,8 +54,6 @@ export class Wire implements Wiretap {
         return void talk.pings.set(seqOf(packet), simulation.time.now);
       case 'pong':
         facts.incarnations.get(talk.incarnation)!.answeredAt = simulation.time.now;
-        if (!facts.members.has(talk.incarnation))
-          simulation.violated('P8', `${name} was answered as no member.`);
         if (facts.leases.get(talk.epoch)!.endsAt > simulation.time.now) return;
         return simulation.violated(
           'P8',
@@ -142,6 +147,7 @@ export class Wire implements Wiretap {
     const { serving } = connection.agent as AgentRun;
     const { incarnations, members } = this.#facts;
     talk.incarnation = incarnation;
+    talk.hadCode = hello.root !== null;
     serving.isMember = () => members.has(incarnation);
     if (incarnations.has(incarnation)) return;
     const evicted = (): void => serving.evicted();
