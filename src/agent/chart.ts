@@ -131,7 +131,10 @@ function refusalOf(at: RefusedAt, error: unknown, roots: Pick<Roots, 'blockers'>
 /** Why `connect()` failed. It adds the last other warning, since nobody could listen for that. */
 function connectError({ settings, link, warnings }: AgentPort): RootswapError {
   const message = `No orchestrator answered at ${settings.addresses.join(', ')} within ${settings.connectTimeoutMs} ms.`;
-  const failure = link.failure ?? { code: 'unreachable', phase: 'connect', message };
+  // An orchestrator that cannot store a new member says so and then hangs up, which looks like a lost connection.
+  const noRoom = warnings.early.find(({ code, phase }) => code === 'store-full' && phase === 'connect');
+  const cause = link.failure?.code === 'unreachable' ? (noRoom ?? link.failure) : link.failure;
+  const failure = cause ?? { code: 'unreachable', phase: 'connect', message };
   const also = warnings.early.findLast((warning) => warning.message !== failure.message);
   const whole = also ? `${failure.message} Also: ${also.message}` : failure.message;
   return RootswapError.from({ ...failure, message: whole });

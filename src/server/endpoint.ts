@@ -98,9 +98,10 @@ export class Endpoint {
     if (!this.#serving) return refuseUpgrade(socket, 503, notServing);
     const { orchestrator, authenticator, sockets } = this.#serving;
     // While the store is down a handshake could only time out, so refuse with the cause. A standby still
-    // shakes hands, to name the leader.
-    const { failing, standsBy } = orchestrator.leadership;
-    if (failing && !standsBy) return refuseUpgrade(socket, 503, "the orchestrator's store is unavailable");
+    // shakes hands, to name the leader, and so does one whose store is full, to say that.
+    const { failing, standsBy, storeFull } = orchestrator.leadership;
+    if (failing && !standsBy && !storeFull)
+      return refuseUpgrade(socket, 503, "the orchestrator's store is unavailable");
     const peer = request.socket.remoteAddress ?? 'unix';
     const refusal = this.#guard.checkOrigin(request);
     if (refusal) {

@@ -4,7 +4,7 @@ import type { Route } from './route.js';
 export interface Readiness {
   /** Undefined unless it leads. */
   term: object | undefined;
-  leadership: { standsBy: boolean; failing: boolean };
+  leadership: { standsBy: boolean; failing: boolean; storeFull: boolean };
 }
 
 /** `/healthz`: the process answers. It needs no orchestrator, so that a probe does not kill one that is loading. */
@@ -14,11 +14,12 @@ export const livenessRoute: Route = {
   answer: ({ response }) => replyText(response, 200, 'ok'),
 };
 
-/** `/readyz`: it leads, and so takes agents and pushes. */
+/** `/readyz`: it leads and its store has room, so it takes agents and pushes. */
 export const readinessRoute = (orchestrator: Readiness): Route => ({
   anyHost: true,
   matches: (path) => path === '/readyz',
   answer({ response }) {
+    if (orchestrator.leadership.storeFull) return replyText(response, 503, 'store full');
     if (orchestrator.term) return replyText(response, 200, 'leading');
     // No reason is given: it may name addresses, and any site can read this answer.
     const { standsBy, failing } = orchestrator.leadership;

@@ -8,7 +8,8 @@ import type { Logger } from '../../model/logger.js';
 import type { Store } from '../../store/store.js';
 import type { Actors } from '../actors.js';
 import { asFailure, leadershipChart, type LeadershipPort, storeFailure } from './chart.js';
-import { type OpenSession, Term, type TermSession } from './term.js';
+import { SpaceAwareTerm } from './disk-space.js';
+import { type OpenSession, type Term, type TermSession } from './term.js';
 
 interface LeadershipNeeds<Session extends TermSession> {
   store: Store;
@@ -33,7 +34,7 @@ export class Leadership<Session extends TermSession = TermSession> {
   readonly #actor: Actor<typeof leadershipMachine>;
   readonly #stopped = deferred();
   /** The term of the last grant, also while it loads and after it has ended. */
-  #term: Term<Session> | undefined;
+  #term: SpaceAwareTerm<Session> | undefined;
 
   constructor(needs: LeadershipNeeds<Session>) {
     const { actors, store, logger, leaseMs } = needs;
@@ -72,6 +73,12 @@ export class Leadership<Session extends TermSession = TermSession> {
     return this.#snapshot.context.failure !== null;
   }
 
+  /** Whether the store lacks disk space, for a write of this term or for the leader's lease. */
+  get storeFull(): boolean {
+    if (this.term) return this.#term!.storeFull;
+    return this.#snapshot.context.failure?.code === 'store-full';
+  }
+
   /** Whether another orchestrator held the leader's lease when the store last answered. */
   get standsBy(): boolean {
     return this.#snapshot.hasTag('standby');
@@ -92,7 +99,7 @@ export class Leadership<Session extends TermSession = TermSession> {
 
   /** Waits between two terms, for at most one lease. Rejects on a standby. */
   async leading(): Promise<Term<Session>> {
-    const settled = (): boolean => this.closed || this.standsBy || this.term !== undefined;
+    const settled = (): boolean => this.closed || this.standsBy || this.term !== undefined || this.storeFull;
     if (!settled()) await this.#until(settled, this.#needs.leaseMs);
     const { term } = this;
     if (term && !this.closed) return term;
@@ -105,6 +112,14 @@ export class Leadership<Session extends TermSession = TermSession> {
     if (this.standsBy) {
       const message = `This orchestrator stands by; the leader is ${this.leader ?? 'another one'}.`;
       return new RootswapError('not-leader', 'begin', message);
+    }
+    // An agent or client is told this before it has proved a token, so the store's address is left out.
+    if (this.storeFull) {
+      return new RootswapError(
+        'store-full',
+        'store',
+        "The disk of the orchestrator's store is full. Free some space there.",
+      );
     }
     const why = this.#snapshot.context.failure?.message ?? 'It is being taken again.';
     return new RootswapError('store-unavailable', 'store', `The store's lease is not held. ${why}`);
@@ -134,7 +149,7 @@ export class Leadership<Session extends TermSession = TermSession> {
   }
 
   async #claim(above: number): Promise<void> {
-    const { store, clock, logger, leaseMs, address, openSession } = this.#needs;
+    const { store, clock, random, logger, leaseMs, address, openSession } = this.#needs;
     // Counted from the request, the leader's lease never ends later here than on the database's clock.
     const validUntil = store.shared ? clock.now() + leaseMs : Infinity;
     let lease;
@@ -146,7 +161,7 @@ export class Leadership<Session extends TermSession = TermSession> {
     const { epoch, address: leader, remainingMs } = lease;
     if (!lease.taken) return this.#actor.send({ type: 'denied', epoch, leader, remainingMs });
     const onLost = (failure: Failure): void => this.#actor.send({ type: 'lost', failure });
-    this.#term = new Term({ store, clock, logger, openSession, onLost }, epoch, validUntil);
+    this.#term = new SpaceAwareTerm({ store, clock, random, logger, openSession, onLost }, epoch, validUntil);
     this.#actor.send({ type: 'granted', epoch, leader, remainingMs: validUntil - clock.now() });
   }
 

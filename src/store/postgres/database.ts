@@ -88,7 +88,8 @@ export class PostgresDatabase implements Database {
       );
     } catch (error) {
       if (lockMs > 0 && error instanceof PostgresFailure && error.state === '55P03') return undefined;
-      throw this.#explain(error, access === 'write');
+      // A claim or renewal of the lease is simply tried again, so it does not matter whether it was committing.
+      throw this.#explain(error, false);
     }
   }
 
