@@ -1,4 +1,5 @@
 import { RootswapError, toFailure } from '../model/errors.js';
+import { defaultLimits, type Limits } from '../model/limits.js';
 import { toPlain } from '../model/plain.js';
 import type { FromAgent, FromOrchestrator } from '../protocol/messages.js';
 import type { Gate } from './gate.js';
@@ -8,7 +9,8 @@ import { unknownExport } from './handles.js';
 export async function answerCall(
   gate: Gate,
   call: FromOrchestrator<'call'>,
-  jsonDepth: number,
+  // An older orchestrator states no `callBytes`.
+  { jsonDepth, callBytes = defaultLimits.callBytes }: Limits,
 ): Promise<FromAgent<'result'>> {
   const { id, module, export: name, args } = call;
   const label = `call ${module}.${name}`;
@@ -19,8 +21,12 @@ export async function answerCall(
       const exports = operation.module(module);
       if (typeof exports[name] !== 'function') throw unknownExport(module, name, exports);
       const subject = `The result of ${module}.${name}`;
+      const most = {
+        bytes: callBytes,
+        message: `${subject} is larger than ${callBytes} bytes as JSON (limits.callBytes).`,
+      };
       const value: unknown = await exports[name](...args);
-      const plain = toPlain(value, { subject, depth: jsonDepth, code: 'call-failed', phase: 'call' });
+      const plain = toPlain(value, { subject, depth: jsonDepth, most, code: 'call-failed', phase: 'call' });
       operation.release();
       return { type: 'result', id, value: plain };
     } catch (error) {

@@ -67,7 +67,7 @@ export class Heartbeat {
     const { link, gate, orders, hasCandidate } = this.#parts;
     const waiting = gate.held || hasCandidate();
     link.send({ type: 'ping', report: this.report(), waiting });
-    orders.repeat('same');
+    if (!link.busy) orders.repeat('same');
   }
 
   pingIfOnline(): void {

@@ -1,6 +1,7 @@
 import type { AgentEvent } from '../../machines/agent.js';
 import type { Emitter } from '../model/emitter.js';
 import type { Failure } from '../model/errors.js';
+import { roughBytes } from '../model/plain.js';
 import type { FromOrchestrator, OrchestratorMessage } from '../protocol/messages.js';
 import type { OrderFromOrchestrator } from '../protocol/orders.js';
 import { answerCall } from './calls.js';
@@ -13,7 +14,7 @@ import type { Warnings } from './warnings.js';
 
 interface InboxParts {
   settings: { readonly holdsWithoutLease: boolean };
-  link: Pick<Link, 'welcome' | 'failure' | 'send'>;
+  link: Pick<Link, 'welcome' | 'failure' | 'send' | 'whenRoom'>;
   gate: Gate;
   roots: Pick<Roots, 'abort'>;
   slot: Pick<Slot, 'receive' | 'acceptProof'>;
@@ -27,8 +28,8 @@ interface InboxParts {
 /** Turns each message from the orchestrator into a statechart event, or hands it to the part that answers it. */
 export class Inbox {
   readonly #parts: InboxParts;
-  /** Request ids rise on one connection, so a repeated request is not run twice. */
-  #lastRequest = 0;
+  /** Request ids rise on one connection, so a repeated request is not run twice. An abort may overtake a call. */
+  #lastRequest = { call: 0, abort: 0 };
 
   constructor(parts: InboxParts) {
     this.#parts = parts;
@@ -36,7 +37,7 @@ export class Inbox {
 
   /** A new connection numbers its requests from the start. */
   reset(): void {
-    this.#lastRequest = 0;
+    this.#lastRequest = { call: 0, abort: 0 };
   }
 
   receive(message: OrchestratorMessage, payload: Buffer): void {
@@ -51,6 +52,7 @@ export class Inbox {
         return send({ type: 'prepare', turn, catchingUpTo, request: () => ({ message, payload }) });
       }
       case 'artifacts':
+      case 'part':
         return slot.receive(message, payload);
       case 'swap':
         return send({ type: 'swap', turn: message.turn, proven: slot.acceptProof(message) });
@@ -73,12 +75,13 @@ export class Inbox {
 
   #answer(request: FromOrchestrator<'call' | 'abort'>): void {
     const { link, gate, roots } = this.#parts;
-    if (request.id <= this.#lastRequest) return;
-    this.#lastRequest = request.id;
+    if (request.id <= this.#lastRequest[request.type]) return;
+    this.#lastRequest[request.type] = request.id;
     if (request.type === 'abort')
       return link.send({ type: 'result', id: request.id, value: roots.abort(request) });
     const { welcome } = link;
-    void answerCall(gate, request, welcome!.limits.jsonDepth).then((result) => {
+    link.whenRoom(roughBytes(request.args), async () => {
+      const result = await answerCall(gate, request, welcome!.limits);
       // On a later connection, the same id would mean another request.
       if (link.welcome === welcome) link.send(result);
     });

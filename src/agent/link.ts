@@ -46,7 +46,7 @@ export class Link {
   }
 
   async dial(signal: AbortSignal): Promise<DialResult> {
-    const { addresses, dial, token, registry, random } = this.#settings;
+    const { addresses, dial, token, registry, random, clock } = this.#settings;
     this.address = addresses[this.#dials++ % addresses.length]!;
     try {
       const socket = await dial(this.address, signal);
@@ -55,7 +55,7 @@ export class Link {
         return { outcome: 'unanswered' };
       }
       const channel = (this.#channel = new Channel(socket));
-      const welcome = await introduce(channel, { token, purpose: 'target', registry, random });
+      const welcome = await introduce(channel, { token, purpose: 'target', registry, random, clock });
       if (signal.aborted) return { outcome: 'unanswered' };
       this.welcome = welcome;
       this.#refusal = undefined;
@@ -95,6 +95,20 @@ export class Link {
 
   send(message: AgentMessage): void {
     if (this.welcome) this.#channel!.send(message);
+  }
+
+  /** Whether what was sent may be long in arriving. */
+  get busy(): boolean {
+    return this.#channel?.busy ?? false;
+  }
+
+  /** Starts a request's work once its answer would not add to a backlog. It holds `bytes` until then. */
+  whenRoom(bytes: number, start: () => void): void {
+    const free = this.#channel!.occupy(bytes);
+    this.#channel!.whenRoom(() => {
+      free();
+      start();
+    });
   }
 
   close(): void {

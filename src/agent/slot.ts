@@ -1,6 +1,7 @@
 import type { Engine, EngineRoot } from '../engines/engine.js';
 import { type Deferred, deferred, within } from '../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../model/errors.js';
+import { messageBytes } from '../model/limits.js';
 import { type Bundle, diffManifests, type Manifest, type RootId, sameRoot } from '../model/manifest.js';
 import { type FromOrchestrator, maxReported } from '../protocol/messages.js';
 import { commitHashOf } from '../protocol/offer.js';
@@ -32,6 +33,15 @@ export interface Request {
 /** How long a receipt waits for hooks, so that their errors reach whoever pushed. */
 const activateMs = 1000;
 
+function slowTransfer(how: string): RootswapError {
+  const advice = 'What has arrived is kept: try again, or raise prepareTimeoutMs.';
+  return new RootswapError(
+    'timeout',
+    'stage',
+    `The time-out was spent on the transfer to the target: ${how}. ${advice}`,
+  );
+}
+
 const nameOf = (root: RootId | undefined): RootId | null =>
   root ? { generation: root.generation, digest: root.digest } : null;
 
@@ -49,6 +59,7 @@ export class Slot {
   #candidate: StagedBundle | undefined;
   #awaited: { turn: number; arrival: Deferred<void> } | undefined;
   #stageMs = 0;
+  #fetchedBytes = 0;
   #loadTimeoutMs = 0;
   #cached: Promise<void> | undefined;
   readonly #disposing = new Set<Promise<void>>();
@@ -116,23 +127,63 @@ export class Slot {
     const candidate = new StagedBundle(seal, manifest, diffManifests(this.#manifest, manifest), this.staging);
     this.#candidate = candidate;
     candidate.stage(message.sizes, payload);
-    for (let modules = candidate.needed(); modules.length > 0; modules = candidate.needed()) {
-      this.#awaited = { turn: message.turn, arrival: deferred() };
-      if (link.welcome === welcome) link.send({ type: 'need', turn: message.turn, modules });
-      await this.#awaited.arrival.promise;
+    if (candidate.missing > 0) await this.#fetch(candidate, message, signal);
+    this.#stageMs = settings.clock.now() - startedAt;
+    const leftMs = Math.max(1, Math.round(message.timeoutMs - this.#stageMs));
+    try {
+      const root = await this.#load(candidate, leftMs, signal);
+      return { migrates: root.migrates ?? false };
+    } catch (error) {
+      const timedOut = error instanceof RootswapError && error.code === 'timeout';
+      if (!timedOut || this.#stageMs < leftMs) throw error;
+      throw slowTransfer(`it took ${Math.round(this.#stageMs)} ms, which left ${leftMs} ms to load the code`);
+    }
+  }
+
+  async #fetch(
+    candidate: StagedBundle,
+    { turn, timeoutMs }: FromOrchestrator<'prepare'>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { settings, link } = this.#parts;
+    const { clock } = settings;
+    const welcome = link.welcome!;
+    const endsAt = clock.now() + timeoutMs;
+    if (welcome.flow) {
+      for (const need of candidate.allNeeded(this.staging.parts.progress))
+        link.send({ type: 'need', turn, ...need });
+    }
+    this.#fetchedBytes = 0;
+    while (candidate.missing > 0) {
+      const { arrival } = (this.#awaited = { turn, arrival: deferred() });
+      // An older orchestrator answers each `need` with one batch.
+      if (!welcome.flow && link.welcome === welcome)
+        link.send({ type: 'need', turn, modules: candidate.needed() });
+      await within(clock, Math.max(0, endsAt - clock.now()), arrival.promise, () => {
+        const arrived = `${(this.#fetchedBytes / 1e6).toFixed(1)} MB arrived in ${Math.round(timeoutMs)} ms`;
+        throw slowTransfer(
+          `${arrived}, with ${candidate.missing} of ${candidate.change.set.length} modules still to come`,
+        );
+      });
       signal.throwIfAborted();
     }
     this.#awaited = undefined;
-    this.#stageMs = settings.clock.now() - startedAt;
-    const leftMs = Math.max(1, Math.round(message.timeoutMs - this.#stageMs));
-    const root = await this.#load(candidate, leftMs, signal);
-    return { migrates: root.migrates ?? false };
   }
 
-  receive({ turn, sizes }: FromOrchestrator<'artifacts'>, payload: Buffer): void {
-    if (this.#awaited?.turn !== turn) return;
+  receive(message: FromOrchestrator<'artifacts' | 'part'>, payload: Buffer): void {
+    if (this.#awaited?.turn !== message.turn) return;
+    const candidate = this.#candidate!;
+    const { flow, limits } = this.#parts.link.welcome!;
+    this.#fetchedBytes += payload.length;
     try {
-      if (this.#candidate!.stage(sizes, payload) > 0) this.#awaited.arrival.resolve();
+      let staged = 0;
+      if (message.type === 'artifacts') staged = candidate.stage(message.sizes, payload);
+      else if (candidate.lacks(message.artifact) && message.size <= messageBytes(limits)) {
+        const whole = this.staging.parts.add(message, payload);
+        if (whole) staged = candidate.stage([whole.length], whole);
+      }
+      // A stream's batches can arrive in one tick, so one promise stands for them all and for any failure.
+      if (flow ? candidate.missing === 0 : staged > 0) this.#awaited.arrival.resolve();
     } catch (error) {
       this.#awaited.arrival.reject(error);
     }

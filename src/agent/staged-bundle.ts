@@ -47,6 +47,23 @@ export class StagedBundle {
     return names;
   }
 
+  /** Every module to ask for, in lists that fit a `need`. An artifact that has arrived in part comes first. */
+  allNeeded(begun: { artifact: Digest; offset: number } | undefined): { modules: string[]; from: number }[] {
+    const first = begun && this.#missing.get(begun.artifact);
+    const names = [...this.#missing.values()].filter((entry) => entry !== first).map(({ name }) => name);
+    const needs = first ? [{ modules: [first.name], from: begun.offset }] : [];
+    while (names.length > 0) needs.push({ modules: names.splice(0, maxNeeded), from: 0 });
+    return needs;
+  }
+
+  get missing(): number {
+    return this.#missing.size;
+  }
+
+  lacks(digest: Digest): boolean {
+    return this.#missing.has(digest);
+  }
+
   /** Returns how many were missing. Bytes are named by their own hash, so altered ones match no entry. */
   stage(sizes: readonly number[], payload: Buffer): number {
     const before = this.#missing.size;

@@ -1,6 +1,7 @@
 import type { Artifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import { findModule, type Manifest, type ManifestChange } from '../model/manifest.js';
+import { Parts } from '../protocol/parts.js';
 
 /** As many as an orchestrator retains by default, so that a rollback needs no transfer. */
 const spareRounds = 10;
@@ -9,6 +10,7 @@ const spareBytes = 64 * 1024 * 1024;
 /** The artifacts of the active root, and a bounded cache of those that a rollback or a retry would need. */
 export class Staging {
   readonly active = new Map<Digest, Artifact>();
+  readonly parts = new Parts();
   /** Oldest first. */
   readonly #spare = new Map<Digest, { artifact: Artifact; round: number }>();
   #bytes = 0;
@@ -49,10 +51,12 @@ export class Staging {
       this.#forget(digest);
       this.active.set(digest, staged.get(digest)!);
     }
+    this.parts.clear();
     this.setAside(replaced);
   }
 
   clear(): void {
+    this.parts.clear();
     this.active.clear();
     this.#spare.clear();
     this.#bytes = 0;

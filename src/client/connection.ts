@@ -3,6 +3,7 @@ import { type Failure, RootswapError } from '../model/errors.js';
 import { Channel } from '../protocol/channel.js';
 import { introduce, type Welcome } from '../protocol/handshake.js';
 import { type Method, type Params, type Result, toClient, type ToClient } from '../protocol/requests.js';
+import { replyRoute, requestRoute } from '../protocol/routes.js';
 import { requestStatement } from '../protocol/statements.js';
 import type { Dial } from '../protocol/socket.js';
 import type { Token } from '../protocol/token.js';
@@ -111,8 +112,13 @@ export class Connection {
     const body = JSON.stringify({ method, params });
     const signature = this.#token.sign(requestStatement(this.welcome.session, id, body));
     const pending = { ...deferred<unknown>(), onEvent };
-    const cancel = (): void => channel.send({ type: 'cancel', id });
-    channel.sendChecked({ type: 'request', id, body, signature }, payload, `The ${method} request`);
+    const cancel = (): void => channel.send({ type: 'cancel', id }, [], replyRoute(id, body));
+    channel.sendChecked(
+      { type: 'request', id, body, signature },
+      payload,
+      `The ${method} request`,
+      requestRoute(id, body),
+    );
     this.#pending.set(id, pending);
     signal?.addEventListener('abort', cancel);
     if (signal?.aborted) cancel();

@@ -23,6 +23,8 @@ export interface Offer<T> {
 
 /** Small enough to show progress, and to let other clients' work in between. */
 const batchBytes = 1024 * 1024;
+/** Enough that a distant orchestrator's round trip does not cap the upload. */
+const batchesInFlight = 16;
 /** An edit this small goes with its push unasked, which saves two round trips. */
 const eagerBytes = 256 * 1024;
 /** Artifacts can be released between two rounds, but not again and again. */
@@ -42,8 +44,10 @@ function artifactOf(bundle: Bundle, digest: Digest): Artifact {
 
 async function upload(connection: Connection, offer: Offer<unknown>, artifacts: Artifact[]): Promise<void> {
   const total = { artifacts: artifacts.length, bytes: sizeOf(artifacts) };
+  const most = Math.min(batchesInFlight, Math.ceil(connection.welcome.limits.pendingRequests / 4));
   let sentBytes = 0;
   offer.onUpload({ ...total, sentBytes });
+  const inFlight: Promise<void>[] = [];
   for (let at = 0; at < artifacts.length;) {
     const payload: Uint8Array[] = [];
     let bytes = 0;
@@ -52,13 +56,19 @@ async function upload(connection: Connection, offer: Offer<unknown>, artifacts: 
       bytes += artifacts[at++]!.bytes.length;
     } while (at < artifacts.length && bytes + artifacts[at]!.bytes.length <= batchBytes);
     const params = { registry: offer.registry, sizes: payload.map((part) => part.length) };
-    await connection.request('upload', params, { payload }).catch((error: unknown) => {
-      // A lost upload has begun nothing.
-      if (!(error instanceof Unanswered)) throw error;
-      throw new RootswapError('unreachable', 'begin', `The upload was cut short: ${error.message}`);
-    });
-    offer.onUpload({ ...total, sentBytes: (sentBytes += bytes) });
+    const sent = connection.request('upload', params, { payload }).then(
+      () => offer.onUpload({ ...total, sentBytes: (sentBytes += bytes) }),
+      (error: unknown) => {
+        // A lost upload has begun nothing.
+        if (!(error instanceof Unanswered)) throw error;
+        throw new RootswapError('unreachable', 'begin', `The upload was cut short: ${error.message}`);
+      },
+    );
+    // Only the first failure is awaited.
+    sent.catch(() => {});
+    if (inFlight.push(sent) >= most) await inFlight.shift();
   }
+  await Promise.all(inFlight);
 }
 
 /** Asks, and supplies what the orchestrator says it lacks, until it has the whole bundle. */

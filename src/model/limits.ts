@@ -15,12 +15,14 @@ export interface Limits {
   handshakeMs: number;
   /** Pushes waiting in one registry. Default 100. */
   queuedPushes: number;
-  /** Bytes waiting for one slow reader. Default 64 MiB. */
+  /** Bytes waiting for one reader, beyond which new calls wait and a reader that has stopped is cut off. Default 64 MiB. */
   bufferedBytes: number;
   /** Artifacts that one client has uploaded and not yet pushed. Default 1 GiB. */
   uploadBytes: number;
   /** Unanswered requests of one client. Default 1,024. */
   pendingRequests: number;
+  /** A call's result, as JSON. Default 16 MiB. */
+  callBytes: number;
   /** An order's arguments, checkpoint or result, each as JSON. Default 1 MiB. */
   orderBytes: number;
   /** Orders of one registry that have not ended. Default 1,000. */
@@ -40,12 +42,15 @@ export const defaultLimits: Readonly<Limits> = {
   bufferedBytes: 64 * MiB,
   uploadBytes: 1024 * MiB,
   pendingRequests: 1024,
+  callBytes: 16 * MiB,
   orderBytes: MiB,
   openOrders: 1000,
   endedOrders: 10_000,
 };
 
 /** An artifact holds a module's code, source map and source; a message holds one artifact or a manifest. */
-export function messageBytes({ moduleBytes, frameBytes, bundleModules, orderBytes }: Limits): number {
-  return Math.max(moduleBytes * 5, frameBytes * 2, bundleModules * 2048, orderBytes * 5);
+export function messageBytes(limits: Limits): number {
+  // An older orchestrator states no `callBytes`.
+  const { moduleBytes, frameBytes, bundleModules, orderBytes, callBytes = 0 } = limits;
+  return Math.max(moduleBytes * 5, frameBytes * 2, bundleModules * 2048, orderBytes * 5, callBytes * 2);
 }

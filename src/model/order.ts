@@ -195,11 +195,14 @@ export interface ValueLimits {
 
 /** A copy of what an order's record is to hold, exactly as it will be read back. */
 export function toStored(value: unknown, subject: string, limits: ValueLimits, code: ErrorCode): unknown {
-  const json = JSON.stringify(toPlain(value, { subject, depth: limits.depth, code, phase: 'order' }));
+  const allowed = `bytes as JSON, and may take ${limits.bytes} (limits.orderBytes).`;
+  // A value near the limit is measured, so that its owner knows how much to cut. A huge one is never copied.
+  const most = { bytes: limits.bytes * 4, message: `${subject} takes over ${limits.bytes * 4} ${allowed}` };
+  const json = JSON.stringify(toPlain(value, { subject, depth: limits.depth, most, code, phase: 'order' }));
   if (json === undefined) return undefined;
   const bytes = Buffer.byteLength(json);
   if (bytes <= limits.bytes) return JSON.parse(json);
-  const message = `${subject} takes ${bytes} bytes as JSON, and may take ${limits.bytes}.`;
+  const message = `${subject} takes ${bytes} ${allowed}`;
   throw new RootswapError('limit-exceeded', 'order', message);
 }
 

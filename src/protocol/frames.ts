@@ -9,6 +9,9 @@ export type Frames = readonly Uint8Array[];
 
 export const lastFrame = 0;
 export const moreFrames = 1;
+/** With flow control, each lane's pieces have leading bytes of their own, so that two messages can interleave. */
+export const pieceFrames = { code: { last: 2, more: 3 }, data: { last: 4, more: 5 } } as const;
+export const ackFrame = 6;
 const headBytes = 9;
 
 export function encode(message: object, payload: readonly Uint8Array[] = [], frameBytes = Infinity): Frames {

@@ -2,7 +2,7 @@
 // `welcome` or `refused`. Each side signs both nonces, so nothing recorded is of use on another connection.
 import * as z from 'zod/mini';
 import type { Role } from '../model/api.js';
-import type { Random } from '../model/clock.js';
+import { type Clock, type Random, systemClock } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';
 import { type Limits, messageBytes } from '../model/limits.js';
 import type { Channel, ChannelLimits } from './channel.js';
@@ -31,6 +31,8 @@ export const proof = z.object({
   purpose: z.enum(['target', 'client']),
   registry: z.nullable(name),
   signature,
+  /** The dialling side can do flow control. The signed terms say whether the connection has it. */
+  flow: z.optional(z.boolean()),
 });
 export type Proof = z.infer<typeof proof>;
 
@@ -58,6 +60,8 @@ export interface Terms {
   heartbeatMs: number;
   leaseMs: number;
   limits: Limits;
+  /** The connection has flow control, and artifacts can be streamed and resumed on it. */
+  flow?: boolean | undefined;
 }
 
 export interface Welcome extends Terms {
@@ -88,6 +92,7 @@ export interface Introduction {
   purpose: Purpose;
   registry?: string | undefined;
   random: Random;
+  clock?: Clock | undefined;
   /** Told the leader's address when a standby refuses, once the store's key has vouched for it. */
   onLeader?: ((address: string) => void) | undefined;
 }
@@ -97,7 +102,7 @@ export interface Introduction {
  * closes the channel. After a welcome, messages wait until the caller listens.
  */
 export function introduce(channel: Channel, introduction: Introduction): Promise<Welcome> {
-  const { token, purpose, registry = null, random } = introduction;
+  const { token, purpose, registry = null, random, clock = systemClock } = introduction;
   const claim = { key: token.publicKey, purpose, registry };
   let proved: Pick<Welcome, 'verifier' | 'session'> | undefined;
 
@@ -118,7 +123,7 @@ export function introduce(channel: Channel, introduction: Introduction): Promise
     const own = newNonce(random);
     proved = { verifier: token.verifierOf(data.key), session: sessionOf(data.nonce, own) };
     const signature = token.sign(proofStatement(data.key, proved.session, claim));
-    channel.send({ type: 'prove', protocol: protocolVersion, ...claim, nonce: own, signature });
+    channel.send({ type: 'prove', protocol: protocolVersion, ...claim, nonce: own, signature, flow: true });
   };
 
   return new Promise((resolve, reject) => {
@@ -150,6 +155,7 @@ export function introduce(channel: Channel, introduction: Introduction): Promise
         }
         const terms = JSON.parse(message.terms) as Terms;
         channel.limits = channelLimits(terms.limits);
+        if (terms.flow) channel.controlFlow(clock, terms.leaseMs);
         channel.pause();
         resolve({ ...terms, ...proved });
       },

@@ -5,7 +5,17 @@
 import * as z from 'zod/mini';
 import { offer } from './offer.js';
 import { ordersFromAgent, ordersFromOrchestrator } from './orders.js';
-import { count, failure, manifestChange, milliseconds, moduleName, name, rootId, text } from './schemas.js';
+import {
+  count,
+  digest,
+  failure,
+  manifestChange,
+  milliseconds,
+  moduleName,
+  name,
+  rootId,
+  text,
+} from './schemas.js';
 
 /** The most that a report lists of generations, and of pins on each. */
 export const maxReported = 32;
@@ -52,7 +62,12 @@ export const fromAgent = z.discriminatedUnion('type', [
   }),
   /** `waiting`: its slot is taken or its gate is held, so a `discard` or `resume` may have been lost. */
   message('ping', { report, waiting: z.boolean() }),
-  message('need', { turn, modules: z.array(moduleName).check(z.minLength(1), z.maxLength(maxNeeded)) }),
+  message('need', {
+    turn,
+    modules: z.array(moduleName).check(z.minLength(1), z.maxLength(maxNeeded)),
+    /** Only with flow control: send them all, not one batch, and the first from this byte on. */
+    from: z.optional(count),
+  }),
   message('prepared', {
     ...receipt,
     migrates: z.boolean(),
@@ -89,6 +104,8 @@ export const fromOrchestrator = z.discriminatedUnion('type', [
     committed: z.optional(z.boolean()),
   }),
   message('artifacts', { turn, sizes }),
+  /** Answers a `need` that has `from`. The payload is the bytes from `offset` on of an artifact of `size` bytes. */
+  message('part', { turn, artifact: digest, offset: count, size: count }),
   message('hold', { turn, timeoutMs: milliseconds }),
   message('swap', { turn, root: rootId, previous: z.nullable(rootId), proof: text }),
   /** A hold ends only on a generation of at least `floor`. */

@@ -11,6 +11,7 @@ import {
   requests,
   type ToClient,
 } from '../protocol/requests.js';
+import { replyRoute, type Route, seriesOf } from '../protocol/routes.js';
 import { requestStatement } from '../protocol/statements.js';
 import { type Context, handlers, type Services } from './handlers.js';
 import { checkAllowed } from './permissions.js';
@@ -42,20 +43,22 @@ export function serveClient(channel: Channel, caller: Caller, services: Services
   const { jsonDepth, pendingRequests } = settings.limits;
   const uploads = new Uploads(settings.limits);
   const running = new Map<number, AbortController>();
-  const send = (message: ToClient): void => channel.send(message);
+  const send = (message: ToClient, route?: Route): void => channel.send(message, undefined, route);
   const waitingBytes = (): number => channel.waitingBytes;
-  let lastId = -1;
+  const lastIds = new Map<string, number>();
 
   const answer = async (id: number, body: string, payload: Buffer, signal: AbortSignal): Promise<unknown> => {
     if (running.size > pendingRequests) {
       const message = `More than ${pendingRequests} requests of this client are unanswered (limits.pendingRequests).`;
       throw new RootswapError('limit-exceeded', 'connect', message);
     }
+    const route = replyRoute(id, body);
+    if (route.lane === 'data') await new Promise<void>((resolve) => channel.whenRoom(resolve));
     const token = await caller.token();
     const { method, params } = readRequest(body, jsonDepth);
     checkAllowed(token, method, params);
     const emit = (event: unknown): void => {
-      if (running.has(id)) send({ type: 'event', id, event });
+      if (running.has(id)) send({ type: 'event', id, event }, route);
     };
     const handler = handlers[method] as (params: object, context: Context) => unknown;
     return handler(params, { ...services, token, payload, uploads, signal, emit, waitingBytes });
@@ -64,20 +67,25 @@ export function serveClient(channel: Channel, caller: Caller, services: Services
   const receive = (message: FromClient, payload: Buffer): void => {
     const { id } = message;
     if (message.type === 'cancel') return running.get(id)?.abort();
-    if (id <= lastId) throw invalidMessage('its request is out of order');
+    const series = seriesOf(message.body);
+    if (id <= (lastIds.get(series) ?? -1) || running.has(id))
+      throw invalidMessage('its request is out of order');
     if (!caller.verifier.verify(requestStatement(caller.session, id, message.body), message.signature)) {
       throw new RootswapError('bad-signature', 'connect', "A request was not signed by the token's holder.");
     }
-    lastId = id;
+    lastIds.set(series, id);
+    const route = replyRoute(id, message.body);
+    const free = channel.occupy(route.lane === 'data' ? message.body.length : 0);
     const controller = new AbortController();
     running.set(id, controller);
     void answer(id, message.body, payload, controller.signal)
-      .then((result) => send({ type: 'result', id, result }))
+      .then((result) => send({ type: 'result', id, result }, route))
       .catch((error: unknown) => {
         if (!(error instanceof RootswapError)) logger.error({ reason: messageOf(error) }, 'a request failed');
-        send({ type: 'failure', id, failure: toFailure(error, 'internal', 'connect') });
+        send({ type: 'failure', id, failure: toFailure(error, 'internal', 'connect') }, route);
       })
       .finally(() => {
+        free();
         running.delete(id);
         controller.abort();
       });

@@ -93,6 +93,8 @@ export async function relay(url, hooks = {}) {
     const join = (direction, from, to) => {
       from.on('close', () => (links.delete(link), to.close()));
       from.on('message', (frame) => {
+        // Pieces of large messages, and acknowledgements, pass as they are.
+        if (frame[0] !== 0) return void (to.readyState === WebSocket.OPEN && to.send(frame));
         const passing = { direction, frame, ...read(frame) };
         self.seen.push(passing);
         if (self[direction]?.(passing) === false || to.readyState !== WebSocket.OPEN) return;

@@ -48,6 +48,7 @@ const limits: Record<keyof Limits, string> = {
   bufferedBytes: 'bytes waiting for one slow reader',
   uploadBytes: 'bytes that one client has uploaded and not yet pushed',
   pendingRequests: 'unanswered requests of one client',
+  callBytes: "a call's result",
   orderBytes: "an order's arguments, checkpoint or result",
   openOrders: 'orders of one registry that have not ended',
   endedOrders: 'ended orders that one registry remembers',

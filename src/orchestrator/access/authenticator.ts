@@ -203,9 +203,11 @@ export class Authenticator {
       heartbeatMs,
       leaseMs,
       limits,
+      flow: claim.flow,
     } satisfies Terms);
     channel.send({ type: 'welcome', terms, signature: signer.sign(welcomeStatement(session, claim, terms)) });
     channel.limits = channelLimits(limits);
+    if (claim.flow) channel.controlFlow(this.#needs.clock, leaseMs);
     arrival.welcomed?.();
     this.#track(
       channel,

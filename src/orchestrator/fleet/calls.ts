@@ -71,12 +71,18 @@ export class Calls {
   #ask(target: Target, request: Request, timeoutMs = defaultCallTimeoutMs): Promise<unknown> {
     const id = ++this.#lastId;
     return new Promise((resolve, reject) => {
-      const giveUp = (): void => this.#giveUp(target, id, `did not answer within ${timeoutMs} ms`);
+      const giveUp = (): void => this.#timeOut(target, id, timeoutMs);
       const timer = this.#needs.clock.setTimeout(giveUp, timeoutMs);
       if (!this.#pending.has(target)) this.#pending.set(target, new Map());
       this.#pending.get(target)!.set(id, { timer, resolve, reject });
       target.send({ ...request, id });
     });
+  }
+
+  #timeOut(target: Target, id: number, timeoutMs: number): void {
+    if (!target.withdrawCall(id)) return this.#giveUp(target, id, `did not answer within ${timeoutMs} ms`);
+    const message = `The call did not run: its ${timeoutMs} ms were spent on the transfer of earlier calls to ${target.name}.`;
+    this.#take(target, id)?.reject(new RootswapError('timeout', 'call', message, { target: target.name }));
   }
 
   #giveUp(target: Target, id: number, why: string): void {

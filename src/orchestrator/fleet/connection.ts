@@ -1,6 +1,8 @@
 import type { RootId } from '../../model/manifest.js';
 import type { Channel } from '../../protocol/channel.js';
+import type { Frames } from '../../protocol/frames.js';
 import type { FromAgent, OrchestratorMessage } from '../../protocol/messages.js';
+import { artifactsRoute, callTopic } from '../../protocol/routes.js';
 import type { TargetOffer } from './offer.js';
 
 /**
@@ -66,8 +68,25 @@ export class Connection {
     if (this.#term.valid) this.#channel?.sendFrames(offer.frames.prepare(offer.turn, from));
   }
 
-  sendArtifacts({ turn, modules }: FromAgent<'need'>): void {
-    if (this.expects(turn)) this.#channel?.sendFrames(this.#offer!.frames.artifacts(turn, modules));
+  sendArtifacts({ turn, modules, from }: FromAgent<'need'>): void {
+    if (!this.expects(turn)) return;
+    const { frames } = this.#offer!;
+    if (from === undefined) return this.#channel?.sendFrames(frames.artifacts(turn, modules), artifactsRoute);
+    const batches = this.#whileExpected(turn, frames.stream(turn, modules, from));
+    this.#channel?.stream(batches, artifactsRoute, modules.join().length);
+  }
+
+  /** Takes back a call of which nothing is sent yet. Returns whether it could. */
+  withdrawCall(id: number): boolean {
+    return this.#channel?.withdraw(callTopic(id)) ?? false;
+  }
+
+  /** A discarded candidate's artifacts must not delay those of the next, which may be a rollback. */
+  *#whileExpected(turn: number, batches: Iterable<Frames>): Generator<Frames> {
+    for (const batch of batches) {
+      if (!this.expects(turn)) return;
+      yield batch;
+    }
   }
 
   sendHold(): void {

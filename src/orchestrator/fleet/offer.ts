@@ -6,6 +6,8 @@ export interface OfferFrames {
   readonly root: RootId;
   prepare(turn: number, from: RootId | null): Frames;
   artifacts(turn: number, modules: readonly string[]): Frames;
+  /** All of these modules, the first from the byte `from` on. Each message is encoded when it is taken. */
+  stream(turn: number, modules: readonly string[], from: number): Iterable<Frames>;
   swap(turn: number, previous: RootId | null): Frames;
 }
 

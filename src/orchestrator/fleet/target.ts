@@ -149,6 +149,11 @@ export class Target {
     this.#connection.send(message);
   }
 
+  /** Takes back a call of which nothing is sent yet. Returns whether it could. */
+  withdrawCall(id: number): boolean {
+    return this.#connection.withdrawCall(id);
+  }
+
   warn(given: Failure): void {
     const failure = { ...given, target: this.name };
     this.logger.warn({ code: failure.code, module: failure.module }, failure.message);

@@ -9,7 +9,7 @@ import type { Generation } from '../generations/generations.js';
 
 /** New artifacts up to this size ride with `prepare`, which saves a round trip. */
 const inlineBytes = 256 * 1024;
-/** A batch takes a target a few milliseconds to check. A larger artifact travels alone. */
+/** A batch takes a target a few milliseconds to check. A larger artifact travels in parts, or alone to an older agent. */
 const batchBytes = 512 * 1024;
 const cachedMessages = 16;
 
@@ -90,14 +90,28 @@ export class OfferEncoder {
   /** The first batch of the modules asked for. Only this manifest's artifacts can be had. */
   artifacts(turn: number, modules: readonly string[]): Frames {
     return this.#once(`artifacts ${turn} ${modules.join('\n')}`, () => {
-      const entries = modules.map((name) => {
-        const entry = findModule(this.generation.manifest, name);
-        if (!entry) throw invalidMessage('it asks for a module that was not offered');
-        return entry;
-      });
-      const payload = batch(entries, batchBytes, 1);
+      const payload = batch(this.#entries(modules), batchBytes, 1);
       return [{ type: 'artifacts', turn, sizes: payload.map((bytes) => bytes.length) }, payload];
     });
+  }
+
+  *stream(turn: number, modules: readonly string[], from: number): Generator<Frames> {
+    const entries = this.#entries(modules);
+    for (let at = 0; at < entries.length;) {
+      const fitting = batch(entries.slice(at), batchBytes, 0).length;
+      if (fitting > 0) {
+        yield this.artifacts(turn, modules.slice(at, (at += fitting)));
+        continue;
+      }
+      const { digest: artifact, bytes } = artifactOf(entries[at]!);
+      for (let offset = at === 0 ? from : 0; offset < bytes.length; offset += batchBytes) {
+        yield this.#once(`part ${turn} ${artifact} ${offset}`, () => [
+          { type: 'part', turn, artifact, offset, size: bytes.length },
+          [bytes.subarray(offset, offset + batchBytes)],
+        ]);
+      }
+      at++;
+    }
   }
 
   /** Call this only after the commit: the message reveals the proof that lets a target swap. */
@@ -105,6 +119,14 @@ export class OfferEncoder {
     return this.#once(`swap ${turn} ${previous?.generation} ${previous?.digest}`, () => [
       { type: 'swap', turn, root: this.root, previous, proof: this.generation.proof },
     ]);
+  }
+
+  #entries(modules: readonly string[]): ModuleEntry[] {
+    return modules.map((name) => {
+      const entry = findModule(this.generation.manifest, name);
+      if (!entry) throw invalidMessage('it asks for a module that was not offered');
+      return entry;
+    });
   }
 
   #once(key: string, make: () => [OrchestratorMessage, Uint8Array[]?]): Frames {
