@@ -5,7 +5,7 @@ import { connect } from '../../src/agent/index.js';
 import { connectClient, createOrchestrator } from '../../src/index.js';
 import { systemRandom } from '../../src/model/clock.js';
 import { Channel } from '../../src/protocol/channel.js';
-import { decode, encode } from '../../src/protocol/frames.js';
+import { ackFrame, decode, encode, lastFrame } from '../../src/protocol/frames.js';
 import { introduce } from '../../src/protocol/handshake.js';
 import { parseToken } from '../../src/protocol/token.js';
 import { websocketDial } from '../../src/protocol/websocket.js';
@@ -91,10 +91,19 @@ export async function relay(url, hooks = {}) {
     const link = { near, far: new WebSocket(self.upstream).on('error', () => {}) };
     links.add(link);
     const join = (direction, from, to) => {
+      const pieces = [];
       from.on('close', () => (links.delete(link), to.close()));
       from.on('message', (frame) => {
-        // Pieces of large messages, and acknowledgements, pass as they are.
-        if (frame[0] !== 0) return void (to.readyState === WebSocket.OPEN && to.send(frame));
+        // Acknowledgements and the pieces of large messages pass as they are, and are only seen.
+        if (frame[0] !== lastFrame) {
+          if (to.readyState === WebSocket.OPEN) to.send(frame);
+          if (frame[0] === ackFrame) return;
+          const parts = (pieces[frame[0] >> 1] ??= []);
+          parts.push(frame.subarray(1));
+          if (frame[0] % 2 === 1) return;
+          const whole = Buffer.concat([Buffer.of(lastFrame), ...parts.splice(0)]);
+          return void self.seen.push({ direction, frame: whole, ...read(whole) });
+        }
         const passing = { direction, frame, ...read(frame) };
         self.seen.push(passing);
         if (self[direction]?.(passing) === false || to.readyState !== WebSocket.OPEN) return;

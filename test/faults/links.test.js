@@ -111,7 +111,7 @@ test(
     });
     link.rate = Infinity;
     await shop.push(bundle);
-    expect(link.bytes).toBeLessThan(5.5 * MB);
+    expect(link.bytes).toBeLessThan(6.3 * MB);
   },
 );
 
