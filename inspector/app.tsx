@@ -137,7 +137,7 @@ function Notice() {
 }
 
 function Shell() {
-  const { live, recording, route, source, world, paused } = useSession();
+  const { live, recording, route, source, feed, paused } = useSession();
   const standby = !recording && !paused && live.standby;
   const [name, View] = views.find(([view]) => view === route.view) ?? views[0]!;
   useKeys();
@@ -152,7 +152,7 @@ function Shell() {
       <main class={standby ? 'standby' : name}>
         {standby ? (
           <Standby leader={standby.leader} />
-        ) : world.summary ? (
+        ) : feed.summary ? (
           <Guarded key={`${name} ${source.title}`} View={View} />
         ) : live.state === 'live' && !source.title ? (
           <Empty title="No registry yet">One appears when an agent connects or a folder is pushed.</Empty>

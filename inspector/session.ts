@@ -51,7 +51,7 @@ export class Session {
     return this.paused?.index ?? this.log.entries.length - 1;
   }
 
-  get world(): FeedState {
+  get feed(): FeedState {
     return this.paused ? this.log.at(this.index) : this.log.head;
   }
 

@@ -132,8 +132,8 @@ interface StatechartProps {
 }
 
 export function Statechart({ kind, actor, direction }: StatechartProps) {
-  const { world, log, index, paused } = useSession();
-  const definition = world.definitions[kind] ?? ownDefinitions[kind] ?? '';
+  const { feed, log, index, paused } = useSession();
+  const definition = feed.definitions[kind] ?? ownDefinitions[kind] ?? '';
   const { value: chart, error } = useLoaded(direction + definition, () => chartOf(definition, direction));
   if (!chart) return <Empty title={error ? 'The statechart cannot be drawn' : 'Laying out…'}>{error}</Empty>;
 

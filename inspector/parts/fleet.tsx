@@ -34,10 +34,10 @@ export function fleetOrder(targets: Iterable<TargetStatus>): TargetStatus[] {
 
 export function Fleet() {
   const session = useSession();
-  const { world, route } = session;
+  const { feed, route } = session;
   const [filter, setFilter] = useState('');
   const wanted = filter.trim().toLowerCase();
-  const targets = fleetOrder(world.targets.values()).filter((target) => {
+  const targets = fleetOrder(feed.targets.values()).filter((target) => {
     const words = `${target.name} ${conditionOf(target)[1]} ${target.draining.length > 0 ? 'draining' : ''}`;
     return words.toLowerCase().includes(wanted);
   });
@@ -51,7 +51,7 @@ export function Fleet() {
     const { name, generation, pins } = target;
     const [tone, word] = conditionOf(target);
     const old = pinCount(drainsOf([target]));
-    const behind = generation !== null && generation < (world.summary!.generation ?? 0);
+    const behind = generation !== null && generation < (feed.summary!.generation ?? 0);
     return (
       <a class="row" key={name} href={session.href({ target: name })} aria-current={name === route.target}>
         <Name name={name} />

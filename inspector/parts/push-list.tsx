@@ -18,7 +18,7 @@ function summaryOf({ failure, restores, kind, changes }: PushRecord): string {
 
 export function PushList({ selected }: { selected?: string | undefined }) {
   const session = useSession();
-  const { pushes, summary, at } = session.world;
+  const { pushes, summary, at } = session.feed;
   const { candidate } = summary!;
   const running = candidate && !pushes.some(({ key }) => key === candidate.key);
   if (!running && pushes.length === 0) {

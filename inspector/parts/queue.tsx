@@ -4,10 +4,10 @@ import { Icon, Panel } from './basics.js';
 
 /** The pushes that have not begun, each with what it waits for. */
 export function Queue() {
-  const { world } = useSession();
-  const waiting = waitingPushes(world);
+  const { feed } = useSession();
+  const waiting = waitingPushes(feed);
   if (waiting.length === 0) return null;
-  const more = Number(world.actors.get('scheduler')!.snapshot.context.queued) - waiting.length;
+  const more = Number(feed.actors.get('scheduler')!.snapshot.context.queued) - waiting.length;
   return (
     <Panel title="Waiting pushes" class="queue">
       <ol>

@@ -8,13 +8,13 @@ import { Confirm } from './confirm.js';
 
 /** The dialog names a generation, so a push that lands while it is open cannot change what is restored. */
 export function Rollback({ to }: { to?: GenerationStatus }) {
-  const { live, operates, world } = useSession();
+  const { live, operates, feed } = useSession();
   const [chosen, setChosen] = useState<number>();
   const [barrier, setBarrier] = useState(false);
-  const { generations, digest, name } = world.summary!;
+  const { generations, digest, name } = feed.summary!;
   const choices = generations.filter((each) => each.retained && each.digest !== digest);
   // A generation that a rollback undid is the last that anyone wants back.
-  const undone = world.pushes.filter(({ kind, outcome }) => kind === 'rollback' && outcome === 'committed');
+  const undone = feed.pushes.filter(({ kind, outcome }) => kind === 'rollback' && outcome === 'committed');
   const isUndone = (each: GenerationStatus) => undone.some(({ previous }) => previous === each.generation);
   const offered = to
     ? choices.find((each) => each === to)
@@ -37,7 +37,7 @@ export function Rollback({ to }: { to?: GenerationStatus }) {
       {chosen !== undefined && (
         <Confirm title={`Roll back ${name}?`} verb="Roll back" act={act} onClose={() => setChosen(undefined)}>
           <p>
-            The code of generation {chosen} is pushed to {count(world.targets.size, 'target')} under a new
+            The code of generation {chosen} is pushed to {count(feed.targets.size, 'target')} under a new
             number. Running operations finish on the code they started with.
           </p>
           <label>
@@ -45,7 +45,7 @@ export function Rollback({ to }: { to?: GenerationStatus }) {
             <select value={chosen} onChange={({ currentTarget }) => setChosen(Number(currentTarget.value))}>
               {choices.map(({ generation, at, modules }) => (
                 <option key={generation} value={generation}>
-                  Generation {generation} · {timeOf(at, world.at)} · {count(modules, 'module')}
+                  Generation {generation} · {timeOf(at, feed.at)} · {count(modules, 'module')}
                 </option>
               ))}
             </select>

@@ -9,7 +9,7 @@ const maxActors = 200;
 /** Narrows the event log and the steps to a kind of actor, or to one. */
 function ActorFilter() {
   const session = useSession();
-  const { world, route } = session;
+  const { feed, route } = session;
   const kinds = {
     '': 'All actors',
     leadership: 'Leadership',
@@ -19,7 +19,7 @@ function ActorFilter() {
     target: 'Targets',
     order: 'Orders',
   };
-  const named = [...world.actors.keys()].filter((slot) => !(slot in kinds)).slice(0, maxActors);
+  const named = [...feed.actors.keys()].filter((slot) => !(slot in kinds)).slice(0, maxActors);
   const chosen = [route.actor, route.target && `target ${route.target}`];
   const slots = new Set([...named, ...chosen].filter((slot) => slot && !(slot in kinds)).sort());
   return (

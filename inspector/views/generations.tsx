@@ -120,9 +120,9 @@ function Generation({ listed, all }: { listed: Listed; all: GenerationStatus[] }
 
 export function Generations() {
   const session = useSession();
-  const { world, route } = session;
-  const { generations } = world.summary!;
-  const drains = drainsOf(world.targets.values());
+  const { feed, route } = session;
+  const { generations } = feed.summary!;
+  const drains = drainsOf(feed.targets.values());
   const numbers = new Set([...generations, ...drains].map(({ generation }) => generation));
   const all = [...numbers]
     .sort((a, b) => b - a)
@@ -136,7 +136,7 @@ export function Generations() {
 
   const row = (listed: Listed) => {
     const { generation, status, drains } = listed;
-    const push = world.pushes.find((each) => each.generation === generation && each.outcome === 'committed');
+    const push = feed.pushes.find((each) => each.generation === generation && each.outcome === 'committed');
     const notes = [
       status && count(status.modules, 'module'),
       push?.restores && `restores ${push.restores}`,
@@ -148,7 +148,7 @@ export function Generations() {
       <a key={generation} class="row" href={href} aria-current={listed === selected}>
         <b>{generation}</b>
         <Standing listed={listed} />
-        <time class="dim">{status && timeOf(status.at, world.at)}</time>
+        <time class="dim">{status && timeOf(status.at, feed.at)}</time>
         <small class="dim clip">{notes.filter(Boolean).join(' · ')}</small>
       </a>
     );

@@ -67,11 +67,11 @@ function Progress({ progress }: { progress: unknown }) {
 
 function Order({ order }: { order: ListedOrder }) {
   const session = useSession();
-  const { world, live, operates } = session;
+  const { feed, live, operates } = session;
   const [asking, setAsking] = useState<{ command: Command; id: string; effect: string }>();
   const { id, state, target, generation, lease, progress, failure } = order;
   // An order that has ended has no actor, and its state names its final one.
-  const actor = world.actors.get(slotOf({ kind: 'order', name: id })) ?? restingActor('order', id, state);
+  const actor = feed.actors.get(slotOf({ kind: 'order', name: id })) ?? restingActor('order', id, state);
   const act = async (): Promise<string> => {
     const after = await live.request(`order.${asking!.command}`, { id: asking!.id });
     return `The order ${after.id} is ${after.state}.`;
@@ -104,7 +104,7 @@ function Order({ order }: { order: ListedOrder }) {
             Lease: `${lease.number}, of epoch ${lease.epoch}`,
             Process: order.pid,
             Checkpoints: order.checkpoints,
-            Dispatched: `${timeOf(order.at, world.at)} by ${order.by}`,
+            Dispatched: `${timeOf(order.at, feed.at)} by ${order.by}`,
             Progress: progress !== undefined && <Progress progress={progress} />,
           }}
         />
@@ -129,10 +129,10 @@ function Order({ order }: { order: ListedOrder }) {
 
 export function Orders() {
   const session = useSession();
-  const { world, route } = session;
-  const orders = world.orders.toSorted((a, b) => Number(isOpen(b)) - Number(isOpen(a)));
+  const { feed, route } = session;
+  const orders = feed.orders.toSorted((a, b) => Number(isOpen(b)) - Number(isOpen(a)));
   const selected = orders.find(({ id }) => id === route.order) ?? orders[0];
-  const held = [...world.targets.values()].filter((target) => target.held).map(({ name }) => name);
+  const held = [...feed.targets.values()].filter((target) => target.held).map(({ name }) => name);
   if (!selected) {
     return (
       <Empty title="No work orders">

@@ -72,14 +72,14 @@ function verdictOf(feed: FeedState): [Tone, headline: string, detail: string] {
 
 function Verdict() {
   const session = useSession();
-  const { world } = session;
-  const { generation, queued, epoch } = world.summary!;
-  const [tone, headline, detail] = verdictOf(world);
-  const current = [...world.targets.values()].filter(
+  const { feed } = session;
+  const { generation, queued, epoch } = feed.summary!;
+  const [tone, headline, detail] = verdictOf(feed);
+  const current = [...feed.targets.values()].filter(
     (target) => target.generation === generation && !isTroubled(target),
   );
-  const drains = drainsOf(world.targets.values());
-  const open = world.orders.filter(isOpen).length;
+  const drains = drainsOf(feed.targets.values());
+  const open = feed.orders.filter(isOpen).length;
   const draining = drains[0] && (
     <a href={session.href({ view: 'generations', generation: String(drains[0].generation) })}>
       {count(pinCount(drains), 'pin')}
@@ -97,7 +97,7 @@ function Verdict() {
       <Facts
         facts={{
           Generation: generation ?? '–',
-          'Up to date': `${current.length.toLocaleString('en')} / ${world.targets.size.toLocaleString('en')}`,
+          'Up to date': `${current.length.toLocaleString('en')} / ${feed.targets.size.toLocaleString('en')}`,
           Draining: draining ?? 0,
           Orders: open > 0 && <a href={session.href({ view: 'orders' })}>{open} open</a>,
           Queued: queued,
@@ -110,7 +110,7 @@ function Verdict() {
 }
 
 function PushCharts() {
-  const { actors, summary } = useSession().world;
+  const { actors, summary } = useSession().feed;
   // A registry has no actor until it is first used.
   const unused = restingActor('registry', summary!.name, summary!.state);
   return (
@@ -133,12 +133,12 @@ function PushCharts() {
 
 /** The scheduler's or the leadership's chart, under a sentence that says what its state means. */
 function DecisionChart({ kind }: { kind: 'scheduler' | 'leadership' }) {
-  const { world } = useSession();
-  const actor = world.actors.get(kind);
+  const { feed } = useSession();
+  const actor = feed.actors.get(kind);
   const sentence =
     kind === 'leadership'
-      ? leadershipOf(world)?.sentence
-      : (waitingPushes(world)[0]?.sentence ?? 'No push waits.');
+      ? leadershipOf(feed)?.sentence
+      : (waitingPushes(feed)[0]?.sentence ?? 'No push waits.');
   return (
     <figure>
       <figcaption class="clip">
@@ -151,7 +151,7 @@ function DecisionChart({ kind }: { kind: 'scheduler' | 'leadership' }) {
 
 function TargetChart({ target }: { target: TargetStatus }) {
   const { name, engine, generation, counts, failure, trouble, draining } = target;
-  const actor = useSession().world.actors.get(slotOf({ kind: 'target', name }));
+  const actor = useSession().feed.actors.get(slotOf({ kind: 'target', name }));
   const [tone, word] = conditionOf(target);
   const { calls = 0, errors = 0 } = counts.find((each) => each.generation === generation) ?? {};
   return (
@@ -173,7 +173,7 @@ function TargetChart({ target }: { target: TargetStatus }) {
 /** The newest refusal, or a newer warning. */
 function LastFailure() {
   const session = useSession();
-  const { pushes, warnings, targets, at } = session.world;
+  const { pushes, warnings, targets, at } = session.feed;
   const push = pushes.find(({ failure }) => failure);
   // A broken target warns again at each try, which must not hide why the last push was refused.
   const repeats = ({ target = '' }: Failure): boolean => targets.get(target)?.state === 'broken';
@@ -201,10 +201,10 @@ function LastFailure() {
 
 export function Overview() {
   const session = useSession();
-  const { world, route } = session;
+  const { feed, route } = session;
   const [wide, setWide] = useState(false);
-  const name = route.target ?? fleetOrder(world.targets.values())[0]?.name;
-  const target = route.target ? world.targets.get(route.target) : undefined;
+  const name = route.target ?? fleetOrder(feed.targets.values())[0]?.name;
+  const target = route.target ? feed.targets.get(route.target) : undefined;
   const chart = (['scheduler', 'leadership'] as const).find((kind) => kind === route.chart);
   const tools = (
     <>

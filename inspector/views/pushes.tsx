@@ -34,7 +34,7 @@ function Waterfall({ push: { timings, failure } }: { push: PushRecord }) {
 function Details({ push }: { push: PushRecord }) {
   const session = useSession();
   const { kind, generation, changes, failure } = push;
-  const { summary, at } = session.world;
+  const { summary, at } = session.feed;
   const kept = summary!.generations.some((each) => each.generation === generation);
   const tools = (
     <>
@@ -69,14 +69,14 @@ function Details({ push }: { push: PushRecord }) {
 }
 
 export function Pushes() {
-  const { world, route } = useSession();
-  const { candidate } = world.summary!;
+  const { feed, route } = useSession();
+  const { candidate } = feed.summary!;
   // In time travel the chosen push may not have begun.
-  const keys = [candidate?.key, ...world.pushes.map(({ key }) => key)].filter(Boolean);
+  const keys = [candidate?.key, ...feed.pushes.map(({ key }) => key)].filter(Boolean);
   const key = keys.includes(route.push) ? route.push : keys[0];
-  const push = world.pushes.find((each) => each.key === key);
+  const push = feed.pushes.find((each) => each.key === key);
   const generation = push ? push.outcome !== 'unchanged' && push.generation : candidate?.generation;
-  const trace = world.traces.find((each) => each.generation === generation);
+  const trace = feed.traces.find((each) => each.generation === generation);
   return (
     <>
       <Panel title="Pushes">

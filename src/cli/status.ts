@@ -36,7 +36,7 @@ function drainingRows(targets: TargetStatus[]): Text[][] {
       const rows: Text[][] = pins.map((pin) => [generation, name, pin.id, duration(pin.ageMs), pin.label]);
       // One row may stand for many calls of one export, so only an empty or a full list leaves any out.
       if (total === pins.length || (pins.length > 0 && pins.length < maxReported)) return rows;
-      // These have no age of their own, but began before their generation was replaced.
+      // Unlisted operations have no age of their own, but began before their generation was replaced.
       const rest = count(total - pins.length, pins.length > 0 ? 'other operation' : 'unlabelled operation');
       return [...rows, [generation, name, '-', `over ${duration(ageMs)}`, style('dim', rest)]];
     });

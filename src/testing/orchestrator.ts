@@ -12,7 +12,7 @@ import { registryName, type Simulation } from './simulation.js';
 const restartMs = 200;
 
 export class OrchestratorRun extends Run {
-  host: OrchestratorCore | undefined;
+  core: OrchestratorCore | undefined;
   authenticator: Authenticator | undefined;
 
   /** Its registry, while it leads. Asking the term whether it is valid would end one that has run out. */
@@ -24,14 +24,14 @@ export class SimulatedOrchestrator extends SimulatedProcess {
   /** @internal */
   run: OrchestratorRun | undefined;
   readonly #database: Database;
-  readonly #opened: (host: OrchestratorCore, run: OrchestratorRun) => void;
+  readonly #opened: (core: OrchestratorCore, run: OrchestratorRun) => void;
 
   /** @internal */
   constructor(
     simulation: Simulation,
     name: string,
     database: Database,
-    opened: (host: OrchestratorCore, run: OrchestratorRun) => void,
+    opened: (core: OrchestratorCore, run: OrchestratorRun) => void,
   ) {
     super(simulation, name);
     this.#database = database;
@@ -45,9 +45,9 @@ export class SimulatedOrchestrator extends SimulatedProcess {
 
   /** The real registry. What it promises settles only while the fleet runs: see `fleet.until`. */
   get registry(): Registry {
-    const host = this.alive && this.run!.host;
-    if (!host) throw new RootswapError('unreachable', 'connect', `${this.name} is not running.`);
-    return host.registry(registryName);
+    const core = this.alive && this.run!.core;
+    if (!core) throw new RootswapError('unreachable', 'connect', `${this.name} is not running.`);
+    return core.registry(registryName);
   }
 
   start(): void {
@@ -64,13 +64,13 @@ export class SimulatedOrchestrator extends SimulatedProcess {
       logger: simulation.loggerFor(name, run.life),
       address: `ws://${name}`,
     }).then(
-      (host) => {
-        run.host = host;
-        run.authenticator = new Authenticator(host);
+      (core) => {
+        run.core = core;
+        run.authenticator = new Authenticator(core);
         run.authenticator.tokens.lendTo(agentToken.publicKey, { role: 'agent' });
-        this.#opened(host, run);
-        run.session = host.term?.registry(registryName);
-        host.events.on(
+        this.#opened(core, run);
+        run.session = core.term?.registry(registryName);
+        core.events.on(
           'lead',
           (term) => void (run.session = term.failure ? undefined : term.registry(registryName)),
         );
@@ -84,9 +84,9 @@ export class SimulatedOrchestrator extends SimulatedProcess {
 
   stop(): void {
     const { run } = this;
-    if (!run?.host || !run.life.running || run.host.leadership.closed) return;
+    if (!run?.core || !run.life.running || run.core.leadership.closed) return;
     this.befall('stop', 'closes');
-    void run.host.close().then(() => {
+    void run.core.close().then(() => {
       run.authenticator!.close();
       run.life.setTimeout(() => run.end(false), 0);
     });

@@ -97,7 +97,7 @@ export class Rig {
 
   /** Ends the term, as an adoption does. The same orchestrator begins the next. */
   newTerm() {
-    const { leadership } = this.fleet.leader.run.host;
+    const { leadership } = this.fleet.leader.run.core;
     leadership.raiseAbove(this.live.term.epoch).catch(() => {});
   }
 

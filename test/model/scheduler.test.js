@@ -125,7 +125,7 @@ async function setUp(rig, one, path) {
   await one.arrange?.(rig);
   await rig.settle();
   rig.park('store.reserve');
-  const { actors } = rig.fleet.leader.run.host;
+  const { actors } = rig.fleet.leader.run.core;
   rig.actor = [...actors.live()].find(({ info }) => info.kind === 'scheduler').actor;
   rig.value = JSON.stringify(rig.actor.getSnapshot().value);
   rig.ended = [];
