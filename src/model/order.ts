@@ -118,13 +118,13 @@ export interface OrderSummary {
   process?: OrderProcess;
   /** Who dispatched it: a token's name, or `embedder`. */
   by: string;
-  /** Both are milliseconds since 1970. */
+  /** `at` and `updatedAt` are milliseconds since 1970. */
   at: number;
   updatedAt: number;
 }
 
 export interface OrderStatus extends OrderSummary {
-  /** These five are left out for a viewer. */
+  /** This field and those below are left out for a token with the role viewer. */
   args?: unknown[];
   checkpoint?: unknown;
   result?: unknown;
