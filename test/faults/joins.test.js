@@ -47,6 +47,21 @@ describe('a new target', () => {
     await expect.poll(() => versionOn(agent), patient).toBe(2);
   });
 
+  test('that hangs while it loads bad code gets the code of a rollback', async () => {
+    const { registry, join } = await running({ prepareTimeoutMs: 600_000 });
+    vi.stubEnv('JOINS_HANG', '');
+    onTestFinished(() => vi.unstubAllEnvs());
+    await registry.push(
+      await bundleOf({ 'app.js': 'if (process.env.JOINS_HANG) await new Promise(() => {});' }),
+    );
+    vi.stubEnv('JOINS_HANG', 'yes');
+    const agent = await join('new');
+    await expect.poll(() => targetOf(registry, 'new').state, patient).toBe('preparing');
+    await registry.rollback();
+    await agent.ready;
+    expect([agent.generation, await versionOn(agent)]).toEqual([3, 1]);
+  });
+
   test('waits throughout a barrier, and never runs the old code', async () => {
     const { registry, join, web } = await running({ drainTimeoutMs: 600_000 });
     const candidate = await registry.prepare(await versioned(2), { barrier: true });

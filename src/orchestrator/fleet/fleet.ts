@@ -22,7 +22,7 @@ type FleetNeeds = TargetNeeds &
   MembershipNeeds & {
     settings: Pick<Settings, 'leaseMs' | 'heartbeatMs' | 'limits'>;
     term: { readonly epoch: number };
-    generations: KnownGenerations;
+    generations: KnownGenerations & { digests(): Record<number, string> };
     /** Whether other orchestrators may use the store. */
     sharedStore: boolean;
     /** Encodes the committed generation for catch-ups. */
@@ -160,6 +160,11 @@ export class Fleet {
   /** After a commit, each connected target that has not swapped is owed an answer. */
   committed(swapped: ReadonlySet<Target>): void {
     this.#catchUpFrames = undefined;
+    // A catch-up that a rollback overtakes may hang in the code that was undone, and must not start it. The target
+    // reconnects, and is offered the new commit. After other commits it goes on, or a slow one might never end.
+    if (this.catchingUp.size > 0 && this.#restoresEarlierCode()) {
+      for (const target of [...this.catchingUp]) target.tell({ type: 'disconnected' });
+    }
     for (const target of this.connected) if (!swapped.has(target)) this.#owe(target);
   }
 
@@ -240,6 +245,13 @@ export class Fleet {
       else this[name].delete(target);
     }
     if (changed) this.#changed();
+  }
+
+  #restoresEarlierCode(): boolean {
+    const { generations } = this.#needs;
+    return (
+      Object.values(generations.digests()).filter((one) => one === generations.committed!.digest).length > 1
+    );
   }
 
   #owe(target: Target): void {
