@@ -145,15 +145,20 @@ export function engineContract({ engine, bundle, brokenLine, takesCalls = true }
       expect(await agent.run(total)).toBe(102);
     });
 
-    test.runIf(takesCalls)('registry.call carries plain values and failures', async () => {
-      const { registry } = await serving();
-      const value = { list: [0, -1234.5, true, null, {}], 'not a name': 'a "b"\\\r\n\tё😀', text: '' };
-      expect(await registry.call('rate', 'echo', [value])).toEqual(value);
-      const error = await failure(() => registry.call('rate', 'fail', []));
-      expect(error).toMatchObject({ code: 'call-failed', message: expect.stringContaining('no such luck') });
-      expect((await failure(() => registry.call('rate', 'absent', []))).code).toBe('unknown-export');
-      expect((await failure(() => registry.call('absent', 'own', []))).code).toBe('unknown-module');
-    });
+    if (takesCalls) {
+      test('registry.call carries plain values and failures', async () => {
+        const { registry } = await serving();
+        const value = { list: [0, -1234.5, true, null, {}], 'not a name': 'a "b"\\\r\n\tё😀', text: '' };
+        expect(await registry.call('rate', 'echo', [value])).toEqual(value);
+        const error = await failure(() => registry.call('rate', 'fail', []));
+        expect(error).toMatchObject({
+          code: 'call-failed',
+          message: expect.stringContaining('no such luck'),
+        });
+        expect((await failure(() => registry.call('rate', 'absent', []))).code).toBe('unknown-export');
+        expect((await failure(() => registry.call('absent', 'own', []))).code).toBe('unknown-module');
+      });
+    }
 
     test("another engine's bundle is refused, with both names", async () => {
       const { registry, agent } = await serving();
