@@ -7,10 +7,10 @@ describe('membership', () => {
   test('targets that arrive together are stored in one write, before any is connected', async () => {
     const { fleet, seen, dial, advance } = openFleet();
     for (const name of ['a', 'b']) dial().hello(name);
-    expect(seen.counts).toEqual({ members: 2, available: 0, catchingUp: 0, owed: 0 });
+    expect(seen.counts).toEqual({ members: 2, lost: 2, available: 0, catchingUp: 0, owed: 0 });
     await advance();
     expect(seen.writes.map(({ put }) => put.map(({ id }) => id))).toEqual([['a', 'b']]);
-    expect(seen.counts).toEqual({ members: 2, available: 2, catchingUp: 0, owed: 2 });
+    expect(seen.counts).toEqual({ members: 2, lost: 0, available: 2, catchingUp: 0, owed: 2 });
     expect(fleet.connected.size).toBe(2);
   });
 
@@ -31,7 +31,7 @@ describe('membership', () => {
     expect(seen.told).toEqual([['lost', 'a']]);
     expect(seen.counts).toMatchObject({ members: 1, available: 0 });
     await advance(settings.drainTimeoutMs);
-    expect(seen.counts).toEqual({ members: 0, available: 0, catchingUp: 0, owed: 0 });
+    expect(seen.counts).toEqual({ members: 0, lost: 0, available: 0, catchingUp: 0, owed: 0 });
     expect(seen.writes.at(-1).remove).toEqual([{ kind: 'member', id: 'a' }]);
   });
 
@@ -85,7 +85,7 @@ describe('a catch-up', () => {
 
     fleet.answer([fleet.require('a')]);
     expect([typesOf(a.take()), b.take()]).toEqual([['prepare'], []]);
-    expect(seen.counts).toEqual({ members: 3, available: 2, catchingUp: 1, owed: 2 });
+    expect(seen.counts).toEqual({ members: 3, lost: 0, available: 2, catchingUp: 1, owed: 2 });
 
     fleet.answer();
     expect([a, b, current].map((agent) => typesOf(agent.take()))).toEqual([[], ['prepare'], ['resume']]);
