@@ -72,7 +72,7 @@ export async function createWorld() {
   const door = new Authenticator(host, {
     serveClient: (channel, caller) => serveClient(channel, caller, services),
   });
-  const services = { host, tokens: door.tokens, tickets: new Tickets(door.tokens, clock) };
+  const services = { orchestrator: host, tokens: door.tokens, tickets: new Tickets(door.tokens, clock) };
   const shop = host.registry('shop');
   const tokens = {};
   for (const role of ['agent', 'viewer', 'operator']) tokens[role] = await door.tokens.create({ role });
