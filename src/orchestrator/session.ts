@@ -16,6 +16,7 @@ import { Generations } from './generations/generations.js';
 import type { Traffic } from './generations/traffic.js';
 import { isDefinite, type Term } from './leadership/term.js';
 import { Orders } from './orders/orders.js';
+import type { StoredOrders } from './orders/reader.js';
 import { Candidate, type CandidateNeeds } from './push/candidate.js';
 import { OfferEncoder } from './push/offer-encoder.js';
 import { listOf } from './push/participants.js';
@@ -30,7 +31,7 @@ interface SessionNeeds {
   readonly signer: Signer;
   readonly actors: Actors;
   readonly logger: Logger;
-  readonly store: Pick<Store, 'identity' | 'shared'>;
+  readonly store: Pick<Store, 'identity' | 'shared' | 'recordIds' | 'findRecords'>;
   registry(name: string): { readonly events: Emitter<RegistryEvents>; readonly traffic: Traffic };
 }
 
@@ -52,7 +53,7 @@ export class RegistrySession {
     readonly name: string,
     stored: StoredRegistry,
     members: ReadonlyMap<string, unknown>,
-    orders: ReadonlyMap<string, unknown> = new Map(),
+    orders: StoredOrders,
   ) {
     const { settings, clock, random, signer, actors, store } = needs;
     const { storeId } = store.identity;
@@ -110,7 +111,7 @@ export class RegistrySession {
       createCandidate: (push, plan, listener) => new Candidate(forCandidates, push, plan, listener),
     });
     this.calls = new Calls({ clock, settings, fleet });
-    this.orders = new Orders({ ...shared, storeId, signer, fleet });
+    this.orders = new Orders({ ...shared, store, storeId, signer, fleet });
 
     fleet.restore(members);
     this.orders.restore(orders);
@@ -173,8 +174,8 @@ export class RegistrySession {
     this.fleet.join(channel, local);
   }
 
-  finish(why: Failure): Promise<void> {
-    return this.scheduler.finish(why);
+  async finish(why: Failure): Promise<void> {
+    await Promise.all([this.scheduler.finish(why), this.orders.flush()]);
   }
 
   end(why: Failure): void {

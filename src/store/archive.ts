@@ -7,7 +7,7 @@ import { invalidOption } from './location.js';
 import { syncDirectory } from './sync.js';
 
 // An archive is the line `rootswap-export <format>`, lines of JSON, and `sha256 <digest of all before>`.
-const format = 1;
+const format = 2;
 const mark = 'rootswap-export ';
 const flushBytes = 1024 * 1024;
 

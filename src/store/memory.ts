@@ -20,6 +20,7 @@ import type {
   Lease,
   RecordKind,
   Store,
+  StoredRecord,
   StoredRegistry,
   StoreIdentity,
   Write,
@@ -99,6 +100,8 @@ export class MemoryDatabase {
       history: (registry, limit) => call(() => named(registry).history(limit)),
       findPush: (registry, key) => call(() => named(registry).findPush(key)),
       records: (registry, kind) => call(() => named(registry).records(kind)),
+      recordIds: (registry, kind) => call(() => named(registry).recordIds(kind)),
+      findRecords: (registry, kinds, ids) => call(() => named(registry).findRecords(kinds, ids)),
       close: async () => {
         if (open) this.#handles--;
         open = false;
@@ -135,6 +138,9 @@ class MemoryRegistry {
     token: new Map(),
     member: new Map(),
     order: new Map(),
+    'order-head': new Map(),
+    'order-checkpoint': new Map(),
+    'order-receipt': new Map(),
   };
 
   write({ reserve = 0, commit, push, retain = [], drop = [], put = [], remove = [] }: Write): void {
@@ -181,6 +187,19 @@ class MemoryRegistry {
   records(kind: RecordKind): Map<string, unknown> {
     const sorted = [...this.#records[kind]].sort(([a], [b]) => compareNames(a, b));
     return new Map(sorted.map(([id, json]) => [id, JSON.parse(json)]));
+  }
+
+  recordIds(kind: RecordKind): string[] {
+    return [...this.#records[kind].keys()].sort(compareNames);
+  }
+
+  findRecords(kinds: readonly RecordKind[], ids: readonly string[]): StoredRecord[] {
+    return kinds.flatMap((kind) =>
+      ids.flatMap((id) => {
+        const json = this.#records[kind].get(id);
+        return json === undefined ? [] : [{ kind, id, value: JSON.parse(json) as unknown }];
+      }),
+    );
   }
 
   #indexOf(generation: number | null): number {

@@ -55,7 +55,14 @@ export interface StoredRegistry {
 }
 
 /** Tokens belong to the registry named by the empty string. */
-export type RecordKind = 'token' | 'member' | 'order';
+export type RecordKind = 'token' | 'member' | 'order' | 'order-head' | 'order-checkpoint' | 'order-receipt';
+
+export interface StoredRecord {
+  kind: RecordKind;
+  id: string;
+  /** JSON. */
+  value: unknown;
+}
 
 /** One transaction on one registry: all of it happens, or none. */
 export interface Write {
@@ -73,8 +80,7 @@ export interface Write {
   retain?: readonly { generation: number; retention: Retention }[];
   /** Forgets generations, never the last, with the artifacts that no other needs. */
   drop?: readonly number[];
-  /** Values are JSON. */
-  put?: readonly { kind: RecordKind; id: string; value: unknown }[];
+  put?: readonly StoredRecord[];
   remove?: readonly { kind: RecordKind; id: string }[];
 }
 
@@ -100,6 +106,15 @@ export interface Store {
   /** Newest first. */
   history(registry: string, limit: number): Promise<PushRecord[]>;
   findPush(registry: string, key: string): Promise<PushRecord | undefined>;
+  /** All at once, so only for kinds whose records are small. */
   records(registry: string, kind: RecordKind): Promise<Map<string, unknown>>;
+  /** Sorted. */
+  recordIds(registry: string, kind: RecordKind): Promise<string[]>;
+  /** The records that have one of these kinds and one of these ids, from one snapshot and in any order. */
+  findRecords(
+    registry: string,
+    kinds: readonly RecordKind[],
+    ids: readonly string[],
+  ): Promise<StoredRecord[]>;
   close(): Promise<void>;
 }

@@ -2,14 +2,15 @@ import { type Artifact, copyArtifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import { messageOf, RootswapError } from '../model/errors.js';
 import { diffManifests, type Manifest, type ManifestChange } from '../model/manifest.js';
+import { compareNames } from '../model/names.js';
 import type { PushRecord } from '../model/push.js';
 import { damagedArchive, readArchive, writeArchive } from './archive.js';
 import { Damage } from './generations.js';
 import { checkNotUrl, invalidOption, locate, type StoreOptions } from './location.js';
 import { openDatabase, orClose } from './open.js';
 import { type Database, query, type Run, type Steps } from './sql/database.js';
-import { migrations, readFormat, readIdentity } from './sql/format.js';
-import { readHistory, readRecords, readRegistries, readRegistry } from './sql/read.js';
+import { readFormat, readIdentity } from './sql/format.js';
+import { findRecords, readHistory, readRecordIds, readRegistries, readRegistry } from './sql/read.js';
 import { pack } from './sql/text.js';
 import { applyWrite } from './sql/write.js';
 import type { GenerationRecord, RecordKind, Write } from './store.js';
@@ -35,10 +36,15 @@ type Item =
   | { type: 'push'; record: PushRecord }
   | { type: 'record'; kind: RecordKind; id: string; value: unknown };
 
-const recordKinds = Object.keys({ token: 0, member: 0, order: 0 } satisfies Record<
-  RecordKind,
-  0
->) as RecordKind[];
+/** How many records of each kind an export holds in memory at a time. */
+const pageSizes: Record<RecordKind, number> = {
+  token: 64,
+  member: 64,
+  order: 8,
+  'order-head': 64,
+  'order-checkpoint': 8,
+  'order-receipt': 8,
+};
 
 /**
  * Writes one consistent snapshot of a store to `file`, also while an orchestrator runs on it. The file holds
@@ -105,13 +111,9 @@ async function withDatabase(
 }
 
 async function* itemsOf({ dialect, where }: Database, run: Run): AsyncGenerator<Item> {
+  // Every format so far has the same tables, so an older store is exported as it is.
   const format = await run(readFormat(dialect, where));
   if (format === 0) throw invalidOption(`The store ${where} does not exist.`);
-  if (format < migrations.length) {
-    throw invalidOption(
-      `The store ${where} has the older format ${format}. Export it with the rootswap that runs it.`,
-    );
-  }
   const { storeId, keySeed } = await run(readIdentity());
   const [row] = await run(query<{ epoch: number }>('select epoch from rootswap.store'));
   yield { type: 'store', storeId, keySeed: Buffer.from(keySeed).toString('hex'), epoch: row!.epoch };
@@ -133,8 +135,13 @@ async function* itemsOf({ dialect, where }: Database, run: Run): AsyncGenerator<
     }
     // After the generations, whose lines would otherwise be trimmed on the way in.
     for (const record of (await run(readHistory(name, Infinity))).reverse()) yield { type: 'push', record };
-    for (const kind of recordKinds) {
-      for (const [id, value] of await run(readRecords(name, kind))) yield { type: 'record', kind, id, value };
+    for (const [kind, size] of Object.entries(pageSizes) as [RecordKind, number][]) {
+      const ids = await run(readRecordIds(name, kind));
+      for (let at = 0; at < ids.length; at += size) {
+        const records = await run(findRecords(name, [kind], ids.slice(at, at + size)));
+        for (const record of records.sort((a, b) => compareNames(a.id, b.id)))
+          yield { type: 'record', ...record };
+      }
     }
   }
 }

@@ -17,7 +17,7 @@ const where = 'in the simulator';
 function kindOf({ commit, reserve, put = [], remove = [] }: Write): string {
   if (commit) return 'commit';
   if (reserve !== undefined) return 'reserve';
-  return [...put, ...remove].find(({ kind }) => kind !== 'token')?.kind ?? 'write';
+  return [...put, ...remove].find(({ kind }) => kind !== 'token')?.kind.split('-')[0] ?? 'write';
 }
 
 /** The memory store, at the far end of a link that can fail. */
@@ -65,6 +65,8 @@ export class Database {
       history: (registry, limit) => read(() => direct.history(registry, limit)),
       findPush: (registry, key) => read(() => direct.findPush(registry, key)),
       records: (registry, kind) => read(() => direct.records(registry, kind)),
+      recordIds: (registry, kind) => read(() => direct.recordIds(registry, kind)),
+      findRecords: (registry, kinds, ids) => read(() => direct.findRecords(registry, kinds, ids)),
       close: async () => {},
     };
   }

@@ -13,7 +13,7 @@ vi.mock('../../src/store/open.ts', async (original) => {
   async function openStore(options) {
     const store = await real.openStore(options);
     const write = (epoch, registry, change) => {
-      const order = change.put?.find(({ kind }) => kind === 'order')?.value;
+      const order = change.put?.find(({ kind }) => kind === 'order-head')?.value;
       const carryOut = () => store.write(epoch, registry, change);
       return order && disk.around ? disk.around(order, carryOut) : carryOut();
     };

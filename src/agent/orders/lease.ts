@@ -122,7 +122,8 @@ export class Lease implements LeasedOrder, LeasePort {
   /** Resends an unanswered message. A new connection gets the last report, answered or not. */
   repeat(connection: 'same' | 'new'): void {
     if (this.#actor.getSnapshot().matches('staged')) this.sendStaged();
-    else if (connection === 'new' || this.reports.pending) this.reports.send();
+    else if (connection === 'new') this.reports.send();
+    else this.reports.heartbeat();
   }
 
   /** Why the order could not be rebound to `root`, or undefined if it could. */

@@ -2,6 +2,12 @@ import type { OrderFromAgent } from '../../protocol/orders.js';
 
 type Report = Extract<OrderFromAgent, { type: 'order.report' }>;
 
+/**
+ * Heartbeats before an unanswered report is sent again; the wait doubles each time. Silence mostly means a busy
+ * store or link, which a repeat makes worse. But a write can fail, and an orchestrator can put a report off.
+ */
+const patience = { least: 4, most: 16 };
+
 /** Paces one lease's reports: a change of state goes at once, and progress once the last report is stored. */
 export class Reports {
   readonly #send: (report: Pick<Report, 'seq' | 'state'>) => void;
@@ -9,6 +15,8 @@ export class Reports {
   #seq = 0;
   #noted = 0;
   #stale = false;
+  #patience = patience.least;
+  #heartbeats = 0;
 
   constructor(send: (report: Pick<Report, 'seq' | 'state'>) => void) {
     this.#send = send;
@@ -34,8 +42,20 @@ export class Reports {
     if (this.#stale) this.advanced();
   }
 
+  heartbeat(): void {
+    if (!this.pending || ++this.#heartbeats < this.#patience) return;
+    const longer = Math.min(this.#patience * 2, patience.most);
+    // With nothing new to say, the number stays, so that the answer to the first copy counts.
+    if (this.#stale) this.send();
+    else this.#send({ seq: this.#seq, state: this.#state! });
+    this.#heartbeats = 0;
+    this.#patience = longer;
+  }
+
   send(): void {
     if (!this.#state) return;
+    this.#heartbeats = 0;
+    this.#patience = patience.least;
     this.#stale = false;
     this.#send({ seq: ++this.#seq, state: this.#state });
   }

@@ -84,8 +84,7 @@ export class OrderApi {
 
   async inventory(options: InventoryOptions): Promise<OrderSummary[]> {
     const { state } = checkInventory(options);
-    const all = await (await this.#orders()).inventory();
-    return all.filter((order) => state === undefined || order.state === state);
+    return (await this.#orders()).inventory(state);
   }
 
   async hold(id: string, options: HoldOptions): Promise<OrderStatus> {

@@ -3,6 +3,7 @@ import type { Clock } from '../../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import type { Store, StoredRegistry, Write } from '../../store/store.js';
+import { loadOrders, noOrders, type StoredOrders } from '../orders/reader.js';
 
 /** What a term needs of each registry that it runs. */
 export interface TermSession {
@@ -11,11 +12,11 @@ export interface TermSession {
   end(why: Failure): void;
 }
 
-/** All that the store holds of one registry. */
+/** What a term reads of one registry when it begins. */
 interface RegistryRecords {
   stored: StoredRegistry;
   members: ReadonlyMap<string, unknown>;
-  orders: ReadonlyMap<string, unknown>;
+  orders: StoredOrders;
 }
 
 export type OpenSession<Session extends TermSession> = (
@@ -25,7 +26,7 @@ export type OpenSession<Session extends TermSession> = (
 ) => Session;
 
 interface TermNeeds<Session extends TermSession> {
-  store: Pick<Store, 'registries' | 'load' | 'records' | 'write'>;
+  store: Pick<Store, 'registries' | 'load' | 'records' | 'recordIds' | 'findRecords' | 'write'>;
   clock: Clock;
   logger: Logger;
   openSession: OpenSession<Session>;
@@ -72,7 +73,7 @@ export class Term<Session extends TermSession = TermSession> {
     const { store } = this.#needs;
     for (const name of await store.registries()) {
       const [stored, members] = [await store.load(name), await store.records(name, 'member')];
-      const orders = await store.records(name, 'order');
+      const orders = await loadOrders(store, name, (write) => this.write(name, write));
       if (this.failure) break;
       this.#registries.set(name, this.#needs.openSession(this, name, { stored, members, orders }));
     }
@@ -89,7 +90,7 @@ export class Term<Session extends TermSession = TermSession> {
     if (!registry) {
       if (this.signal.aborted) throw RootswapError.from(this.failure!);
       const stored = { reserved: 0, generations: [], artifacts: new Map() };
-      registry = this.#needs.openSession(this, name, { stored, members: new Map(), orders: new Map() });
+      registry = this.#needs.openSession(this, name, { stored, members: new Map(), orders: noOrders() });
       this.#registries.set(name, registry);
     }
     return registry;

@@ -2,7 +2,7 @@
 import type { SnapshotFrom } from 'xstate';
 import type { orderMachine, OrderRefusal } from '../../../machines/order.js';
 import { type Failure, toFailure } from '../../model/errors.js';
-import type { Condition, OrderRecord } from './record.js';
+import type { Condition, OrderHead } from './record.js';
 
 /** `target` is the one that the order was waiting for. */
 export function explainRefusal(refusal: OrderRefusal, id: string, target: string): Failure {
@@ -19,7 +19,7 @@ export function unknownOutcome(id: string, why: Failure): Failure {
 
 export function conditionOfOpen(
   snapshot: SnapshotFrom<typeof orderMachine>,
-  { id, lease: { target } }: OrderRecord,
+  { id, lease: { target } }: OrderHead,
   { isMember, badReceipt }: { isMember: boolean; badReceipt: Failure | undefined },
 ): Condition {
   const { heard, heldBy, trouble } = snapshot.context;

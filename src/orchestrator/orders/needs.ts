@@ -10,6 +10,7 @@ import type { OrchestratorMessage } from '../../protocol/messages.js';
 import type { Write } from '../../store/store.js';
 import type { Actors } from '../actors.js';
 import type { Settings } from '../settings.js';
+import type { OrderSource } from './reader.js';
 
 /** A target, as far as an order is concerned. */
 export interface OrderTarget {
@@ -27,6 +28,7 @@ export interface OrderTarget {
 export interface OrderNeeds {
   registry: string;
   storeId: string;
+  store: OrderSource;
   settings: Pick<Settings, 'leaseMs' | 'prepareTimeoutMs' | 'limits'>;
   clock: Clock;
   random: Random;

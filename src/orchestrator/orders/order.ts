@@ -4,14 +4,29 @@ import { deferred } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
-import { type OrderReceipt, type OrderTask, sealReceipt, taskDigest } from '../../model/order.js';
+import {
+  type OrderLease,
+  type OrderReceipt,
+  type OrderTask,
+  sealReceipt,
+  taskDigest,
+} from '../../model/order.js';
 import { leaseStatement, type OrderFromAgent } from '../../protocol/orders.js';
 import { orderChart, type OrderEffects } from './chart.js';
 import { type Command, PendingCommand } from './command.js';
 import { conditionOfOpen, explainRefusal, unknownOutcome } from './condition.js';
+import { OrderContents, type OrderStorage } from './contents.js';
 import type { OrderNeeds, OrderTarget } from './needs.js';
-import { type Condition, type OrderRecord, summaryOf } from './record.js';
+import { type Condition, type OrderHead, type OrderRecord, summaryOf } from './record.js';
 import { matchesLease, type Report, Reports } from './reports.js';
+
+/** What an order needs of the registry's other orders. */
+export interface OrderOwner extends OrderStorage {
+  /** The incarnations that have the order's lease, or an offer of one. */
+  placed(order: Order, incarnations: string[]): void;
+  /** The order has ended, or was refused before it had a lease. */
+  closed(order: Order): void;
+}
 
 /** One order that has not ended: what its statechart's decisions do to the store and to its target. */
 export class Order implements OrderEffects {
@@ -19,10 +34,11 @@ export class Order implements OrderEffects {
   readonly digest: Digest;
   readonly actor: Actor<typeof orderMachine>;
   /** Undefined until the order's first lease is stored. */
-  record: OrderRecord | undefined;
+  contents: OrderContents | undefined;
   readonly #needs: OrderNeeds;
-  readonly #closed: (order: Order) => void;
-  readonly #origin: Pick<OrderRecord, 'id' | 'task' | 'by' | 'at'>;
+  readonly #owner: OrderOwner;
+  /** The request, until it is stored. */
+  #origin: Pick<OrderRecord, 'id' | 'task' | 'by' | 'at'> | undefined;
   readonly #command = new PendingCommand();
   readonly #reports: Reports;
   /** Who has been offered a lease that is not stored yet. */
@@ -33,21 +49,22 @@ export class Order implements OrderEffects {
   #change = deferred();
   #lastNews = '';
 
-  /** `closed` is called when the order has ended, or was refused before it had a lease. */
   constructor(
     needs: OrderNeeds,
-    from: OrderRecord | { id: string; task: OrderTask; by: string },
-    closed: (order: Order) => void,
+    from: OrderHead | { id: string; task: OrderTask; by: string },
+    owner: OrderOwner,
   ) {
     const { actors, clock, settings, term, registry } = needs;
-    const { id, task, by } = from;
+    const { id } = from;
     this.#needs = needs;
-    this.#closed = closed;
+    this.#owner = owner;
     this.#reports = new Reports(clock, (seq) => this.#saveProgress(seq));
     this.id = id;
-    this.digest = taskDigest(task);
-    this.#origin = { id, task, by, at: 'at' in from ? from.at : clock.wall() };
-    if ('lease' in from) this.#takeLease(from);
+    this.digest = 'lease' in from ? from.lease.request : taskDigest(from.task);
+    if ('lease' in from) {
+      this.contents = new OrderContents(owner, from);
+      this.#takeLease();
+    } else this.#origin = { ...from, at: clock.wall() };
     const input = { id, leased: 'lease' in from, stageTimeoutMs: settings.prepareTimeoutMs };
     this.actor = actors.create(
       orderChart,
@@ -55,6 +72,10 @@ export class Order implements OrderEffects {
       { input, port: this, failed: (error) => term.crashed(error) },
     );
     this.actor.subscribe(() => this.#changed());
+  }
+
+  get record(): OrderHead | undefined {
+    return this.contents?.head;
   }
 
   /** The target of the order's lease, while that target is a member. */
@@ -145,17 +166,31 @@ export class Order implements OrderEffects {
     const { orderBytes: bytes, jsonDepth: depth } = settings.limits;
     const target = this.#requestedTarget() ?? this.holder!;
     const key = random(12).toString('base64url');
-    this.#offer = { key, target };
-    target.send({
-      type: 'order.stage',
-      order: this.id,
-      key,
-      turn: nextTurn(),
-      task: this.#origin.task,
-      position: this.record?.position ?? { checkpoints: 0 },
-      replaces: this.record?.lease.key ?? null,
-      limits: { bytes, depth },
-    });
+    const offer = (this.#offer = { key, target });
+    this.#place();
+    const send = ({ task, position }: Pick<OrderRecord, 'task' | 'position'>): void => {
+      if (this.#offer !== offer) return;
+      const replaces = this.record?.lease.key ?? null;
+      const limits = { bytes, depth };
+      target.send({
+        type: 'order.stage',
+        order: this.id,
+        key,
+        turn: nextTurn(),
+        task,
+        position,
+        replaces,
+        limits,
+      });
+    };
+    const known = this.#origin ? { ...this.#origin, position: { checkpoints: 0 } } : this.contents!.inMemory;
+    if (known) return send(known);
+    this.contents!.read()
+      .then(send)
+      .catch((error: unknown) => {
+        if (this.#offer === offer)
+          this.#tell({ type: 'refused', failure: toFailure(error, 'store-unavailable', 'store') });
+      });
   }
 
   async storeLease(root: RootId): Promise<boolean> {
@@ -173,13 +208,11 @@ export class Order implements OrderEffects {
       request: this.digest,
       replaces: before?.lease.key ?? null,
     };
-    const { process: _, ...position } = before?.position ?? { checkpoints: 0 };
-    const record = { format: 1, ...this.#origin, updatedAt: clock.wall(), lease, position } as const;
     // Pin the generation before the write, or a push that commits meanwhile could release it.
     const unpin = generations.keep(lease.generation);
     try {
-      await this.#write(record);
-      this.#takeLease(record);
+      await this.#explained(this.contents?.saveLease(lease, clock.wall()) ?? this.#create(lease));
+      this.#takeLease();
     } finally {
       unpin();
     }
@@ -226,9 +259,8 @@ export class Order implements OrderEffects {
     const { clock } = this.#needs;
     const receipt =
       fromTarget ?? sealReceipt(this.id, this.record!.lease, { outcome: 'revoked', stopped: false });
-    const record = { ...this.record!, updatedAt: clock.wall(), receipt };
     try {
-      await this.#write(record);
+      await this.#explained(this.contents!.saveReceipt(receipt, clock.wall()));
     } catch (error) {
       // The order is unknown until its target reports again. A target repeats its own receipt unasked, but
       // any other state only when it reconnects.
@@ -237,7 +269,6 @@ export class Order implements OrderEffects {
       }
       throw error;
     }
-    this.record = record;
     return receipt.outcome;
   }
 
@@ -269,7 +300,7 @@ export class Order implements OrderEffects {
   }
 
   forget(): void {
-    this.#closed(this);
+    this.#owner.closed(this);
     queueMicrotask(() => this.end());
   }
 
@@ -299,13 +330,28 @@ export class Order implements OrderEffects {
     target.send({ type: 'order.drop', order: this.id, key });
   }
 
-  #takeLease(record: OrderRecord): void {
+  async #create(lease: OrderLease): Promise<void> {
+    const updatedAt = this.#needs.clock.wall();
+    const record = { format: 1, ...this.#origin!, updatedAt, lease, position: { checkpoints: 0 } } as const;
+    this.contents = await OrderContents.create(this.#owner, record);
+    this.#origin = undefined;
+  }
+
+  #takeLease(): void {
     const { generations } = this.#needs;
     const unpin = this.#unpin;
-    this.#unpin = generations.keep(record.lease.generation);
+    this.#unpin = generations.keep(this.record!.lease.generation);
     unpin?.();
-    this.record = record;
     this.#reports.last = this.#badReceipt = undefined;
+    this.#place();
+  }
+
+  #place(): void {
+    const incarnations = [this.record?.lease.incarnation, this.#offer?.target.incarnation];
+    this.#owner.placed(
+      this,
+      incarnations.filter((one) => one !== undefined),
+    );
   }
 
   #reported(target: OrderTarget, report: Report): void {
@@ -319,27 +365,32 @@ export class Order implements OrderEffects {
       return this.#tellFailure('lost', target, failure);
     }
     const { clock } = this.#needs;
-    this.record = { ...this.record!, position, updatedAt: clock.wall() };
+    // A hold or a barrier waits for a change of state, so only progress and receipts can be put off.
+    const canWait = state === 'ended' || state === (this.#reports.last?.state ?? 'running');
+    if (!this.contents!.take({ position, receipt, canWait }, clock.wall())) {
+      if (state === 'running') this.#tell({ type: state });
+      return;
+    }
     this.#reports.add(report);
     this.#tell(state === 'ended' ? { type: 'ended', receipt } : { type: state });
   }
 
   #saveProgress(seq: number): Promise<void> | undefined {
     if (this.has('writing')) return undefined;
-    const record = this.record!;
-    const saved = this.#write(record);
+    const { key } = this.record!.lease;
+    const saved = this.#explained(this.contents!.saveProgress(() => !this.has('writing')));
     // A failed write needs no retry here: the target repeats a report until it gets `order.noted`.
     saved.then(
-      () => this.holder?.send({ type: 'order.noted', order: this.id, key: record.lease.key, seq }),
+      () => this.holder?.send({ type: 'order.noted', order: this.id, key, seq }),
       () => {},
     );
     return saved;
   }
 
-  async #write(record: OrderRecord): Promise<void> {
-    const { generations, isDefinite } = this.#needs;
+  async #explained(write: Promise<void>): Promise<void> {
+    const { isDefinite } = this.#needs;
     try {
-      await generations.save({ put: [{ kind: 'order', id: this.id, value: record }] });
+      await write;
     } catch (error) {
       const failure = toFailure(error, 'store-unavailable', 'store');
       throw RootswapError.from(isDefinite(error) ? failure : unknownOutcome(this.id, failure), error);

@@ -1,14 +1,27 @@
 // orders/ is the orchestrator's side of work orders: their leases, progress and receipts. It reaches the rest
 // of a registry only through needs.ts, and may import machines/, model/, protocol/ and the store's types.
 import type { OrderEvent } from '../../../machines/order.js';
-import { type Failure, RootswapError } from '../../model/errors.js';
+import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import { compareNames } from '../../model/names.js';
-import { type OrderStatus, type OrderSummary, type OrderTask, taskDigest } from '../../model/order.js';
+import {
+  hasEnded,
+  type OrderState,
+  type OrderStatus,
+  type OrderSummary,
+  type OrderTask,
+  taskDigest,
+} from '../../model/order.js';
 import type { OrderFromAgent } from '../../protocol/orders.js';
+import { OrdersByTarget } from './by-target.js';
 import type { Command } from './command.js';
+import { unknownOutcome } from './condition.js';
 import type { OrderNeeds, OrderTarget } from './needs.js';
-import { Order } from './order.js';
-import { conditionOfEnded, orderRecord, type OrderRecord, statusOf, summaryOf } from './record.js';
+import { Order, type OrderOwner } from './order.js';
+import { OrderReader, recentOrders, type StoredOrders } from './reader.js';
+import { conditionOfEnded, type OrderHead, orderKinds, statusOf, summaryOf } from './record.js';
+import { OrderWriter } from './writer.js';
+
+const newestFirst = (a: OrderSummary, b: OrderSummary): number => b.at - a.at || compareNames(a.id, b.id);
 
 const refused = (message: string): RootswapError => new RootswapError('order-refused', 'order', message);
 
@@ -21,39 +34,48 @@ export function unknownOrder(registry: string, id: string): RootswapError {
 export class Orders {
   readonly #needs: OrderNeeds;
   readonly #open = new Map<string, Order>();
-  /** Oldest first. */
-  readonly #ended = new Map<string, OrderRecord>();
+  readonly #byTarget = new OrdersByTarget<Order>();
+  /** Ids, oldest first. The orders themselves are in the store. */
+  #ended = new Set<string>();
+  /** The last few of `#ended`. */
+  #recent: OrderHead[] = [];
+  readonly #reader: OrderReader;
+  readonly #writer: OrderWriter;
+  readonly #owner: OrderOwner;
   /** Ids of orders that a later release stored. Their records are kept, and messages about them are ignored. */
   readonly #unreadable = new Set<string>();
 
   constructor(needs: OrderNeeds) {
     this.#needs = needs;
+    this.#reader = new OrderReader(needs.store, needs.registry, () => this.#checkTerm());
+    this.#writer = new OrderWriter(needs.clock, (write) => needs.generations.save(write));
+    this.#owner = {
+      reader: this.#reader,
+      writer: this.#writer,
+      placed: (order, incarnations) => this.#byTarget.set(order, incarnations),
+      closed: (order) => this.#closed(order),
+    };
   }
 
-  restore(stored: ReadonlyMap<string, unknown>): void {
-    const records: OrderRecord[] = [];
-    for (const [id, value] of stored) {
-      const { data } = orderRecord.safeParse(value);
-      if (data) records.push(data);
-      else {
-        this.#unreadable.add(id);
-        this.#needs.logger.warn(
-          { order: id },
-          'an order is stored in a format that this release cannot read',
-        );
-      }
+  restore({ open, ended, recent, unreadable }: StoredOrders): void {
+    for (const id of unreadable) {
+      this.#unreadable.add(id);
+      this.#needs.logger.warn({ order: id }, 'an order is stored in a format that this release cannot read');
     }
-    for (const record of records.sort((a, b) => a.updatedAt - b.updatedAt)) {
-      if (record.receipt) this.#ended.set(record.id, record);
-      else this.#add(record).actor.start();
-    }
+    this.#ended = new Set(ended);
+    this.#recent = recent;
+    this.#forgetExcess();
+    for (const head of open) this.#add(head).actor.start();
   }
 
   async dispatch(id: string, task: OrderTask, by: string): Promise<OrderStatus> {
     const { settings, registry } = this.#needs;
     while (this.#open.has(id) && !this.#open.get(id)!.record) await this.#next(this.#open.get(id)!);
     this.#checkReadable(id);
-    const known = this.#open.get(id)?.digest ?? this.#ended.get(id)?.lease.request;
+    const ended = this.#ended.has(id) ? await this.#observeEnded(id) : undefined;
+    const known = ended?.lease.request ?? this.#open.get(id)?.digest;
+    // While the store was read, the order may have been forgotten and its id used again.
+    if (!ended && this.#open.has(id) && !this.#open.get(id)!.record) return this.dispatch(id, task, by);
     if (known === undefined) {
       const { openOrders } = settings.limits;
       if (this.#open.size >= openOrders) {
@@ -66,7 +88,7 @@ export class Orders {
       const message = `The order ${JSON.stringify(id)} exists already, with another request.`;
       throw new RootswapError('order-conflict', 'order', message);
     }
-    return this.observe(id);
+    return ended ?? this.#observeAfterCommand(id);
   }
 
   /** Waits for a write that is under way, so that an end is told only once it is durable. */
@@ -74,29 +96,41 @@ export class Orders {
     while (this.#open.get(id)?.has('writing')) await this.#next(this.#open.get(id)!);
     this.#checkReadable(id);
     const order = this.#open.get(id);
-    if (order?.record) return statusOf(order.record, order.condition);
-    const record = this.#ended.get(id);
-    if (!record) throw unknownOrder(this.#needs.registry, id);
-    return statusOf(record, conditionOfEnded(record));
+    if (order?.contents) {
+      const { condition } = order;
+      return statusOf(order.contents.inMemory ?? (await order.contents.read()), condition);
+    }
+    const status = this.#ended.has(id) && (await this.#observeEnded(id));
+    if (!status) throw unknownOrder(this.#needs.registry, id);
+    return status;
   }
 
-  /** Newest first. An order whose receipt is being stored reads as unknown; `inventory` waits for that. */
+  /**
+   * The open orders and the last few that ended, newest first. An order whose receipt is being stored reads as
+   * unknown; `inventory` waits for that.
+   */
   list(): OrderSummary[] {
-    const open = [...this.#open.values()].flatMap((order) =>
-      order.record ? [summaryOf(order.record, order.condition)] : [],
-    );
-    const ended = [...this.#ended.values()].map((record) => summaryOf(record, conditionOfEnded(record)));
-    return [...open, ...ended].sort((a, b) => b.at - a.at || compareNames(a.id, b.id));
+    const ended = this.#recent.map((head) => summaryOf(head, conditionOfEnded(head)));
+    return [...this.#listOpen(), ...ended].sort(newestFirst);
   }
 
-  async inventory(): Promise<OrderSummary[]> {
+  /** Every order, or those in one state, newest first. */
+  async inventory(state?: OrderState): Promise<OrderSummary[]> {
     // Bounded, since among many orders some write may always be under way.
     for (let round = 0; round < 3; round++) {
       const writing = [...this.#open.values()].filter((order) => order.has('writing'));
       if (writing.length === 0) break;
       await Promise.all(writing.map((order) => this.#next(order)));
     }
-    return this.list();
+    const wanted = (order: { state: OrderState }): boolean => state === undefined || order.state === state;
+    const found = this.#listOpen().filter(wanted);
+    if (state === undefined || hasEnded(state)) {
+      await this.#reader.heads([...this.#ended], (head) => {
+        const condition = head.receipt && conditionOfEnded(head);
+        if (condition && wanted(condition)) found.push(summaryOf(head, condition));
+      });
+    }
+    return found.sort(newestFirst);
   }
 
   hold(id: string, limitMs: number): Promise<OrderStatus> {
@@ -135,21 +169,57 @@ export class Orders {
   }
 
   lost(target: OrderTarget): void {
-    for (const order of [...this.#open.values()]) order.lost(target);
+    for (const order of this.#byTarget.of(target.incarnation)) order.lost(target);
   }
 
-  /** The order has ended, or was refused before it had a lease. */
-  #closed({ id, record }: Order): void {
-    const { events, generations, settings } = this.#needs;
+  #listOpen(): OrderSummary[] {
+    return [...this.#open.values()].flatMap((order) =>
+      order.record ? [summaryOf(order.record, order.condition)] : [],
+    );
+  }
+
+  async #observeEnded(id: string): Promise<OrderStatus | undefined> {
+    const record = await this.#reader.record(id);
+    return record?.receipt && statusOf(record, conditionOfEnded(record));
+  }
+
+  /** The command has taken effect, so a failure to read the order must not look like a refusal. */
+  async #observeAfterCommand(id: string): Promise<OrderStatus> {
+    try {
+      return await this.observe(id);
+    } catch (error) {
+      const failure = toFailure(error, 'internal', 'order');
+      throw failure.phase === 'store' ? RootswapError.from(unknownOutcome(id, failure), error) : error;
+    }
+  }
+
+  #closed(order: Order): void {
+    const { events, generations } = this.#needs;
+    const { id, record } = order;
     this.#open.delete(id);
+    this.#byTarget.set(order, []);
     if (!record) return;
-    this.#ended.set(id, record);
+    this.#ended.add(id);
     events.emit('order', summaryOf(record, conditionOfEnded(record)));
-    const excess = Math.max(0, this.#ended.size - settings.limits.endedOrders);
-    const remove = [...this.#ended.keys()].slice(0, excess).map((id) => ({ kind: 'order', id }) as const);
-    for (const { id } of remove) this.#ended.delete(id);
-    // If this write fails, the next term reads the excess records again, and removes them.
-    generations.save(excess > 0 ? { remove } : {}).catch(() => {});
+    this.#recent = [...this.#recent, record].slice(-recentOrders);
+    this.#forgetExcess();
+    // The order's pin may have been the last on a released generation.
+    generations.save({}).catch(() => {});
+  }
+
+  #forgetExcess(): void {
+    for (const id of this.#ended) {
+      if (this.#ended.size <= this.#needs.settings.limits.endedOrders) break;
+      this.#ended.delete(id);
+      // If this write fails, the next term finds the excess orders again, and removes them.
+      this.#writer.write({ remove: orderKinds.map((kind) => ({ kind, id })) }).catch(() => {});
+    }
+    this.#recent = this.#recent.filter(({ id }) => this.#ended.has(id));
+  }
+
+  /** Resolves once the writes that wait now have ended. */
+  flush(): Promise<void> {
+    return this.#writer.flush();
   }
 
   end(why: Failure): void {
@@ -157,7 +227,7 @@ export class Orders {
   }
 
   #add(from: ConstructorParameters<typeof Order>[1]): Order {
-    const order = new Order(this.#needs, from, (closed) => this.#closed(closed));
+    const order = new Order(this.#needs, from, this.#owner);
     this.#open.set(order.id, order);
     return order;
   }
@@ -165,6 +235,11 @@ export class Orders {
   async #next(order: Order): Promise<void> {
     const { term } = this.#needs;
     if (!term.signal.aborted) await order.changed();
+    this.#checkTerm();
+  }
+
+  #checkTerm(): void {
+    const { term } = this.#needs;
     if (term.signal.aborted) throw RootswapError.from(term.failure!);
   }
 
@@ -197,12 +272,12 @@ export class Orders {
       if (verb === 'revoked') return status;
       throw refused(`The order ${id} cannot be ${verb}: it is ${status.state}.`);
     }
-    if (this.#needs.term.signal.aborted) throw RootswapError.from(this.#needs.term.failure!);
+    this.#checkTerm();
     const [command, event] = plan(order);
     const joins = command.type === 'hold' && order.has('holding');
     if (!joins && !order.can(event)) throw this.#cannot(order, verb);
     await order.carryOut(command, event);
-    return this.observe(id);
+    return this.#observeAfterCommand(id);
   }
 
   #cannot({ id, condition, holder }: Order, verb: string): RootswapError {

@@ -1,9 +1,19 @@
 import * as z from 'zod/mini';
+import { sha256 } from '../../model/digest.js';
 import type { Failure } from '../../model/errors.js';
-import type { OrderState, OrderStatus, OrderSummary } from '../../model/order.js';
-import { orderLease, orderPosition, orderReceipt, orderTask } from '../../protocol/orders.js';
+import type { OrderReceipt, OrderState, OrderStatus, OrderSummary } from '../../model/order.js';
+import { orderLease, orderPosition, orderReceipt, orderTask, type Position } from '../../protocol/orders.js';
 
-/** An order as it is stored, under its id. Without a receipt, only its target can say what state it is in. */
+/**
+ * The records under an order's id, apart so that each write and each read costs only what it concerns.
+ * - `order`: an `OrderRecord`, written once. The other three, where they exist, are newer.
+ * - `order-head`: an `OrderHead`, written at each change.
+ * - `order-checkpoint`: the checkpoint and the workspace, written when they change.
+ * - `order-receipt`: the receipt, with the result.
+ */
+export const orderKinds = ['order', 'order-head', 'order-checkpoint', 'order-receipt'] as const;
+
+/** A whole order. Without a receipt, only its target can say what state it is in. */
 export const orderRecord = z.object({
   format: z.literal(1),
   id: z.string(),
@@ -17,6 +27,46 @@ export const orderRecord = z.object({
 });
 export type OrderRecord = z.infer<typeof orderRecord>;
 
+/** An order without the values that can be large: all that a listing or a start-up needs. */
+export const orderHead = z.extend(orderRecord, {
+  task: z.omit(orderTask, { args: true }),
+  position: z.omit(orderPosition, { checkpoint: true, workspace: true }),
+  /** Tells whether a report brings a new `order-checkpoint`. */
+  checkpointDigest: z.string(),
+  receipt: z.optional(z.pick(orderReceipt, { outcome: true, failure: true, digest: true })),
+});
+export type OrderHead = z.infer<typeof orderHead>;
+
+/** Parts a position into what goes in the head, and what is stored as `order-checkpoint`. */
+export function splitPosition({ checkpoint, workspace, ...position }: Position) {
+  const value = { checkpoint, workspace };
+  const json = JSON.stringify(value);
+  return { position, checkpoint: { value, digest: sha256(json), bytes: json.length } };
+}
+
+/** How much of each text in a failure a listing shows. An error's message can be as large as a result. */
+const listedCharacters = 2000;
+
+export function briefReceipt({ outcome, failure, digest }: OrderReceipt): NonNullable<OrderHead['receipt']> {
+  if (!failure) return { outcome, digest };
+  const cut = (_: string, value: unknown): unknown =>
+    typeof value === 'string' && value.length > listedCharacters
+      ? `${value.slice(0, listedCharacters)}…`
+      : value;
+  return { outcome, digest, failure: JSON.parse(JSON.stringify(failure, cut)) as Failure };
+}
+
+export function headOf({ task: { args: _, ...task }, receipt, ...record }: OrderRecord): OrderHead {
+  const { position, checkpoint } = splitPosition(record.position);
+  return {
+    ...record,
+    task,
+    position,
+    checkpointDigest: checkpoint.digest,
+    ...(receipt && { receipt: briefReceipt(receipt) }),
+  };
+}
+
 /** What is known of an order besides its record. */
 export interface Condition {
   state: OrderState;
@@ -24,13 +74,16 @@ export interface Condition {
   failure?: Failure | undefined;
 }
 
-export const conditionOfEnded = ({ receipt }: OrderRecord): Condition => ({
+export const conditionOfEnded = ({ receipt, lease }: OrderHead | OrderRecord): Condition => ({
   state: receipt!.outcome,
-  failure: receipt!.failure && { ...receipt!.failure, target: receipt!.lease.target },
+  failure: receipt!.failure && { ...receipt!.failure, target: lease.target },
 });
 
 /** A copy, so that no caller can change a record. */
-export function summaryOf(record: OrderRecord, { state, heldBy, failure }: Condition): OrderSummary {
+export function summaryOf(
+  record: OrderHead | OrderRecord,
+  { state, heldBy, failure }: Condition,
+): OrderSummary {
   const { id, task, lease, position, by, at, updatedAt } = record;
   const { checkpoints, progress, process } = position;
   return structuredClone({

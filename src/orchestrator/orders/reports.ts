@@ -1,7 +1,7 @@
 import type { Clock } from '../../model/clock.js';
 import { receiptDigest } from '../../model/order.js';
 import type { OrderFromAgent } from '../../protocol/orders.js';
-import type { OrderRecord } from './record.js';
+import type { OrderHead } from './record.js';
 
 /** A target sends its next report once the last is stored, so this delay paces an order's writes. */
 const progressMs = 100;
@@ -9,7 +9,7 @@ const progressMs = 100;
 export type Report = Extract<OrderFromAgent, { type: 'order.report' }>;
 
 /** A receipt must have the same digest as it stands, and with the stored lease in place of its own. */
-export function matchesLease(receipt: Report['receipt'], { id, lease }: OrderRecord): boolean {
+export function matchesLease(receipt: Report['receipt'], { id, lease }: OrderHead): boolean {
   if (!receipt) return false;
   const expected = receiptDigest({ ...receipt, id, lease });
   return receipt.digest === expected && receiptDigest(receipt) === expected;

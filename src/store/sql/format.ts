@@ -39,6 +39,9 @@ export const migrations: readonly Migration[] = [
     const identity = { storeId: systemRandom(16).toString('hex'), keySeed: systemRandom(32).toString('hex') };
     yield* query('insert into rootswap.store values (1, ?, 0, null, null, 0)', pack(identity));
   },
+  // Format 2 has the same tables, and stores an order as several records. A rootswap that knows only the first of
+  // them would take an ended order for an open one, so the number must shut it out.
+  function* () {},
 ];
 
 /** 0 where there is no store yet. Refuses a format above `known`, and tables that are not a store's. */

@@ -3,11 +3,14 @@ import type { Digest } from '../../model/digest.js';
 import { compareNames } from '../../model/names.js';
 import type { PushRecord } from '../../model/push.js';
 import { assemble } from '../generations.js';
-import type { GenerationRecord, RecordKind, Store, StoredRegistry } from '../store.js';
-import { batchRows, type Database, query, type Steps } from './database.js';
+import type { GenerationRecord, RecordKind, Store, StoredRecord, StoredRegistry } from '../store.js';
+import { batches, batchRows, type Database, marks, query, type Steps } from './database.js';
 import { fromKey, toKey, unpack } from './text.js';
 
-type Readers = Pick<Store, 'registries' | 'load' | 'history' | 'findPush' | 'records'>;
+type Readers = Pick<
+  Store,
+  'registries' | 'load' | 'history' | 'findPush' | 'records' | 'recordIds' | 'findRecords'
+>;
 
 /** The reading half of a store, which is the same on both databases. */
 export function readers(database: Database): Readers {
@@ -17,6 +20,8 @@ export function readers(database: Database): Readers {
     history: (registry, limit) => database.transact('read', readHistory(registry, limit)),
     findPush: (registry, key) => database.transact('read', readPush(registry, key)),
     records: (registry, kind) => database.transact('read', readRecords(registry, kind)),
+    recordIds: (registry, kind) => database.transact('read', readRecordIds(registry, kind)),
+    findRecords: (registry, kinds, ids) => database.transact('read', findRecords(registry, kinds, ids)),
   };
 }
 
@@ -89,7 +94,36 @@ function* readPush(registry: string, key: string): Steps<PushRecord | undefined>
   return row && unpack<PushRecord>(row.record, line);
 }
 
-export function* readRecords(registry: string, kind: RecordKind): Steps<Map<string, unknown>> {
+export function* readRecordIds(registry: string, kind: RecordKind): Steps<string[]> {
+  const rows = yield* query<{ id: string }>(
+    'select id from rootswap.records where registry = ? and kind = ?',
+    toKey(registry),
+    kind,
+  );
+  return rows.map(({ id }) => fromKey(id)).sort(compareNames);
+}
+
+export function* findRecords(
+  registry: string,
+  kinds: readonly RecordKind[],
+  ids: readonly string[],
+): Steps<StoredRecord[]> {
+  const found: StoredRecord[] = [];
+  for (const some of batches(ids)) {
+    const rows = yield* query<{ kind: RecordKind; id: string; value: string }>(
+      `select kind, id, value from rootswap.records
+        where registry = ? and kind in ${marks(kinds.length)} and id in ${marks(some.length)}`,
+      toKey(registry),
+      ...kinds,
+      ...some.map(toKey),
+    );
+    for (const { kind, id, value } of rows)
+      found.push({ kind, id: fromKey(id), value: unpack(value, `a stored ${kind}`) });
+  }
+  return found;
+}
+
+function* readRecords(registry: string, kind: RecordKind): Steps<Map<string, unknown>> {
   const rows = yield* query<{ id: string; value: string }>(
     'select id, value from rootswap.records where registry = ? and kind = ?',
     toKey(registry),

@@ -29,13 +29,15 @@ export function* applyWrite(name: string, write: Write): Steps {
     [...latest.values()].map(({ kind, id, value }) => [registry, kind, toKey(id), pack(value)]),
     'on conflict (registry, kind, id) do update set value = excluded.value',
   );
-  for (const { kind, id } of remove) {
-    yield* query(
-      'delete from rootswap.records where registry = ? and kind = ? and id = ?',
-      registry,
-      kind,
-      toKey(id),
-    );
+  for (const kind of new Set(remove.map((record) => record.kind))) {
+    for (const some of batches(remove.filter((record) => record.kind === kind))) {
+      yield* query(
+        `delete from rootswap.records where registry = ? and kind = ? and id in ${marks(some.length)}`,
+        registry,
+        kind,
+        ...some.map(({ id }) => toKey(id)),
+      );
+    }
   }
 }
 
