@@ -1,5 +1,5 @@
 import type { Engine } from '../engines/engine.js';
-import type { OrderRecord } from '../orchestrator/orders/record.js';
+import type { OrderHead } from '../orchestrator/orders/record.js';
 import { RootswapError } from '../model/errors.js';
 import { hasEnded, type OrderContext, type OrderStatus } from '../model/order.js';
 import type { Write } from '../store/store.js';
@@ -16,7 +16,7 @@ interface Tally {
   mayRepeat: boolean;
   /** `incarnation generation` for each lease that was stored. */
   leases: Set<string>;
-  stored: OrderRecord | undefined;
+  stored: OrderHead | undefined;
 }
 
 /** The work orders of one seed: the job that they run, what operators ask of them, and what is promised. */
@@ -147,8 +147,8 @@ export class SimulatedOrders {
   #written({ put = [], drop = [] }: Write): void {
     const { simulation } = this.#fleet;
     for (const { kind, id, value } of put) {
-      if (kind !== 'order') continue;
-      const record = value as OrderRecord;
+      if (kind !== 'order-head') continue;
+      const record = value as OrderHead;
       const { lease, receipt } = record;
       const tally = this.#tallies.get(id)!;
       const before = tally.stored;

@@ -14,9 +14,13 @@ import { full, long, patient, registryAt, report } from './support.js';
 const heapMb = full ? 256 : 80;
 
 async function inSmallHeap(options) {
-  const child = fork(new URL('children/orders-in-small-heap.js', import.meta.url), [JSON.stringify(options)], {
-    execArgv: [`--max-old-space-size=${heapMb}`],
-  });
+  const child = fork(
+    new URL('children/orders-in-small-heap.js', import.meta.url),
+    [JSON.stringify(options)],
+    {
+      execArgv: [`--max-old-space-size=${heapMb}`],
+    },
+  );
   const exited = once(child, 'exit');
   onTestFinished(() => (child.kill('SIGKILL'), exited));
   const [up] = await Promise.race([once(child, 'message'), exited]);

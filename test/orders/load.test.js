@@ -15,9 +15,6 @@ export async function large(text, order) {
   if (order.state) return [text, order.state];
   await world.turn(order.signal);
   await order.checkpoint(text + '!');
-}
-export function wordy() {
-  throw new Error('x'.repeat(5000));
 }`;
 
 const disk = vi.hoisted(() => ({ wrap: undefined }));
@@ -116,11 +113,4 @@ test('a forgotten order leaves no record, and its id starts afresh', async () =>
   await start('echo', [2]);
   const again = await ended();
   expect([again.result, again.checkpoint]).toEqual([2, undefined]);
-});
-
-test("a listing cuts a failure's long message, and observing gives all of it", async () => {
-  const { start, ended, registry } = await workshop({ more });
-  await start('wordy', []);
-  expect((await ended()).failure.message).toContain('x'.repeat(5000));
-  expect((await registry.inventory())[0].failure.message).toHaveLength(2001);
 });

@@ -44,17 +44,7 @@ export function splitPosition({ checkpoint, workspace, ...position }: Position) 
   return { position, checkpoint: { value, digest: sha256(json), bytes: json.length } };
 }
 
-/** How much of each text in a failure a listing shows. An error's message can be as large as a result. */
-const listedCharacters = 2000;
-
-export function briefReceipt({ outcome, failure, digest }: OrderReceipt): NonNullable<OrderHead['receipt']> {
-  if (!failure) return { outcome, digest };
-  const cut = (_: string, value: unknown): unknown =>
-    typeof value === 'string' && value.length > listedCharacters
-      ? `${value.slice(0, listedCharacters)}…`
-      : value;
-  return { outcome, digest, failure: JSON.parse(JSON.stringify(failure, cut)) as Failure };
-}
+export const briefReceipt = ({ outcome, failure, digest }: OrderReceipt) => ({ outcome, failure, digest });
 
 export function headOf({ task: { args: _, ...task }, receipt, ...record }: OrderRecord): OrderHead {
   const { position, checkpoint } = splitPosition(record.position);
