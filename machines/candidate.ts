@@ -1,4 +1,4 @@
-import { and, assertEvent, assign, fromPromise, not, raise, setup } from 'xstate';
+import { and, assign, fromPromise, not, setup } from 'xstate';
 import { effect, unprovided } from './port.js';
 
 export interface CandidateInput {
@@ -14,8 +14,12 @@ export interface CandidateInput {
   decisionTimeoutMs: number;
   drainTimeoutMs: number;
   swapTimeoutMs: number;
-  /** For a rollback or an adoption, the generation that it replaces. */
+  /** For a rollback or an adoption, the generation that it replaces. Its code has run before. */
   undoes?: number | null | undefined;
+  /** A rollback leaves the targets that refuse it behind. */
+  force?: boolean | undefined;
+  /** How long a rollback waits for silent targets in each phase. Default 3,000. */
+  patienceMs?: number | undefined;
 }
 
 /** The parts of a push that are timed and announced. Staging is timed by the targets, within `prepare`. */
@@ -43,6 +47,7 @@ export type Cause =
 export interface CandidateContext extends CandidateInput {
   /** Answers still missing in this phase. */
   awaited: number;
+  /** Participants that were lost, or that a rollback left behind. */
   lost: number;
   /** Participants with no receipt, which have neither reported their root nor outlived their lease. */
   doubtful: number;
@@ -53,14 +58,13 @@ export interface CandidateContext extends CandidateInput {
 }
 
 export type CandidateEvent =
-  | { type: 'prepared'; target: string; migrates: boolean }
+  /** `tookMs`: since the candidate began. */
+  | { type: 'prepared'; target: string; migrates: boolean; tookMs?: number }
   | { type: 'held' | 'swapped' | 'settled'; target: string }
-  | { type: 'refused'; target: string; failure?: CandidateFailure }
-  /**
-   * `awaited`: its answer in this phase was still missing. `first`: it was the first to try the code.
-   * `joinedAt`: the committed generation when it first connected.
-   */
-  | { type: 'lost'; target: string; awaited: boolean; first: boolean; joinedAt?: number }
+  /** `timedOut`: the target ran out of time, and found no error. */
+  | { type: 'refused'; target: string; failure?: CandidateFailure; awaited?: boolean; timedOut?: boolean }
+  /** `awaited`: its answer in this phase was still missing. `first`: it was the first to try the code. */
+  | { type: 'lost'; target: string; awaited: boolean; first: boolean }
   | { type: 'left'; target: string; awaited: boolean }
   /** The term is over, or the orchestrator is closing. */
   | { type: 'interrupt'; failure?: CandidateFailure }
@@ -75,6 +79,21 @@ const enter = (phase: CandidatePhase) =>
 
 const discard = (cause: Cause) =>
   ({ target: '#candidate.discarded', actions: { type: 'noteCause', params: { cause } } }) as const;
+
+const leaveSilent = (target: string) =>
+  ({ guard: 'canSpareSilent', target, actions: ['leaveSilentBehind', 'countSilent'] }) as const;
+
+/** No target can veto a rollback by its silence, unless a barrier needs every member. */
+const isUrgent = ({ undoes, barrier }: CandidateContext): boolean => typeof undoes === 'number' && !barrier;
+
+/** Whether the candidate may go on without this many more of its participants. */
+const canSpare = (context: CandidateContext, count: number): boolean =>
+  isUrgent(context) &&
+  context.lost + count <= context.tolerate &&
+  context.participants - count >= context.minTargets;
+
+const patienceOf = ({ patienceMs = 3000 }: CandidateContext): number => patienceMs;
+const leastGraceMs = 1000;
 
 /** One push, from its number to its outcome. The store's commit is the one step that is never undone. */
 export const candidateMachine = setup({
@@ -94,15 +113,11 @@ export const candidateMachine = setup({
     allAnswered: ({ context }) => context.awaited === 0,
     hasParticipants: ({ context }) => context.participants > 0,
     hasOthers: ({ context }) => context.participants > 1,
-    wasAwaited: ({ event }) => 'awaited' in event && event.awaited,
-    // The code being rolled back may kill each process soon after it starts. So the loss of a target that
-    // started on that code says nothing of the candidate, even if that target was the first to try it.
-    isExcused: ({ context, event }) =>
-      event.type === 'lost' &&
-      event.first &&
-      !context.barrier &&
-      event.joinedAt !== undefined &&
-      event.joinedAt === context.undoes,
+    wasAwaited: ({ event }) => 'awaited' in event && event.awaited === true,
+    isUrgent: ({ context }) => isUrgent(context),
+    canSpareSilent: ({ context }) => canSpare(context, context.awaited),
+    canSpareRefuser: ({ context, event }) =>
+      event.type === 'refused' && Boolean(event.timedOut || context.force) && canSpare(context, 1),
     isIntolerable: ({ context, event }) =>
       ('first' in event && event.first) || context.lost >= context.tolerate,
     leavesTooFew: ({ context }) => context.participants <= context.minTargets,
@@ -122,22 +137,26 @@ export const candidateMachine = setup({
     })),
     countDeparture: assign(({ context, event }) => ({
       participants: context.participants - 1,
-      awaited: context.awaited - Number('awaited' in event && event.awaited),
-      lost: context.lost + Number(event.type === 'lost'),
+      awaited: context.awaited - Number('awaited' in event && event.awaited === true),
+      lost: context.lost + Number(event.type !== 'left'),
+    })),
+    countSilent: assign(({ context }) => ({
+      participants: context.participants - context.awaited,
+      lost: context.lost + context.awaited,
+      awaited: 0,
     })),
     forgetLosses: assign({ lost: 0 }),
     countDoubt: assign({ doubtful: ({ context }) => context.doubtful + 1 }),
     countSettled: assign({ doubtful: ({ context }) => context.doubtful - 1 }),
     noteCause: assign((_, { cause }: { cause: Cause }) => ({ cause })),
     notePhase: assign((_, { phase }: { phase: CandidatePhase | null }) => ({ phase })),
-    treatAsLeft: raise(({ event }) => {
-      assertEvent(event, 'lost');
-      return { type: 'left' as const, target: event.target, awaited: event.awaited };
-    }),
     timePhase: effect as (_: unknown, params: { next: CandidatePhase }) => void,
     noteCommit: effect,
     askFirst: effect,
     askOthers: effect,
+    askAll: effect,
+    leaveSilentBehind: effect,
+    leaveRefuserBehind: effect,
     offerDecision: effect,
     askHold: effect,
     askSwap: effect,
@@ -151,7 +170,12 @@ export const candidateMachine = setup({
     prepareTimeout: ({ context }) => context.prepareTimeoutMs,
     decisionTimeout: ({ context }) => context.decisionTimeoutMs,
     drainTimeout: ({ context }) => context.drainTimeoutMs,
-    swapTimeout: ({ context }) => context.swapTimeoutMs,
+    swapTimeout: ({ context }) =>
+      Math.min(context.swapTimeoutMs, isUrgent(context) ? patienceOf(context) : Infinity),
+    patience: ({ context }) => patienceOf(context),
+    // Code that takes seconds to start also differs by seconds between healthy targets.
+    grace: ({ context, event }) =>
+      Math.max(leastGraceMs, Math.min(('tookMs' in event && event.tookMs) || 0, patienceOf(context) / 2)),
   },
 }).createMachine({
   id: 'candidate',
@@ -168,9 +192,11 @@ export const candidateMachine = setup({
   initial: 'staging',
   // These transitions apply before the commit. `committing` and `swapping` override each of them.
   on: {
-    refused: discard('refused'),
+    refused: [
+      { guard: 'canSpareRefuser', actions: ['leaveRefuserBehind', 'countDeparture'] },
+      discard('refused'),
+    ],
     lost: [
-      { guard: 'isExcused', actions: 'treatAsLeft' },
       { guard: 'isIntolerable', ...discard('lost') },
       { guard: 'leavesTooFew', ...discard('too-few') },
       { actions: 'countDeparture' },
@@ -185,6 +211,7 @@ export const candidateMachine = setup({
         id: 'reserve',
         src: 'reserve',
         onDone: [
+          { guard: and(['hasParticipants', 'isUrgent']), target: 'preparing.all' },
           { guard: 'hasParticipants', target: 'preparing' },
           { guard: 'isManual', target: 'prepared' },
           { target: 'committing' },
@@ -196,7 +223,7 @@ export const candidateMachine = setup({
       description: 'Participants take the artifacts they lack and load the candidate beside the active root.',
       initial: 'first',
       entry: enter('prepare'),
-      after: { prepareTimeout: discard('prepare-timeout') },
+      after: { prepareTimeout: [leaveSilent('.done'), discard('prepare-timeout')] },
       states: {
         first: {
           description: 'One target goes first, so code that kills a process kills at most one.',
@@ -224,6 +251,25 @@ export const candidateMachine = setup({
           always: { guard: 'allAnswered', target: 'done' },
           on: { prepared: { actions: 'countAnswer' } },
         },
+        all: {
+          description: "A rollback's code has run before, so every participant prepares at once.",
+          entry: ['awaitAll', 'askAll'],
+          always: { guard: 'allAnswered', target: 'done' },
+          after: { patience: 'overdue' },
+          on: { prepared: { target: 'grace', actions: 'countAnswer' } },
+        },
+        grace: {
+          description: 'Some have prepared the rollback, and the rest get about a second more.',
+          always: { guard: 'allAnswered', target: 'done' },
+          after: { grace: 'overdue' },
+          on: { prepared: { actions: 'countAnswer' } },
+        },
+        overdue: {
+          description:
+            'The rollback leaves silent targets to catch up, once minTargets and tolerate allow it.',
+          always: leaveSilent('done'),
+          on: { prepared: { actions: 'countAnswer' } },
+        },
         done: { description: 'Every participant holds a sealed root.', type: 'final' },
       },
       onDone: [
@@ -245,7 +291,10 @@ export const candidateMachine = setup({
       description: 'Participants queue new operations, let running ones end, and migrate state.',
       entry: [...enter('hold'), 'awaitAll', 'askHold'],
       always: { guard: 'allAnswered', target: 'committing' },
-      after: { drainTimeout: discard('drain-timeout') },
+      after: {
+        patience: leaveSilent('committing'),
+        drainTimeout: [leaveSilent('committing'), discard('drain-timeout')],
+      },
       on: { held: { actions: 'countAnswer' } },
     },
     committing: {

@@ -14,6 +14,8 @@ export interface PushNeeds {
   series: number | null;
   minTargets: number;
   barrier: boolean;
+  /** A forced rollback waits for no other push, and for no catch-up. */
+  force?: boolean | undefined;
   waitTimeoutMs: number;
 }
 
@@ -63,7 +65,7 @@ export function verdictOf(push: QueuedPush, facts: SchedulerFacts): Verdict {
   // An adoption commits the active manifest again, for the sake of a higher generation number.
   if (push.kind !== 'adopt' && digest === facts.committed?.digest) return 'unchanged';
   if (facts.broken) return push.kind === 'push' ? 'doubt' : 'recover';
-  if (facts.catchingUp > 0 && push.grace !== 'over') return 'catch-ups';
+  if (facts.catchingUp > 0 && push.grace !== 'over' && (!push.force || push.barrier)) return 'catch-ups';
   if (facts.available < push.minTargets) return 'targets';
   if (push.barrier && facts.available < facts.members) return 'members';
   return 'begin';
@@ -72,9 +74,11 @@ export function verdictOf(push: QueuedPush, facts: SchedulerFacts): Verdict {
 export const isObstacle = (verdict: Verdict): verdict is Obstacle =>
   verdict === 'targets' || verdict === 'members' || verdict === 'doubt';
 
-/** The oldest push that no obstacle stops. No later push may pass it. */
-export const nextPush = (queue: readonly QueuedPush[], facts: SchedulerFacts): QueuedPush | undefined =>
-  queue.find((push) => !isObstacle(verdictOf(push, facts)));
+/** The oldest push that no obstacle stops. Only a forced rollback may pass it. */
+export function nextPush(queue: readonly QueuedPush[], facts: SchedulerFacts): QueuedPush | undefined {
+  const isFree = (push: QueuedPush): boolean => !isObstacle(verdictOf(push, facts));
+  return queue.find((push) => push.force && isFree(push)) ?? queue.find(isFree);
+}
 
 /** A barrier waits for lost members. Each start of a crash-looping target would add one more. */
 export const barrierAwaitsLost = (queue: readonly QueuedPush[], facts: SchedulerFacts): boolean =>

@@ -66,7 +66,7 @@ function nextIs({ queue, facts }: SchedulerContext, verdict: Verdict): boolean {
 
 /** The actions that name a push. */
 type PushAction =
-  | { type: 'announceWait' | 'removePush'; params: { id: number } }
+  | { type: 'announceWait' | 'removePush' | 'endRunning'; params: { id: number } }
   | { type: 'deferNewcomers' | 'admitNewcomers'; params: undefined }
   | { type: 'dismissPush'; params: { id: number; why: Dismissal } };
 
@@ -142,6 +142,10 @@ export const schedulerMachine = setup({
       const waitsFor = context.running ? 'push' : null;
       const push: QueuedPush = { ...event.push, waitsFor, obstacle: null, grace: 'unused' };
       enqueue.assign({ queue: ({ context }) => [...context.queue, push] });
+      // A mistyped generation must not cost the push that is under way.
+      const exists = push.wanted === null || push.wanted in context.facts.retained;
+      if (push.force && exists && context.running)
+        enqueue({ type: 'endRunning', params: { id: context.running.id } });
     }),
     noteObstacles: steps(({ context, enqueue }) => {
       let queue = context.queue;
@@ -212,6 +216,8 @@ export const schedulerMachine = setup({
     admitNewcomers: effect,
     preemptCatchUps: effect,
     recoverRegistry: effect,
+    /** Discards the push under way, unless it has reached its commit. */
+    endRunning: effect as (_: unknown, params: { id: number }) => void,
     announceWait: effect as (_: unknown, params: { id: number }) => void,
     dismissPush: effect as (_: unknown, params: { id: number; why: Dismissal }) => void,
     returnQueue: effect,

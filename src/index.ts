@@ -38,6 +38,7 @@ export type {
   RevokeOptions,
 } from './model/order.js';
 export type * from './model/push.js';
+export type { RollbackOptions } from './model/registry-options.js';
 export {
   type AttachOptions,
   createOrchestrator,

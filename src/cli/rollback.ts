@@ -12,13 +12,21 @@ import { whole } from './shared/values.js';
 export function rollbackCommand(): Command {
   const command = clientCommand('rollback')
     .description('push an earlier generation again, under a new number')
-    .argument('[generation]', 'a retained generation (default: undo the last push)', whole);
-  return addPushOptions(command, 0).action((generation: number | undefined, flags: PushFlags) =>
-    withClient(flags, async ({ client, registry }) => {
-      showResult(
-        await untilInterrupted(client, registry.rollback(generation, pushOptions(flags))),
-        flags.json,
-      );
-    }),
+    .argument('[generation]', 'a retained generation (default: undo the last push)', whole)
+    .option(
+      '--force',
+      'end a push that has not committed, skip the queue, and leave refusing targets behind',
+    );
+  return addPushOptions(command, 0).action(
+    (generation: number | undefined, flags: PushFlags & { force?: boolean }) =>
+      withClient(flags, async ({ client, registry }) => {
+        showResult(
+          await untilInterrupted(
+            client,
+            registry.rollback(generation, { ...pushOptions(flags), force: flags.force }),
+          ),
+          flags.json,
+        );
+      }),
   );
 }

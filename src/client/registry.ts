@@ -13,7 +13,15 @@ import { RootswapError, toFailure } from '../model/errors.js';
 import type { Bundle, Manifest } from '../model/manifest.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
 import type { PushRecord, PushResult } from '../model/push.js';
-import { checkAbort, checkCall, checkPushValues, pushOptionNames } from '../model/registry-options.js';
+import {
+  checkAbort,
+  checkCall,
+  checkPushValues,
+  checkRollbackValues,
+  pushOptionNames,
+  type RollbackOptions,
+  rollbackOptionNames,
+} from '../model/registry-options.js';
 import type { Method, Params, Result } from '../protocol/requests.js';
 import { tell } from './connection.js';
 import type { Link } from './link.js';
@@ -35,11 +43,12 @@ export type PushProgress = Tagged<ProgressEvents>;
 /** `resumed` follows a reconnection: events were missed, so read the status again. */
 export type RemoteEvent = Tagged<RegistryEvents & { resumed: null }>;
 
-export interface RemoteRollbackOptions extends PushOptions {
+export interface RemoteRollbackOptions extends RollbackOptions {
   onProgress?: ((progress: PushProgress) => void) | undefined;
 }
 
-export interface RemotePushOptions extends RemoteRollbackOptions, Omit<BuildOptions, 'limits'> {}
+export interface RemotePushOptions
+  extends Omit<RemoteRollbackOptions, 'force'>, Omit<BuildOptions, 'limits'> {}
 
 export interface RemoteWatchOptions extends Omit<RemotePushOptions, 'key'>, Omit<WatchOptions, 'limits'> {
   onPush?: ((result: PushResult) => void) | undefined;
@@ -49,8 +58,7 @@ export interface RemoteWatchOptions extends Omit<RemotePushOptions, 'key'>, Omit
   onWarning?: ((warning: RootswapError) => void) | undefined;
 }
 
-const rollbackOptionNames = [...pushOptionNames, 'onProgress'];
-const remotePushOptionNames = [...rollbackOptionNames, 'app', 'include', 'exclude', 'entries'];
+const remotePushOptionNames = [...pushOptionNames, 'onProgress', 'app', 'include', 'exclude', 'entries'];
 const watchOptionNames = [
   ...remotePushOptionNames.filter((name) => name !== 'key'),
   ...['settleMs', 'pollMs', 'onPush', 'onError', 'onWarning'],
@@ -105,12 +113,12 @@ export class RemoteRegistry extends RemoteOrders {
   }
 
   async rollback(generation?: number, options: RemoteRollbackOptions = {}): Promise<PushResult> {
-    checkOptions('rollback', options, rollbackOptionNames, 'begin');
+    checkOptions('rollback', options, [...rollbackOptionNames, 'onProgress'], 'begin');
     const { key = randomUUID(), onProgress } = options;
     const params = {
       registry: this.name,
       generation: whole('generation', generation, 1),
-      options: wireOptions({ ...options, key }),
+      options: checkRollbackValues({ ...options, key }) as Params<'rollback'>['options'],
     };
     return this.#turns.take((pass) =>
       pushToOutcome(this.#link, {

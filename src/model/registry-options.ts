@@ -5,10 +5,19 @@ import { checkName } from './names.js';
 import { checkNumber, checkOptions, invalidOption } from './options.js';
 import { toPlain } from './plain.js';
 
+export interface RollbackOptions extends PushOptions {
+  /**
+   * Ends a push that has not reached its commit, goes ahead of queued pushes, and leaves the targets that refuse
+   * behind. Default false.
+   */
+  force?: boolean | undefined;
+}
+
 /** The least value of each option that is a number. */
 const least = { minTargets: 0, tolerate: 0, waitTimeoutMs: 0, prepareTimeoutMs: 1, drainTimeoutMs: 1 };
 
 export const pushOptionNames = [...Object.keys(least), 'barrier', 'key', 'resetState', 'catalog'];
+export const rollbackOptionNames = [...pushOptionNames, 'force'];
 
 const isText = (value: unknown): value is string => typeof value === 'string' && value.length <= 1024;
 const isTexts = (value: unknown): value is string[] => Array.isArray(value) && value.every(isText);
@@ -36,6 +45,13 @@ export function checkPushValues(given: PushOptions): PushOptions {
     if (value !== undefined) checked[option] = checkNumber(option, value, least[option], 'begin');
   }
   return checked;
+}
+
+/** As `checkPushValues`. `force` is left out unless it is true, since an older orchestrator refuses the option. */
+export function checkRollbackValues(given: RollbackOptions): RollbackOptions {
+  const { force = false } = given;
+  if (typeof force !== 'boolean') throw invalidOption('force must be true or false.', 'begin');
+  return { ...checkPushValues(given), ...(force && { force }) };
 }
 
 /** Returns a call's arguments and options as JSON can carry them. */

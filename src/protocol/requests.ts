@@ -99,7 +99,7 @@ export const requests = {
   rollback: request<PushResult>()('operator', {
     registry,
     generation: z.optional(count),
-    options: pushOptions,
+    options: z.extend(pushOptions, { force: z.optional(z.boolean()) }),
   }),
   preview: request<PushPreview | Lack>()('operator', { registry, bundle, options: pushOptions }),
   /** Puts a folder that did not build on the client into history, where the inspector shows it. */

@@ -24,7 +24,7 @@ const departure = (type, how, awaited, first) => ({
   event: ({ context, value }) => {
     const exists = awaited ? context.awaited > 0 : context.participants > context.awaited;
     const fits = !awaited || value.preparing === undefined || first === (value.preparing === 'first');
-    return exists && fits && { type, target: 'any', awaited, first, joinedAt: 2 };
+    return exists && fits && { type, target: 'any', awaited, first };
   },
   cause(rig) {
     const { participants } = rig.live.candidate;
@@ -52,7 +52,12 @@ const moves = {
   },
   refused: {
     event: ({ value, context }) =>
-      value !== 'staging' && context.participants > 0 && { type: 'refused', target: 'any' },
+      value !== 'staging' && context.participants > 0 && !context.force && { type: 'refused', target: 'any' },
+    cause: (rig) => answer(rig, ['engine.prepare', 'engine.migrate', 'engine.swap'], 'fail'),
+  },
+  'refused, with force': {
+    event: ({ context }) =>
+      context.force && context.awaited > 0 && { type: 'refused', target: 'any', awaited: true },
     cause: (rig) => answer(rig, ['engine.prepare', 'engine.migrate', 'engine.swap'], 'fail'),
   },
   held: {
@@ -89,16 +94,14 @@ const moves = {
 };
 
 const impossible = {
-  'No participant is the first until preparing begins.': ({ name, from }) =>
-    name === 'prepared first lost' && from.value === 'staging',
   'A lone participant is the first, so there is no other to go.': ({ name, one }) =>
     name.startsWith('other ') && one.input.participants === 1,
 };
 
 async function setUp(rig, { input, migrates }) {
-  const { participants, minTargets, tolerate, barrier, manual } = input;
+  const { participants, minTargets, tolerate, barrier, manual, force } = input;
   // A rollback's targets join on the generation that it undoes.
-  if (input.undoes) await rig.push().then(() => rig.push());
+  if (input.undoes) await rig.push().then(() => rig.push({ migrates }));
   for (let n = 1; n <= participants; n++) await rig.fleet.join(`web-${n}`);
   if (!input.undoes) await rig.push();
   rig.park(
@@ -118,7 +121,11 @@ async function setUp(rig, { input, migrates }) {
           void registry[how](candidate).then((result) => result && resolve(result), reject);
       }, reject);
     });
-  if (input.undoes) rig.begin({ tolerate }, (registry, _, options) => registry.rollback(options));
+  if (input.undoes)
+    rig.begin({ minTargets, tolerate, force }, (registry, _, options) => {
+      if (force) rig.fleet.facts.forced.add(options.key);
+      return registry.rollback(options);
+    });
   else rig.begin({ minTargets, tolerate, barrier, migrates }, manual ? stepwise : undefined);
 }
 
@@ -138,7 +145,8 @@ async function observe(rig, { value, context }, { told }) {
   if (!committed) expect(agents.filter(({ generation }) => generation !== old)).toEqual([]);
   const connected = agents.filter(({ connected }) => connected);
   if (state === 'holding' || (state === 'committing' && (context.barrier || context.migrates))) {
-    expect(connected.filter(({ held }) => !held)).toEqual([]);
+    const leftBehind = context.undoes ? context.lost : 0;
+    expect(connected.filter(({ held }) => !held).length).toBeLessThanOrEqual(leftBehind);
   }
   if (state === 'discarded') {
     expect(connected.filter(({ held }) => held)).toEqual([]);
@@ -169,7 +177,9 @@ test('pushes take every transition of the candidate', async () => {
       push(1, { manual: true, migrates: true }),
       push(0),
       push(0, { manual: true }),
-      push(2, { generation: 3, undoes: 2 }),
+      push(2, { generation: 3, undoes: 2, tolerate: 2, force: true }),
+      push(2, { generation: 3, undoes: 2, tolerate: 2, minTargets: 2 }),
+      push(2, { generation: 3, undoes: 2, tolerate: 2, migrates: true }),
     ],
     moves,
     impossible,

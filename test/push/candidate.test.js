@@ -80,21 +80,21 @@ test('a target that refuses while the commit is being written is cut off, not di
   expect([told.slice(2), candidate.state]).toEqual([['disconnected b'], 'committing']);
 });
 
-test('a rollback excuses the loss of a first target that started on the bad code', async () => {
+test('a rollback asks every target at once, and goes on without one that is lost', async () => {
   const { candidate, a, told } = await begin('rollback');
   candidate.lost(a);
   expect([told, candidate.state]).toEqual([['prepare a', 'prepare b'], 'preparing']);
 });
 
 test.each([
-  ['a push', 'push', { tolerate: 1 }, 1],
-  ['a rollback with a barrier', 'rollback', { barrier: true }, 1],
-  ['a rollback, if the target is older than the bad code', 'rollback', {}, 0],
-])('the loss of the first target discards %s', async (_, kind, options, joinedAt) => {
+  ['a push', 'push', { tolerate: 1 }],
+  ['a rollback with a barrier', 'rollback', { barrier: true }],
+])('the loss of the first target discards %s', async (_, kind, options) => {
   const { candidate, a, ending } = await begin(kind, options);
-  a.joinedAt = joinedAt;
   candidate.lost(a);
-  expect((await ending).record.failure).toMatchObject({ code: 'target-lost', phase: 'prepare', target: 'a' });
+  const { failure } = (await ending).record;
+  expect(failure).toMatchObject({ code: 'target-lost', phase: 'prepare', target: 'a' });
+  expect(failure.message.includes('may have killed it')).toBe(kind === 'push');
 });
 
 test('a missing receipt leaves the registry broken until its target is accounted for', async () => {

@@ -30,7 +30,12 @@ import type { PushRecord, PushResult } from '../../model/push.js';
 import type { Store } from '../../store/store.js';
 import { artifactOf } from '../generations/admission.js';
 import type { Leadership } from '../leadership/leadership.js';
-import { changesOf, checkPushOptions, type InternalPushOptions } from '../push/request.js';
+import {
+  changesOf,
+  checkPushOptions,
+  type InternalPushOptions,
+  type InternalRollbackOptions,
+} from '../push/request.js';
 import type { RegistrySession } from '../session.js';
 import { OrderApi, type OrderApiNeeds } from './order-api.js';
 import { namesOf } from '../push/participants.js';
@@ -91,11 +96,11 @@ export class Registry {
   }
 
   /** Pushes an earlier manifest under a new number. With no generation it undoes the last push. */
-  rollback(options?: InternalPushOptions): Promise<PushResult>;
-  rollback(generation: number | undefined, options?: InternalPushOptions): Promise<PushResult>;
+  rollback(options?: InternalRollbackOptions): Promise<PushResult>;
+  rollback(generation: number | undefined, options?: InternalRollbackOptions): Promise<PushResult>;
   async rollback(
-    first?: number | InternalPushOptions,
-    second: InternalPushOptions = {},
+    first?: number | InternalRollbackOptions,
+    second: InternalRollbackOptions = {},
   ): Promise<PushResult> {
     const [generation, options] = typeof first === 'object' ? [undefined, first] : [first, second];
     const wanted = generation === undefined ? undefined : checkNumber('generation', generation, 1, 'begin');

@@ -1,4 +1,4 @@
-import { fromPromise } from 'xstate';
+import { assertEvent, fromPromise } from 'xstate';
 import {
   type CandidateContext,
   type CandidateEvent,
@@ -69,6 +69,9 @@ export const candidateChart = bindChart((of: PortOf<CandidateEffects>) =>
       timePhase: (args, { next }) => of(args).timePhase(args.context.phase!, next),
       askFirst: (args) => of(args).askFirst(),
       askOthers: (args) => of(args).askOthers(),
+      askAll: (args) => of(args).askAll(),
+      leaveSilentBehind: (args) => of(args).leaveSilentBehind(),
+      leaveRefuserBehind: (args) => of(args).leaveRefuserBehind(args.event),
       offerDecision: (args) =>
         of(args).offerDecision((type) => {
           // The decision may come after a timeout or a lost target has ended the candidate.
@@ -152,6 +155,23 @@ export class CandidateEffects {
   askOthers(): void {
     const { present, first } = this.participants;
     this.#askPrepare([...present].filter((target) => target !== first));
+  }
+
+  askAll(): void {
+    this.#askPrepare([...this.participants.present]);
+  }
+
+  leaveSilentBehind(): void {
+    for (const target of [...this.participants.awaited]) this.#leaveBehind(target);
+  }
+
+  leaveRefuserBehind(event: CandidateEvent): void {
+    assertEvent(event, 'refused');
+    const target = [...this.participants.present].find(({ name }) => name === event.target)!;
+    const failure = event.failure as Failure;
+    const message = `${target.name} refused the rollback, and was left behind: ${failure.message}`;
+    if (!event.timedOut) this.report.warn(target, { ...failure, message });
+    this.#leaveBehind(target);
   }
 
   offerDecision(send: (decision: 'commit' | 'discard') => void): void {
@@ -251,6 +271,13 @@ export class CandidateEffects {
 
   #askPrepare(targets: Participant[]): void {
     for (const target of this.participants.await(targets)) target.prepare(this.#offer);
+  }
+
+  /** The target's slot is emptied, so that after the commit it catches up like any other that took no part. */
+  #leaveBehind(target: Participant): void {
+    this.participants.remove(target);
+    this.#needs.logger.warn({ generation: this.#number, target: target.name }, 'target left behind');
+    target.tell({ type: 'discard' });
   }
 
   #reportCommit(): void {

@@ -13,6 +13,7 @@ import { namesOf, type Participant, type Participants } from './participants.js'
 import type { NumberedPlan } from './plan.js';
 import type { PushReport } from './report.js';
 import type { PendingPush } from './request.js';
+import { isTimeout, patienceMsOf } from './silence.js';
 
 export interface CandidateNeeds extends EffectNeeds {
   actors: Pick<Actors, 'create' | 'stop'>;
@@ -28,9 +29,10 @@ export class Candidate {
   readonly #report: PushReport;
   readonly #actor: Actor<typeof candidateMachine>;
   readonly #outcome: Promise<unknown>;
+  readonly #ageMs: () => number;
 
   constructor(needs: CandidateNeeds, push: PendingPush, plan: NumberedPlan, listener: CandidateListener) {
-    const { actors, registry, settings, term } = needs;
+    const { actors, clock, registry, settings, term } = needs;
     const { key, kind, options, onPrepared } = push.request;
     const effects = new CandidateEffects(needs, push, plan, {
       ...listener,
@@ -44,12 +46,16 @@ export class Candidate {
     this.participants = effects.participants;
     this.#report = effects.report;
     this.#outcome = push.ending.promise;
+    const begunAt = clock.now();
+    this.#ageMs = () => Math.round(clock.now() - begunAt);
     const input: CandidateInput = {
       key,
       generation: plan.generation,
       participants: this.participants.present.size,
       manual: onPrepared !== undefined,
       undoes: kind === 'push' ? null : plan.previous?.generation,
+      force: options.force,
+      patienceMs: patienceMsOf(plan.manifest.engine),
       minTargets: options.minTargets,
       tolerate: options.tolerate,
       barrier: options.barrier,
@@ -109,7 +115,8 @@ export class Candidate {
     if (answer.type === 'refused' && this.#actor.getSnapshot().hasTag('writing')) {
       return target.tell({ type: 'disconnected' });
     }
-    if (!participants.awaited.delete(target) && answer.type !== 'refused') return;
+    const awaited = participants.awaited.delete(target);
+    if (!awaited && answer.type !== 'refused') return;
     this.#report.progress(target, answer.type);
     if ('warnings' in answer) for (const warning of answer.warnings) this.#report.warn(target, warning);
     const answersSwap = participants.owingReceipt.has(target);
@@ -117,15 +124,22 @@ export class Candidate {
     switch (answer.type) {
       case 'prepared':
         this.#report.notePrepared(answer.stageMs, answer.reloaded);
-        return this.#tell({ type: 'prepared', target: name, migrates: answer.migrates });
+        return this.#tell({
+          type: 'prepared',
+          target: name,
+          migrates: answer.migrates,
+          tookMs: this.#ageMs(),
+        });
       case 'held':
         return this.#tell({ type: 'held', target: name });
       case 'swapped':
         participants.swapped.add(target);
         return this.#tell({ type: 'swapped', target: name });
-      case 'refused':
-        if (answersSwap) this.#report.warn(target, answer.failure);
-        return this.#tell({ type: 'refused', target: name, failure: answer.failure });
+      case 'refused': {
+        const { failure } = answer;
+        if (answersSwap) this.#report.warn(target, failure);
+        return this.#tell({ type: 'refused', target: name, failure, awaited, timedOut: isTimeout(failure) });
+      }
     }
   }
 
@@ -134,7 +148,7 @@ export class Candidate {
     const awaited = this.participants.lose(target);
     const first = target === this.participants.first;
     this.#report.progress(target, 'lost');
-    this.#tell({ type: 'lost', target: target.name, awaited, first, joinedAt: target.joinedAt });
+    this.#tell({ type: 'lost', target: target.name, awaited, first });
   }
 
   left(target: Participant): void {

@@ -17,20 +17,29 @@ interface Circumstances {
   decisionTimeoutMs: number;
 }
 
+export const overruled: Failure = {
+  code: 'superseded',
+  phase: 'begin',
+  message: 'A forced rollback took the place of this push.',
+};
+
 /** Why a candidate was discarded, in words. */
 export function explain(cause: Cause, circumstances: Circumstances): Failure {
   const { request, generation, phase, target, first, failure, silent, decisionTimeoutMs } = circumstances;
-  const { prepareTimeoutMs, drainTimeoutMs, minTargets } = request.options;
+  const { prepareTimeoutMs, drainTimeoutMs, minTargets, barrier, force } = request.options;
+  const isRollback = request.kind === 'rollback';
   const subject = `Generation ${generation} was discarded`;
   switch (cause) {
-    case 'refused':
-      return {
-        ...failure!,
-        target,
-        message: `${target} refused generation ${generation}: ${failure!.message}`,
-      };
+    case 'refused': {
+      const hint =
+        isRollback && !barrier && !force
+          ? '\nTo roll back all the same, and leave the targets that refuse on the code they have, use --force.'
+          : '';
+      const message = `${target} refused generation ${generation}: ${failure!.message}${hint}`;
+      return { ...failure!, target, message };
+    }
     case 'lost': {
-      const suspect = target === first && phase === 'prepare';
+      const suspect = !isRollback && target === first && phase === 'prepare';
       const hint = suspect ? ' It was the first to load the code, which may have killed it.' : '';
       const message = `${subject}: ${target} was lost before the commit.${hint}`;
       return { code: 'target-lost', phase, target, message };

@@ -11,6 +11,7 @@ import type { Store } from '../../store/store.js';
 import { admit, checkCatalog } from '../generations/admission.js';
 import type { Generations } from '../generations/generations.js';
 import type { Settings } from '../settings.js';
+import { overruled } from './causes.js';
 import {
   checkPushOptions,
   type Ending,
@@ -160,6 +161,7 @@ export class Pusher {
       throw new RootswapError('limit-exceeded', 'begin', message);
     }
     const outcome = this.#carry(request, load);
+    if (request.options.force) this.#overtake(outcome);
     this.#open.set(request.key, { request, outcome });
     return outcome.finally(() => this.#open.delete(request.key));
   }
@@ -171,6 +173,19 @@ export class Pusher {
     if (session) await this.#refuse(session, this.#refusal(session, request, failure));
   }
 
+  /** A push that is still being built would otherwise follow the forced rollback that passed it, and undo it. */
+  #overtake(rollback: Promise<PushResult>): void {
+    const tookEffect = rollback.then(
+      () => true,
+      () => false,
+    );
+    for (const { request } of this.#open.values()) {
+      if (request.options.force) continue;
+      const before = request.overtaken;
+      request.overtaken = tookEffect.then((took) => took || (before ?? false));
+    }
+  }
+
   /** Hands the request to each term in turn, until one of them begins it. */
   async #carry(request: PushRequest, load?: () => Promise<void>): Promise<PushResult> {
     const earlier = this.#queued;
@@ -178,7 +193,7 @@ export class Pusher {
     this.#queued = earlier.then(() => queued.promise);
     try {
       const unfit = await load?.().catch((error: unknown) => ({ error }));
-      await earlier;
+      if (!request.options.force) await earlier;
       for (;;) {
         const session = await this.#leading();
         const known = request.keyed ? await this.#needs.store.findPush(this.#name, request.key) : undefined;
@@ -190,6 +205,9 @@ export class Pusher {
             this.#refusal(session, request, toFailure(unfit.error, 'internal', 'build')),
           );
           throw unfit.error;
+        }
+        if (request.overtaken && (await request.overtaken)) {
+          throw await this.#refuse(session, this.#refusal(session, request, overruled));
         }
         const ended = session.scheduler.run(request);
         queued.resolve();

@@ -3,7 +3,12 @@ import { type Deferred, maxDelayMs } from '../../model/clock.js';
 import type { Failure } from '../../model/errors.js';
 import { diffManifests, findModule, type Manifest } from '../../model/manifest.js';
 import { checkOptions } from '../../model/options.js';
-import { checkPushValues, pushOptionNames } from '../../model/registry-options.js';
+import {
+  checkRollbackValues,
+  pushOptionNames,
+  type RollbackOptions,
+  rollbackOptionNames,
+} from '../../model/registry-options.js';
 import type { Changes, PushRecord, PushResult, Timings } from '../../model/push.js';
 import type { Digest } from '../../model/digest.js';
 import type { Settings } from '../settings.js';
@@ -15,8 +20,10 @@ export interface InternalPushOptions extends PushOptions {
   buildMs?: number | undefined;
 }
 
-type Defaulted = Exclude<keyof PushOptions, 'key' | 'catalog'>;
-export type RequestOptions = { [Key in Defaulted]: NonNullable<PushOptions[Key]> };
+export type InternalRollbackOptions = InternalPushOptions & RollbackOptions;
+
+type Defaulted = Exclude<keyof RollbackOptions, 'key' | 'catalog'>;
+export type RequestOptions = { [Key in Defaulted]: NonNullable<RollbackOptions[Key]> };
 
 /** One request to change a registry's generation. */
 export interface PushRequest {
@@ -37,6 +44,8 @@ export interface PushRequest {
   series?: object | undefined;
   /** Set when the embedder decides. It is given the candidate once all have prepared. */
   onPrepared?: ((candidate: Undecided) => void) | undefined;
+  /** Resolves to whether a forced rollback, asked for after this request, took effect. */
+  overtaken?: Promise<boolean> | undefined;
   /** Called when the push first has to wait. */
   onWait?: (() => void) | undefined;
 }
@@ -66,13 +75,15 @@ export interface PendingPush {
 
 export function checkPushOptions(
   kind: PushRequest['kind'],
-  given: InternalPushOptions,
+  given: InternalRollbackOptions,
   settings: Settings,
 ): RequestOptions {
-  checkOptions(kind, given, [...pushOptionNames, 'by', 'buildMs'], 'begin');
-  const { barrier = false, resetState = [], ...checked } = checkPushValues(given);
+  const names = kind === 'rollback' ? rollbackOptionNames : pushOptionNames;
+  checkOptions(kind, given, [...names, 'by', 'buildMs'], 'begin');
+  const { barrier = false, force = false, resetState = [], ...checked } = checkRollbackValues(given);
   return {
     barrier,
+    force,
     resetState,
     // A rollback needs no target, since bad code may have crashed them all.
     minTargets: checked.minTargets ?? (kind === 'push' ? 1 : 0),

@@ -15,6 +15,7 @@ import type { Write } from '../../store/store.js';
 import type { Actors } from '../actors.js';
 import type { FleetCounts } from '../fleet/listener.js';
 import type { CandidateListener } from './candidate-effects.js';
+import { overruled } from './causes.js';
 import { explainNoPlan, type History, type NumberedPlan, planOf } from './plan.js';
 import { type Ending, type PendingPush, type PushRequest, recordOf, resultOf } from './request.js';
 import { describeWait, explainTimeout, type Roster } from './shortage.js';
@@ -68,6 +69,7 @@ interface SchedulerPort {
   admitNewcomers(): void;
   preemptCatchUps(): void;
   recoverRegistry(): void;
+  endRunning(): void;
   announceWait(id: number): void;
   beginPush(id: number): void;
   dismissPush(id: number, why: Dismissal): void;
@@ -85,6 +87,7 @@ const schedulerChart = bindChart((of: PortOf<SchedulerPort>) =>
       admitNewcomers: (args) => of(args).admitNewcomers(),
       preemptCatchUps: (args) => of(args).preemptCatchUps(),
       recoverRegistry: (args) => of(args).recoverRegistry(),
+      endRunning: (args) => of(args).endRunning(),
       announceWait: (args, { id }) => of(args).announceWait(id),
       dismissPush: (args, { id, why }) => of(args).dismissPush(id, why),
       returnQueue: (args) => of(args).returnQueue(),
@@ -118,6 +121,7 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
       admitNewcomers: () => fleet.newcomers.admit(),
       preemptCatchUps: () => fleet.preempt(),
       recoverRegistry: () => this.recover(),
+      endRunning: () => void this.candidate?.finish(overruled),
       announceWait: (id) => this.#announceWait(id),
       beginPush: (id) => this.#begin(id),
       dismissPush: (id, why) => this.#dismiss(id, why),
@@ -191,7 +195,7 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
   }
 
   #needsOf(id: number, { key, kind, manifest, wanted, series, options }: PushRequest): PushNeeds {
-    const { minTargets, barrier, waitTimeoutMs } = options;
+    const { minTargets, barrier, force, waitTimeoutMs } = options;
     if (series && !this.#series.has(series)) this.#series.set(series, id);
     return {
       id,
@@ -202,6 +206,7 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
       series: series ? this.#series.get(series)! : null,
       minTargets,
       barrier,
+      force,
       waitTimeoutMs,
     };
   }

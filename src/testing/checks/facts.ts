@@ -17,6 +17,15 @@ export interface Incarnation {
   evicted(): void;
 }
 
+/** A target refused a generation, or was told to drop it. A push must then never commit it. */
+interface Objection {
+  promise: 'P2' | 'P4';
+  target: string;
+  what: string;
+  /** The target found an error in the code, which only a forced rollback may pass. */
+  outright: boolean;
+}
+
 /** What really happened in the store, against which every claim is checked. */
 export class Facts implements StoreWitness {
   readonly commits = new Map<number, { digest: Digest; key: string }>();
@@ -33,13 +42,14 @@ export class Facts implements StoreWitness {
   readonly leases = new Map<number, { takenAt: number; endsAt: number }>();
   /** Generations whose commit the store has been asked for. */
   readonly decided = new Set<number>();
-  /** Why a generation must never be committed. */
-  readonly doomed = new Map<number, ['P2' | 'P4', string]>();
+  /** The keys of rollbacks that were asked for with `force`. */
+  readonly forced = new Set<string>();
   /** `name generation` for each activation. */
   readonly activations = new Set<string>();
   /** Told of each write that lands. */
   onWrite: ((write: Write) => void) | undefined;
   readonly #simulation: Simulation;
+  readonly #objections = new Map<number, Objection[]>();
   readonly #retained = new Set<number>();
   readonly #refusedKeys = new Set<string>();
   readonly #followed = new Set<string>();
@@ -53,6 +63,10 @@ export class Facts implements StoreWitness {
   /** The newest barrier that `generation` lies at or beyond; 0 for none. */
   barrierOf(generation: number): number {
     return this.barriers.findLast((barrier) => barrier <= generation) ?? 0;
+  }
+
+  object(generation: number, objection: Objection): void {
+    this.#objections.set(generation, [...(this.#objections.get(generation) ?? []), objection]);
   }
 
   leased(epoch: number, leaseMs: number): void {
@@ -133,11 +147,14 @@ export class Facts implements StoreWitness {
 
   #commit(
     { generation, digest }: { generation: number; digest: Digest },
-    { key, barrier }: NonNullable<Write['push']>,
+    { key, kind, barrier, inDoubt: participants }: NonNullable<Write['push']>,
   ) {
     const simulation = this.#simulation;
-    const [promise, why] = this.doomed.get(generation) ?? [];
-    if (promise) simulation.violated(promise, `Generation ${generation} was committed, although ${why}.`);
+    for (const { promise, target, what, outright } of this.#objections.get(generation) ?? []) {
+      const leftBehind = kind !== 'push' && !barrier && !participants.includes(target);
+      if (leftBehind && (!outright || this.forced.has(key))) continue;
+      simulation.violated(promise, `Generation ${generation} was committed, although ${target} ${what}.`);
+    }
     if (this.#refusedKeys.has(key))
       simulation.violated('P4', `Push ${key} failed, and was committed afterwards.`);
     if (this.#isCommitted(key)) simulation.violated('P6', `Push ${key} was committed twice.`);

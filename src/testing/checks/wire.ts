@@ -1,3 +1,4 @@
+import { isTimeout } from '../../orchestrator/push/silence.js';
 import type { Terms } from '../../protocol/handshake.js';
 import type { FromAgent, FromOrchestrator } from '../../protocol/messages.js';
 import type { Connection, End, Packet, Wiretap } from '../network.js';
@@ -78,7 +79,10 @@ export class Wire implements Wiretap {
       }
       case 'discard':
       case 'resume':
-        if (talk.offer) facts.doomed.set(talk.offer.generation, ['P4', `${name} was told to ${packet.type}`]);
+        if (talk.offer) {
+          const what = `was told to ${packet.type}`;
+          facts.object(talk.offer.generation, { promise: 'P4', target: name, what, outright: false });
+        }
         talk.offer = undefined;
     }
   }
@@ -103,8 +107,15 @@ export class Wire implements Wiretap {
       case 'refused': {
         const { offer } = talk;
         if (!offer || at !== connection.orchestratorEnd || facts.decided.has(offer.generation)) return;
-        if (packet.read<FromAgent<'refused'>>().turn !== offer.turn) return;
-        return void facts.doomed.set(offer.generation, ['P2', `${agent.name} had refused it`]);
+        const { turn, failure } = packet.read<FromAgent<'refused'>>();
+        if (turn !== offer.turn) return;
+        const outright = !isTimeout(failure);
+        return facts.object(offer.generation, {
+          promise: 'P2',
+          target: agent.name,
+          what: 'had refused it',
+          outright,
+        });
       }
       case 'pong':
         serving.leasedAt = Math.max(serving.leasedAt, talk.pings.get(seqOf(packet)) ?? -Infinity);
