@@ -2,6 +2,7 @@ import type { Artifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import { RootswapError } from '../model/errors.js';
 import { type Bundle, diffManifests, type Manifest } from '../model/manifest.js';
+import type { Part } from '../protocol/parts.js';
 import type { BundleOffer, Lack } from '../protocol/requests.js';
 import { type Connection, Unanswered } from './connection.js';
 
@@ -42,22 +43,56 @@ function artifactOf(bundle: Bundle, digest: Digest): Artifact {
   });
 }
 
-async function upload(connection: Connection, offer: Offer<unknown>, artifacts: Artifact[]): Promise<void> {
+type Begun = Extract<Lack, { lacks: 'artifacts' }>['begun'];
+
+/** With `inParts`, a large artifact is cut up, so that its upload can resume. */
+function* batches(
+  artifacts: Artifact[],
+  inParts: boolean,
+  begun: Begun,
+): Generator<{ payload: Uint8Array[]; part?: Part }> {
+  let payload: Uint8Array[] = [];
+  let room = batchBytes;
+  for (const { digest, bytes } of artifacts) {
+    if (bytes.length > room && payload.length > 0) {
+      yield { payload };
+      [payload, room] = [[], batchBytes];
+    }
+    if (!inParts || bytes.length <= batchBytes) {
+      payload.push(bytes);
+      room -= bytes.length;
+      continue;
+    }
+    for (
+      let offset = digest === begun?.artifact ? begun.offset : 0;
+      offset < bytes.length;
+      offset += batchBytes
+    ) {
+      yield {
+        payload: [bytes.subarray(offset, offset + batchBytes)],
+        part: { artifact: digest, offset, size: bytes.length },
+      };
+    }
+  }
+  if (payload.length > 0) yield { payload };
+}
+
+async function upload(
+  connection: Connection,
+  offer: Offer<unknown>,
+  artifacts: Artifact[],
+  begun: Begun,
+): Promise<void> {
+  const { flow = false, limits } = connection.welcome;
   const total = { artifacts: artifacts.length, bytes: sizeOf(artifacts) };
-  const most = Math.min(batchesInFlight, Math.ceil(connection.welcome.limits.pendingRequests / 4));
-  let sentBytes = 0;
+  const most = Math.min(batchesInFlight, Math.ceil(limits.pendingRequests / 4));
+  let sentBytes = artifacts.some(({ digest }) => digest === begun?.artifact) ? begun!.offset : 0;
   offer.onUpload({ ...total, sentBytes });
   const inFlight: Promise<void>[] = [];
-  for (let at = 0; at < artifacts.length;) {
-    const payload: Uint8Array[] = [];
-    let bytes = 0;
-    do {
-      payload.push(artifacts[at]!.bytes);
-      bytes += artifacts[at++]!.bytes.length;
-    } while (at < artifacts.length && bytes + artifacts[at]!.bytes.length <= batchBytes);
-    const params = { registry: offer.registry, sizes: payload.map((part) => part.length) };
-    const sent = connection.request('upload', params, { payload }).then(
-      () => offer.onUpload({ ...total, sentBytes: (sentBytes += bytes) }),
+  for (const { payload, part } of batches(artifacts, flow, begun)) {
+    const sizes = payload.map((bytes) => bytes.length);
+    const sent = connection.request('upload', { registry: offer.registry, sizes, part }, { payload }).then(
+      () => offer.onUpload({ ...total, sentBytes: (sentBytes += sizes.reduce((sum, size) => sum + size)) }),
       (error: unknown) => {
         // A lost upload has begun nothing.
         if (!(error instanceof Unanswered)) throw error;
@@ -96,6 +131,7 @@ export async function offerBundle<T extends object>(connection: Connection, offe
         connection,
         offer,
         answer.digests.map((digest) => artifactOf(bundle, digest)),
+        answer.begun,
       );
   }
   const message =

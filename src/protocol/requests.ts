@@ -72,7 +72,14 @@ const bundle = z.strictObject({
 export type BundleOffer = z.infer<typeof bundle>;
 
 /** What the orchestrator lacks. Nothing was begun; the client supplies it and asks again. */
-export type Lack = { lacks: 'base' } | { lacks: 'artifacts'; digests: Digest[] };
+export type Lack =
+  | { lacks: 'base' }
+  | {
+      lacks: 'artifacts';
+      digests: Digest[];
+      /** One of them has arrived up to this byte. */
+      begun?: { artifact: Digest; offset: number } | undefined;
+    };
 
 /** To add one, name it here; the compiler then asks for its handler in `server/handlers.ts`. */
 export const requests = {
@@ -88,7 +95,12 @@ export const requests = {
   source: request<SourceText>()('viewer', { registry, artifact: digest }),
 
   /** Holds the payload's artifacts for this connection's next push or preview. */
-  upload: request<void>()('operator', { registry, sizes: z.array(count) }),
+  upload: request<void>()('operator', {
+    registry,
+    sizes: z.array(count),
+    /** Only with flow control: the payload is this part of one large artifact. */
+    part: z.optional(z.strictObject({ artifact: digest, offset: count, size: count })),
+  }),
   /** These two send `{ type: 'accepted' }` as the push is handed to the registry, then its progress. */
   push: request<PushResult | Lack>()('operator', {
     registry,

@@ -11,6 +11,7 @@ import { type RegistryEvents, registryEvents, type TokenInfo } from '../model/ap
 import type { PushResult } from '../model/push.js';
 import type { Method, Params, Result } from '../protocol/requests.js';
 import { checkOutlives } from './permissions.js';
+import type { LostUploads } from './lost-uploads.js';
 import type { Tickets } from './tickets.js';
 import type { Uploads } from './uploads.js';
 
@@ -26,6 +27,7 @@ export interface Services {
   orchestrator: Requested;
   tokens: Tokens;
   tickets: Tickets;
+  lostUploads: LostUploads;
 }
 
 export interface Context extends Services {
@@ -113,7 +115,8 @@ export const handlers: Handlers = {
 
   source: ({ registry, artifact }, { orchestrator }) => sourceOf(orchestrator.term?.find(registry), artifact),
 
-  upload: ({ sizes }, { uploads, payload }) => uploads.add(payload, sizes),
+  upload: ({ sizes, part }, { uploads, payload }) =>
+    part ? uploads.addPart(part, payload) : uploads.add(payload, sizes),
 
   push({ registry: name, bundle: offer, options, buildMs }, context) {
     const registry = context.orchestrator.registry(name);

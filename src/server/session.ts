@@ -45,6 +45,7 @@ export function serveClient(channel: Channel, caller: Caller, services: Services
   const running = new Map<number, AbortController>();
   const send = (message: ToClient, route?: Route): void => channel.send(message, undefined, route);
   const waitingBytes = (): number => channel.waitingBytes;
+  let uploader: string | undefined;
   const lastIds = new Map<string, number>();
 
   const answer = async (id: number, body: string, payload: Buffer, signal: AbortSignal): Promise<unknown> => {
@@ -57,6 +58,8 @@ export function serveClient(channel: Channel, caller: Caller, services: Services
     const token = await caller.token();
     const { method, params } = readRequest(body, jsonDepth);
     checkAllowed(token, method, params);
+    if (method === 'push' || method === 'preview')
+      services.lostUploads.handTo((uploader = token.id), uploads);
     const emit = (event: unknown): void => {
       if (running.has(id)) send({ type: 'event', id, event }, route);
     };
@@ -102,6 +105,7 @@ export function serveClient(channel: Channel, caller: Caller, services: Services
     message: receive,
     close({ code, message }) {
       clock.clearTimeout(timer);
+      if (uploader !== undefined) services.lostUploads.keep(uploader, uploads);
       for (const controller of running.values()) controller.abort();
       const routine = code === 'unreachable' || code === 'closed' || code === 'not-leader';
       logger[routine ? 'debug' : 'warn']({ code }, `client disconnected: ${message}`);

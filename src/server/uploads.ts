@@ -2,9 +2,10 @@ import type { Registry } from '../orchestrator/api/registry.js';
 import { type Artifact, copyArtifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import { RootswapError } from '../model/errors.js';
-import type { Limits } from '../model/limits.js';
+import { type Limits, messageBytes } from '../model/limits.js';
 import { applyChange, type Bundle, type Manifest } from '../model/manifest.js';
 import { splitPayload } from '../protocol/frames.js';
+import { type Part, Parts } from '../protocol/parts.js';
 import type { BundleOffer, Lack } from '../protocol/requests.js';
 
 /** What an artifact costs to hold besides its bytes, so that tiny ones are bounded too. */
@@ -20,7 +21,8 @@ function findManifest(registry: Registry, digest: Digest): Manifest | undefined 
 /** The artifacts that one connection has sent for its next push. Each is named by the hash of what arrived. */
 export class Uploads {
   readonly #limits: Limits;
-  readonly #artifacts = new Map<Digest, Artifact>();
+  #artifacts = new Map<Digest, Artifact>();
+  #parts = new Parts();
   #bytes = 0;
 
   constructor(limits: Limits) {
@@ -38,6 +40,17 @@ export class Uploads {
       }
       this.#artifacts.set(artifact.digest, artifact);
     }
+  }
+
+  addPart(part: Part, payload: Buffer): void {
+    const { uploadBytes } = this.#limits;
+    if (part.size > uploadBytes) {
+      throw this.#refuse(`The push needs more than ${uploadBytes} bytes uploaded (limits.uploadBytes).`);
+    }
+    if (part.size > messageBytes(this.#limits))
+      throw this.#refuse('An artifact is too large (limits.moduleBytes).');
+    const whole = this.#parts.add(part, payload);
+    if (whole) this.add(whole, [whole.length]);
   }
 
   /** The bundle holds every artifact, so none can be released from under it while it waits its turn. */
@@ -58,13 +71,25 @@ export class Uploads {
       if (artifact) artifacts.set(digest, artifact);
       else digests.push(digest);
     }
-    if (digests.length > 0) return { lacks: 'artifacts', digests };
+    if (digests.length > 0) return { lacks: 'artifacts', digests, begun: this.#parts.progress };
     this.clear();
     return { manifest, artifacts };
   }
 
+  get empty(): boolean {
+    return this.#bytes === 0 && !this.#parts.progress;
+  }
+
+  /** Goes on from where a lost connection's uploads stopped. */
+  resume(lost: Uploads): void {
+    this.#artifacts = lost.#artifacts;
+    this.#parts = lost.#parts;
+    this.#bytes = lost.#bytes;
+  }
+
   clear(): void {
     this.#artifacts.clear();
+    this.#parts.clear();
     this.#bytes = 0;
   }
 

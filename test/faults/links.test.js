@@ -148,3 +148,12 @@ test('a huge result or error is refused or cut, and a target with a small heap l
   expect((await failureOf(shop.call('huge', 'fail'))).message.length).toBe(4096);
   expect(await shop.call('main', 'version')).toBe(1);
 });
+
+test("a client's upload resumes after a lost link", long, async () => {
+  const { url, target, client } = await start();
+  const agent = await target();
+  const link = await slowLink(url, { cutAt: 7 * MB, rate: 10 * MB });
+  await (await client({ url: link.url })).registry('shop').push(await heavy(8 * MB));
+  expect([versionOn(agent), link.connections]).toEqual(['heavy', 2]);
+  expect(link.bytes).toBeLessThan(12 * MB);
+});

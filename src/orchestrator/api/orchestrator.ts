@@ -12,6 +12,7 @@ import { checkLogger, type Logger } from '../../model/logger.js';
 import { checkNumber, checkOptions } from '../../model/options.js';
 import { socketPair } from '../../protocol/socket.js';
 import { resolveServerSettings, serverOptionNames, type ServerOptions } from '../../server/options.js';
+import { LostUploads } from '../../server/lost-uploads.js';
 import { serveClient } from '../../server/session.js';
 import { Server } from '../../server/server.js';
 import { Tickets } from '../../server/tickets.js';
@@ -70,12 +71,14 @@ export class Orchestrator {
   constructor(core: OrchestratorCore, server: Server) {
     this.#core = core;
     this.#server = server;
+    const lostUploads = new LostUploads();
     this.#authenticator = new Authenticator(core, {
       serveClient: (channel, caller) =>
         serveClient(channel, caller, {
           orchestrator: core,
           tokens: this.#authenticator.tokens,
           tickets: this.#tickets,
+          lostUploads,
         }),
     });
     this.#tickets = new Tickets(this.#authenticator.tokens, core.clock);

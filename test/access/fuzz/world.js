@@ -10,6 +10,7 @@ import { OrchestratorCore } from '../../../dist/src/orchestrator/core.js';
 import { resolveSettings } from '../../../dist/src/orchestrator/settings.js';
 import { decode } from '../../../dist/src/protocol/frames.js';
 import { socketPair } from '../../../dist/src/protocol/socket.js';
+import { LostUploads } from '../../../dist/src/server/lost-uploads.js';
 import { serveClient } from '../../../dist/src/server/session.js';
 import { Tickets } from '../../../dist/src/server/tickets.js';
 import { openStore } from '../../../dist/src/store/open.js';
@@ -72,7 +73,12 @@ export async function createWorld() {
   const door = new Authenticator(host, {
     serveClient: (channel, caller) => serveClient(channel, caller, services),
   });
-  const services = { orchestrator: host, tokens: door.tokens, tickets: new Tickets(door.tokens, clock) };
+  const services = {
+    orchestrator: host,
+    tokens: door.tokens,
+    tickets: new Tickets(door.tokens, clock),
+    lostUploads: new LostUploads(),
+  };
   const shop = host.registry('shop');
   const tokens = {};
   for (const role of ['agent', 'viewer', 'operator']) tokens[role] = await door.tokens.create({ role });
