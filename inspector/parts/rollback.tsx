@@ -11,6 +11,7 @@ export function Rollback({ to }: { to?: GenerationStatus }) {
   const { live, operates, feed } = useSession();
   const [chosen, setChosen] = useState<number>();
   const [barrier, setBarrier] = useState(false);
+  const [force, setForce] = useState(false);
   const { generations, digest, name } = feed.summary!;
   const choices = generations.filter((each) => each.retained && each.digest !== digest);
   // A generation that a rollback undid is the last that anyone wants back.
@@ -21,16 +22,20 @@ export function Rollback({ to }: { to?: GenerationStatus }) {
     : (choices.find((each) => !isUndone(each)) ?? choices[0]);
 
   const act = async (): Promise<string> => {
-    const options = barrier ? { barrier } : {};
+    const options = { ...(barrier && { barrier }), ...(force && { force }) };
     const result = (await live.request('rollback', { generation: chosen, options })) as PushResult;
     if (result.outcome === 'unchanged') return `The code of generation ${chosen} was active already.`;
     const doubt = result.inDoubt.length > 0 ? `, with ${result.inDoubt.length} in doubt` : '';
-    return `Generation ${result.generation} restored generation ${chosen} on ${count(result.targets.length, 'target')}${doubt}.`;
+    const behind =
+      result.behind.length > 0
+        ? ` Left behind: ${result.behind.slice(0, 5).join(', ')}${result.behind.length > 5 ? ' and more' : ''}.`
+        : '';
+    return `Generation ${result.generation} restored generation ${chosen} on ${count(result.targets.length, 'target')}${doubt}.${behind}`;
   };
   return (
     <>
       {operates && offered && (
-        <button onClick={() => (setChosen(offered.generation), setBarrier(false))}>
+        <button onClick={() => (setChosen(offered.generation), setBarrier(false), setForce(false))}>
           <Icon name="undo" /> {to ? `Roll back to ${to.generation}…` : 'Roll back…'}
         </button>
       )}
@@ -53,6 +58,10 @@ export function Rollback({ to }: { to?: GenerationStatus }) {
           <label>
             <input type="checkbox" checked={barrier} onChange={() => setBarrier(!barrier)} />
             With a barrier, so that old and new code never overlap
+          </label>
+          <label>
+            <input type="checkbox" checked={force} onChange={() => setForce(!force)} />
+            Force: end a push under way, and leave targets that refuse behind
           </label>
         </Confirm>
       )}
