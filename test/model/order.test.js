@@ -10,6 +10,13 @@ const move = (event, cause) => ({
 });
 const online = (rig) => rig.web.alive && rig.web.agent.status().connected;
 
+/** Observing may read the store, which answers only as the simulation runs. */
+async function observed(rig) {
+  const status = rig.registry.observe('job').catch((error) => error);
+  await rig.settle();
+  return status;
+}
+
 /** The agent says where the order stands, as it does on each new connection. */
 function report(rig) {
   const { actor, orders } = rig.web.run.runtime;
@@ -49,7 +56,7 @@ const moves = {
   running: move('running', report),
   paused: move('paused', barrier),
   held: move('held', async (rig) => {
-    const { lease } = await rig.registry.observe('job');
+    const { lease } = await observed(rig);
     if (rig.parked('order.hold')) rig.release('order.hold');
     // A hold of an earlier term, which this one knows nothing of.
     else rig.forge(rig.web, { type: 'order.hold', order: 'job', key: lease.key, turn: 99, timeoutMs: 9000 });
@@ -122,7 +129,7 @@ async function setUp(rig, { input }) {
 
 async function observe(rig, snapshot) {
   if (snapshot.hasTag('writing') || snapshot.matches('staging')) return;
-  const shown = await rig.registry.observe('job').catch((error) => error);
+  const shown = await observed(rig);
   if (snapshot.matches('refused')) return expect([shown.code, rig.calls]).toEqual(['unknown-order', 0]);
   const live = snapshot.hasTag('running') ? 'running' : snapshot.hasTag('held') ? 'held' : 'unknown';
   expect(shown.state).toBe(snapshot.status === 'done' ? snapshot.value : live);
