@@ -1,6 +1,7 @@
 import { full, unavailable } from '../store/failures.js';
 import { MemoryDatabase } from '../store/memory.js';
 import type { Store, Write } from '../store/store.js';
+import { Bottleneck } from './lasting.js';
 import type { Party } from './network.js';
 import { Life } from './time.js';
 import type { Simulation } from './simulation.js';
@@ -20,12 +21,18 @@ function kindOf({ commit, reserve, put = [], remove = [] }: Write): string {
   return [...put, ...remove].find(({ kind }) => kind !== 'token')?.kind.split('-')[0] ?? 'write';
 }
 
+function bytesOf({ commit, put = [] }: Write): number {
+  const artifacts = [...(commit?.artifacts ?? [])];
+  return artifacts.reduce((sum, { bytes }) => sum + bytes.length, JSON.stringify(put).length);
+}
+
 /** The memory store, at the far end of a link that can fail. */
 export class Database {
   /** Straight to the data, with no delay and no fault. */
   readonly direct: Store;
   readonly #simulation: Simulation;
   readonly #witness: StoreWitness;
+  readonly #disk = new Bottleneck();
 
   constructor(simulation: Simulation, shared: boolean, witness: StoreWitness) {
     this.#simulation = simulation;
@@ -58,7 +65,7 @@ export class Database {
       write: (epoch, registry, write) => {
         if (!party.life.over) witness.asked(write);
         const work = () => direct.write(epoch, registry, write).then(() => witness.written(epoch, write));
-        return this.#call(party, kindOf(write), work);
+        return this.#call(party, kindOf(write), work, write);
       },
       registries: () => read(() => direct.registries()),
       load: (registry) => read(() => direct.load(registry)),
@@ -71,7 +78,7 @@ export class Database {
     };
   }
 
-  #call<T>(party: Party, call: string, work: () => Promise<T>): Promise<T> {
+  #call<T>(party: Party, call: string, work: () => Promise<T>, write?: Write): Promise<T> {
     const simulation = this.#simulation;
     const { time, faults, latency } = simulation;
     const { life, name } = party;
@@ -79,18 +86,23 @@ export class Database {
     const writes = !['acquire', 'renew', 'release', 'read'].includes(call);
     return new Promise((resolve, reject) => {
       if (life.over) return;
+      const slow = faults.lasting('slow-store', name);
+      const rate = slow?.bytesPerSecond;
+      const slowMs =
+        (slow?.latencyMs ?? 0) + (write && rate ? this.#disk.add(time.now, bytesOf(write), rate) : 0);
       const reply = (ms: number, send: () => void): unknown => time.after(latency() + ms, send, life);
       const giveUp = (): unknown => reply(0, () => reject(unavailable(where, 'it did not answer')));
       // A request to a server outlives its sender. One to a file does not.
       const land = (ms: number, then: (outcome: Promise<T>) => unknown): unknown =>
-        time.after(latency() + ms, () => {
+        time.after(latency() + slowMs + ms, () => {
           if (!shared && life.over) return;
           simulation.trace?.(`the store takes ${call} from ${name}`);
           then(work());
         });
 
       faults.cross({ seam: 'store', at: `store.${call}`, on: name }, (fault, ms) => {
-        if (fault === 'full' && writes) return reply(0, () => reject(full(where)));
+        if (writes && (fault === 'full' || faults.lasting('full-store', name)))
+          return reply(0, () => reject(full(where)));
         if (fault === 'fail' || fault === 'full' || (shared && party.isolated)) return giveUp();
         if (fault === 'land-late' && (shared || writes)) {
           giveUp();

@@ -27,6 +27,7 @@ export function simulatedEngine(
       faults.cross({ seam: 'engine', at: `engine.${call}`, on: name }, (fault, ms) => {
         // A swap that never ended would be a dead process, which a crash stands for.
         if (fault === 'hang' && call !== 'swap') return;
+        if (call === 'prepare' && faults.lasting('hanging-probe', name)) return;
         const fail = (): void => reject(new RootswapError('engine-failed', 'prepare', `Its ${call} failed.`));
         if (fault === 'fail') life.setTimeout(fail, usualMs);
         else if (usualMs + ms > 0) life.setTimeout(resolve, usualMs + ms);

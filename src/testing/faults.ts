@@ -1,5 +1,6 @@
 import { checkOptions, invalidOption } from '../model/options.js';
 import { fromAgent, fromOrchestrator } from '../protocol/messages.js';
+import { checkLasting, type LastingFault } from './lasting.js';
 
 export const faultsOf = {
   message: ['drop', 'delay', 'reorder', 'repeat', 'garble', 'cut', 'reset', 'half-open'],
@@ -68,6 +69,10 @@ export class Faults {
   chaos: ((crossing: Crossing) => Fault | void) | undefined;
   /** @internal What a rule's function threw. It is for the test, and not for the code under test. */
   thrown: { error: unknown } | undefined;
+  /** @internal Set by the fleet, which has the processes that a lasting fault acts on. */
+  begin: ((lasting: LastingFault) => (() => void) | void) | undefined;
+  /** Each lasting fault, with what ends it. */
+  readonly #lasting = new Map<LastingFault, () => void>();
   readonly #rules = new Set<Rule & { times: number }>();
   readonly #duration: () => number;
   readonly #note: (text: string) => void;
@@ -92,8 +97,39 @@ export class Faults {
     return () => void this.#rules.delete(own);
   }
 
-  /** Removes every rule, and lets what is parked go on. */
+  /**
+   * Begins a fault that lasts, and returns a function that ends it.
+   *
+   * @example
+   * const end = fleet.faults.sustain({ fault: 'slow-link', on: 'web-1', latencyMs: 200, bytesPerSecond: 2e6 });
+   */
+  sustain(lasting: LastingFault): () => void {
+    checkLasting(lasting);
+    const own = { ...lasting };
+    const undo = this.begin?.(own);
+    const end = (): void => {
+      if (!this.#lasting.delete(own)) return;
+      this.#note(`${own.fault} ends`);
+      undo?.();
+    };
+    this.#lasting.set(own, end);
+    this.count(own.fault);
+    this.#note(`from now on: ${JSON.stringify(own)}`);
+    return end;
+  }
+
+  /** @internal The newest lasting fault of that kind that befalls `name`. */
+  lasting<Kind extends LastingFault['fault']>(kind: Kind, name: string) {
+    let found: LastingFault | undefined;
+    for (const one of this.#lasting.keys()) {
+      if (one.fault === kind && (('on' in one ? one.on : undefined) ?? name) === name) found = one;
+    }
+    return found as (LastingFault & { fault: Kind }) | undefined;
+  }
+
+  /** Removes every rule, ends every lasting fault, and lets what is parked go on. */
   clear(): void {
+    for (const end of this.#lasting.values()) end();
     this.#rules.clear();
     this.chaos = undefined;
     for (const parked of [...this.parked]) parked.release();

@@ -21,6 +21,7 @@ import { Database } from './database.js';
 import type { Faults } from './faults.js';
 import { Connection } from './network.js';
 import { SimulatedOrchestrator } from './orchestrator.js';
+import { beginLasting } from './sustain.js';
 import { type AgentRun, SimulatedTarget, type TargetOptions } from './target.js';
 import { registryName, Simulation } from './simulation.js';
 
@@ -93,6 +94,7 @@ export class SimulatedFleet implements AsyncDisposable {
     ));
     this.#options = options;
     this.faults = simulation.faults;
+    this.faults.begin = (lasting) => beginLasting(this, lasting);
     this.facts = new Facts(simulation);
     this.#wire = new Wire(simulation, this.facts);
     const recorder = record ? new Recorder({ registry: registryName, title: `seed ${seed}` }) : undefined;

@@ -1,6 +1,7 @@
 import { decode, lastFrame } from '../protocol/frames.js';
 import type { Socket, SocketListener } from '../protocol/socket.js';
 import type { CarryOut } from './faults.js';
+import { Bottleneck } from './lasting.js';
 import type { Life } from './time.js';
 import type { Simulation } from './simulation.js';
 
@@ -64,18 +65,22 @@ export class Connection {
 }
 
 export class End implements Socket {
-  readonly bufferedBytes = 0;
   closed = false;
   #listener: SocketListener | undefined;
   /** Null stands for the other side's close. */
   readonly #early: (Packet | null)[] = [];
   /** When the last thing sent from here arrives. Later ones keep behind it. */
   #clearAt = 0;
+  readonly #wire = new Bottleneck();
 
   constructor(
     readonly connection: Connection,
     readonly party: Party,
   ) {}
+
+  get bufferedBytes(): number {
+    return this.#wire.waiting(this.connection.simulation.time.now);
+  }
 
   get peer(): End {
     const { agentEnd, orchestratorEnd } = this.connection;
@@ -142,8 +147,11 @@ export class End implements Socket {
   }
 
   #post(packet: Packet | null, extraMs: number): void {
-    const { simulation } = this.connection;
-    this.#clearAt = Math.max(this.#clearAt, simulation.time.now + simulation.latency() + extraMs);
+    const { simulation, agent } = this.connection;
+    const slow = simulation.faults.lasting('slow-link', agent.name);
+    const queuedMs = this.#wire.add(simulation.time.now, packet?.frame.length ?? 0, slow?.bytesPerSecond);
+    const ms = queuedMs + (slow?.latencyMs ?? 0) + simulation.latency() + extraMs;
+    this.#clearAt = Math.max(this.#clearAt, simulation.time.now + ms);
     this.#arriveIn(this.#clearAt - simulation.time.now, packet);
   }
 

@@ -11,6 +11,8 @@ export interface Script {
   state?: number | undefined;
   /** The step at which every target refuses it. Default: none. */
   fails?: 'prepare' | 'migrate' | undefined;
+  /** The size of its code, for a slow link or store to carry. Default 0. */
+  bytes?: number | undefined;
 }
 
 interface ScriptedRoot extends EngineRoot {
@@ -20,11 +22,11 @@ interface ScriptedRoot extends EngineRoot {
 const engine = 'scripted';
 
 /** A bundle for `scriptedEngine`. Versions 2n and 2n + 1 share one of its two modules. */
-export function scriptedBundle({ version, state = 1, fails }: Script): Bundle {
+export function scriptedBundle({ version, state = 1, fails, bytes = 0 }: Script): Bundle {
   const built = [
-    { name: 'app', meta: { version, state, fails }, exports: ['job', 'version'] },
-    { name: 'shared', meta: version >> 1, exports: [] },
-  ].map((parts) => sealArtifact<unknown>({ ...parts, engine, code: '', dependencies: [] }));
+    { name: 'app', meta: { version, state, fails }, exports: ['job', 'version'], code: ' '.repeat(bytes) },
+    { name: 'shared', meta: version >> 1, exports: [], code: '' },
+  ].map((parts) => sealArtifact<unknown>({ ...parts, engine, dependencies: [] }));
   return {
     manifest: sealManifest(
       engine,

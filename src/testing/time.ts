@@ -48,6 +48,10 @@ export class Time {
       const timer = this.#take();
       const { life, run } = timer;
       if (!run || life?.over) continue;
+      if (life?.suspended) {
+        life.missed.push(() => this.#add(Object.assign(timer, { at: this.now })));
+        continue;
+      }
       if (life && life.frozenUntil > timer.at) {
         timer.at = life.frozenUntil;
         this.#add(timer);
@@ -90,6 +94,10 @@ export class Time {
 export class Life implements Clock {
   over = false;
   frozenUntil = -1;
+  /** How many faults keep it frozen with no end set. */
+  suspended = 0;
+  /** Each puts back a timer that came due while it was suspended. */
+  readonly missed: (() => void)[] = [];
   readonly #time: Time;
   readonly #offsetMs: number;
 
@@ -100,7 +108,17 @@ export class Life implements Clock {
   }
 
   get running(): boolean {
-    return !this.over && this.frozenUntil <= this.#time.now;
+    return !this.over && !this.suspended && this.frozenUntil <= this.#time.now;
+  }
+
+  /** Freezes it until the function that this returns is called. */
+  suspend(): () => void {
+    this.suspended++;
+    return () => {
+      if (--this.suspended > 0) return;
+      this.frozenUntil = Math.max(this.frozenUntil, this.#time.now);
+      for (const restore of this.missed.splice(0)) restore();
+    };
   }
 
   now(): number {
