@@ -105,6 +105,15 @@ export class Operation implements Pin {
     return this.#controller !== undefined && unheard.has(this.#controller);
   }
 
+  get aborted(): boolean {
+    return this.#controller?.signal.aborted === true;
+  }
+
+  /** Stands for whoever waits for this operation's root to be idle, such as a barrier. */
+  get waiter(): unknown {
+    return this.#live.onIdle;
+  }
+
   abort(reason: RootswapError): void {
     if (!this.#controller) unheard.add((this.#controller = new AbortController()));
     if (this.stopped) this.stoppable?.destroy();

@@ -4,6 +4,7 @@ import { RootswapError } from '../../model/errors.js';
 import { checkOptions, invalidOption } from '../../model/options.js';
 import type { Agent } from '../agent.js';
 import type { Operation, Pin } from '../pin.js';
+import { watchAbandoned, weakly } from './abandoned.js';
 
 export interface AdapterOptions<Request> {
   /** The export to call. Default `default`. */
@@ -55,11 +56,18 @@ export function notAHandler(module: string, name: string, expected: string): Roo
 /** An error of the user's that no caller is left to take. Servers print these, and so does this. */
 export const printError = (error: unknown): void => console.error(error);
 
-/** Keeps a pin until both the response and the handler have ended, whichever is last. */
+/** Whether someone listens for an event that a closed exchange never emits. Node has one `finish` listener itself. */
+const awaitsClient = (response: ServerResponse): boolean =>
+  (!response.req.readableEnded && response.req.listenerCount('end') > 0) ||
+  response.listenerCount('drain') > 0 ||
+  (!response.writableFinished && response.listenerCount('finish') > 1);
+
+/** Keeps a pin until both the response and the handler have ended, or the handler can never continue. */
 export class Exchange {
   readonly #pin: Pin;
   #open = 2;
   #failed = false;
+  #unwatch: (() => void) | undefined;
 
   constructor(pin: Pin, response: ServerResponse) {
     this.#pin = pin;
@@ -68,10 +76,11 @@ export class Exchange {
     const socket = response.socket ? undefined : response.req.socket;
     const closed = (): void => {
       socket?.off('close', closed);
-      if (socket) response.off('close', closed);
+      response.off('close', closed);
       this.end(response.statusCode >= 500);
+      if (this.#open > 0) this.#unwatch = watchAbandoned(this, pin, weakly(response, awaitsClient));
     };
-    if (response.destroyed || socket?.destroyed) this.#open--;
+    if (response.destroyed || socket?.destroyed) closed();
     else {
       response.on('close', closed);
       socket?.setMaxListeners(0).on('close', closed);
@@ -80,7 +89,9 @@ export class Exchange {
 
   end(failed: boolean): void {
     this.#failed ||= failed;
-    if (--this.#open === 0) this.#pin.release(this.#failed);
+    if (--this.#open > 0) return;
+    this.#unwatch?.();
+    this.#pin.release(this.#failed);
   }
 
   /** Runs the handler, and gives its result or error back unchanged. */

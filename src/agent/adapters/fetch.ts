@@ -3,6 +3,7 @@ import { RootswapError } from '../../model/errors.js';
 import type { Agent } from '../agent.js';
 import { releaseWhenDropped } from '../iterator.js';
 import type { Operation, Pin } from '../pin.js';
+import { watchAbandoned } from './abandoned.js';
 import { type AdapterOptions, checkAdapter, Exchange, labelOf, notAHandler } from './common.js';
 import { exportOf, hasFetch, isPlainFunction } from './kinds.js';
 
@@ -19,7 +20,10 @@ function pinBody(response: Response, pin: Pin, signal: AbortSignal): Response {
     signal.removeEventListener('abort', stop);
     pin.release(failed);
   };
-  const cancel = (reason?: unknown): Promise<void> => reader.cancel(reason).finally(() => end(false));
+  const cancel = (reason?: unknown): Promise<void> => {
+    const cancelled = reader.cancel(reason).finally(() => end(false));
+    return cancelled.finally(watchAbandoned(cancelled, pin));
+  };
   let stopped = false;
   const stop = (): void => {
     stopped = true;
@@ -47,6 +51,19 @@ function pinBody(response: Response, pin: Pin, signal: AbortSignal): Response {
   );
   releaseWhenDropped(body, pin);
   return new Response(body, response);
+}
+
+/** The handler's response. Once `signal` says that the client has left, a handler that cannot continue lets go. */
+function responseOf(result: Response | Promise<Response>, pin: Pin, signal: AbortSignal): typeof result {
+  if (!(result instanceof Promise)) return result;
+  let unwatch: (() => void) | undefined;
+  const left = (): void => void (unwatch = watchAbandoned(result, pin));
+  if (signal.aborted) left();
+  else signal.addEventListener('abort', left, { once: true });
+  return result.finally(() => {
+    signal.removeEventListener('abort', left);
+    unwatch?.();
+  });
 }
 
 /**
@@ -87,7 +104,7 @@ export function fetchHandler(
       return new Exchange(pin, outgoing).run(call);
     }
     try {
-      return pinBody(await call(), pin, request.signal);
+      return pinBody(await responseOf(call(), pin, request.signal), pin, request.signal);
     } catch (error) {
       pin.release(true);
       throw error;

@@ -2,7 +2,8 @@ import type { EventEmitter } from 'node:events';
 import type { RootswapError } from '../../model/errors.js';
 import { invalidOption } from '../../model/options.js';
 import type { Agent } from '../agent.js';
-import type { Operation, Root } from '../pin.js';
+import type { Operation, Pin, Root } from '../pin.js';
+import { watchAbandoned, weakly } from './abandoned.js';
 import { checkAdapter, printError } from './common.js';
 import { isCallable } from './kinds.js';
 
@@ -28,6 +29,14 @@ const tryAgainLater = 1013;
 function hangUp(socket: Connection, code: number): void {
   if (socket.close) socket.close(code);
   else socket.destroy?.();
+}
+
+const awaitsPeer = (socket: Connection): boolean =>
+  ((socket as Partial<EventEmitter>).listenerCount?.('drain') ?? 0) > 0;
+
+function abandon(result: Promise<unknown>, pin: Pin, socket: Connection): void {
+  const unwatch = watchAbandoned(result, pin, weakly(socket, awaitsPeer));
+  result.then(unwatch, unwatch);
 }
 
 /**
@@ -60,12 +69,21 @@ export function socketHandler<Socket extends Connection>(
       () => {},
     );
 
+    const running = new Map<Promise<unknown>, Pin>();
+    let closed = false;
+    const follow = (result: unknown, pin: Pin): unknown => {
+      if (!(result instanceof Promise)) return result;
+      if (closed) return (abandon(result, pin, socket), result);
+      running.set(result, pin);
+      return result.finally(() => running.delete(result));
+    };
+
     const handle = (event: string, args: unknown[]): void => {
       let begun = false;
       const work = (root: Root): unknown => {
         begun = true;
         const handler: unknown = root.module(module)[event];
-        if (typeof handler === 'function') return handler(socket, ...args);
+        if (typeof handler === 'function') return follow(handler(socket, ...args), root as Pin);
         return event === 'error' ? onError(args[0], socket) : undefined;
       };
       const run = (within?: Root): Promise<unknown> => agent.run(work, { label: name(event), within });
@@ -80,6 +98,9 @@ export function socketHandler<Socket extends Connection>(
     socket.on(socket.close ? 'message' : 'data', (...args) => handle('message', args));
     socket.on('error', (...args) => handle('error', args));
     socket.on('close', (...args) => {
+      closed = true;
+      for (const [result, pin] of running) abandon(result, pin, socket);
+      running.clear();
       handle('close', args);
       pinned?.then(
         (pin) => pin.release(),
