@@ -1,4 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { deferred } from '../model/clock.js';
+import { messageOf } from '../model/errors.js';
 import { Unanswered } from './connection.js';
 import { isPassing, type Link } from './link.js';
 
@@ -7,6 +9,8 @@ export interface Subscription {
   readonly ended: Promise<void>;
   close(): Promise<void>;
 }
+
+const storePollMs = 250;
 
 /** Follows a registry's events across reconnections. */
 export async function subscribe(
@@ -34,6 +38,13 @@ export async function subscribe(
       try {
         return await (await link.connection()).request('subscribe', { registry }, { onEvent, signal });
       } catch (error) {
+        // An orchestrator that waits for its database is not out of reach, however long that takes.
+        if (flowed && isPassing(error) && messageOf(error).includes('store is unavailable')) {
+          await sleep(storePollMs, undefined, { signal: AbortSignal.any([signal, link.signal]) }).catch(
+            () => {},
+          );
+          patience.reset();
+        }
         if ((error instanceof Unanswered || isPassing(error)) && (await patience.again())) continue;
         if (flowed && (signal.aborted || link.signal.aborted)) return;
         throw link.explain(error);

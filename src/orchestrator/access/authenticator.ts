@@ -36,14 +36,14 @@ interface AdmittingTerm extends TokenTerm {
 }
 
 interface AuthenticatorNeeds extends TokenNeeds {
-  store: Pick<Store, 'records' | 'identity'>;
+  store: Pick<Store, 'records' | 'identity' | 'shared'>;
   signer: Signer;
   settings: Pick<Settings, 'heartbeatMs' | 'leaseMs' | 'limits'>;
   /** The leader's address, if it is known. */
   leader: string | null;
   leading(): Promise<AdmittingTerm>;
   events: {
-    on(name: 'lead', listener: (term: TokenTerm) => void): unknown;
+    on(name: 'lead', listener: (term: AdmittingTerm) => void): unknown;
     on(name: 'follow', listener: () => void): unknown;
   };
 }
@@ -79,6 +79,9 @@ interface Admitted {
 
 const failure = (code: Failure['code'], message: string): Failure => ({ code, phase: 'connect', message });
 const closing = failure('closed', 'The orchestrator is closing.');
+const cutOff = failure('not-leader', 'This orchestrator no longer leads: its store is unavailable.');
+/** The longest that clients stay for a new term. A leader whose store answers has one well within this. */
+const longestGapMs = 1000;
 
 function refuse(channel: Channel, why: Failure, leader?: { address: string; signature: string }): void {
   channel.send({ type: 'refused', failure: why, leader });
@@ -94,15 +97,25 @@ export class Authenticator {
   readonly #pending = new Set<Channel>();
   readonly #admitted = new Map<Channel, Admitted>();
   #closed = false;
+  /** A term has ended and the store has not said who leads, so clients are sent to look elsewhere. */
+  #cutOff = false;
+  #gapTimer: unknown;
+  readonly #watched = new WeakSet<AbortSignal>();
+  /** Each turns away a client's handshake or request that waits for a term. */
+  readonly #waiting = new Set<(error: RootswapError) => void>();
 
   constructor(needs: AuthenticatorNeeds, { serveClient }: AuthenticatorOptions = {}) {
     this.#needs = needs;
     this.#serveClient = serveClient;
     this.tokens = new Tokens(needs, (id) => this.#revoked(id));
-    needs.events.on('lead', (term) => void this.#review(term));
+    needs.events.on('lead', (term) => {
+      this.#endGap();
+      this.#watch(term);
+      void this.#review(term);
+    });
     needs.events.on('follow', () => {
-      const why = failure('not-leader', 'This orchestrator no longer leads.');
-      for (const [channel, { purpose }] of this.#admitted) if (purpose === 'client') refuse(channel, why);
+      this.#endGap();
+      this.#refuseClients(failure('not-leader', 'This orchestrator no longer leads.'));
     });
   }
 
@@ -156,8 +169,49 @@ export class Authenticator {
   /** Ends every connection, and refuses new ones. */
   close(): void {
     this.#closed = true;
+    this.#endGap();
     for (const channel of this.#pending) refuse(channel, closing);
     for (const channel of this.#admitted.keys()) this.#dismiss(channel, closing);
+  }
+
+  #watch({ signal }: AdmittingTerm): void {
+    // Only a shared store can have another leader.
+    if (!this.#needs.store.shared || this.#watched.has(signal)) return;
+    this.#watched.add(signal);
+    signal.addEventListener('abort', () => this.#beginGap());
+  }
+
+  #beginGap(): void {
+    if (this.#closed) return;
+    const { clock, settings } = this.#needs;
+    const sendAway = (): void => {
+      this.#cutOff = true;
+      for (const reject of this.#waiting) reject(RootswapError.from(cutOff));
+      // Requests that never began are told so first, which lets their clients send them to the next leader.
+      this.#gapTimer = clock.setTimeout(() => this.#refuseClients(cutOff), 0);
+    };
+    this.#gapTimer = clock.setTimeout(sendAway, Math.min(longestGapMs, settings.leaseMs / 4));
+  }
+
+  #endGap(): void {
+    this.#cutOff = false;
+    if (this.#gapTimer !== undefined) this.#needs.clock.clearTimeout(this.#gapTimer);
+    this.#gapTimer = undefined;
+  }
+
+  #refuseClients(why: Failure): void {
+    for (const [channel, { purpose }] of this.#admitted) if (purpose === 'client') refuse(channel, why);
+  }
+
+  #termForClient(): Promise<AdmittingTerm> {
+    if (this.#cutOff) return Promise.reject(RootswapError.from(cutOff));
+    return new Promise((resolve, reject) => {
+      this.#waiting.add(reject);
+      void this.#needs
+        .leading()
+        .then(resolve, reject)
+        .finally(() => this.#waiting.delete(reject));
+    });
   }
 
   async #admit(
@@ -180,14 +234,17 @@ export class Authenticator {
       throw new RootswapError('unauthorized', 'connect', 'The token was refused: its proof is wrong.');
     }
 
-    const term = await this.#needs.leading().catch((error: unknown) => {
-      const address = this.#needs.leader;
+    const leading = claim.purpose === 'client' ? this.#termForClient() : this.#needs.leading();
+    const term = await leading.catch((error: unknown) => {
+      const address = this.#cutOff ? null : this.#needs.leader;
       const leader = address
         ? { address, signature: signer.sign(leaderStatement(session, address)) }
         : undefined;
       refuse(channel, toFailure(error, 'not-leader', 'connect'), leader);
     });
     if (!term) return;
+    // The first term begins before there is an authenticator to hear of it.
+    this.#watch(term);
     const check = await this.tokens.checker(term);
     if (channel.closed) return;
     if (term.signal.aborted) throw new RootswapError('not-leader', 'connect', 'The leader is changing.');
@@ -219,7 +276,7 @@ export class Authenticator {
     this.#serveClient?.(channel, {
       session,
       verifier,
-      token: async () => (await this.tokens.checker(await this.#needs.leading()))(claim.key),
+      token: async () => (await this.tokens.checker(await this.#termForClient()))(claim.key),
     });
   }
 
