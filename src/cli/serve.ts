@@ -63,6 +63,9 @@ async function serve(flags: Flags): Promise<void> {
     { level: flags.logLevel },
     { write: (line) => process.stderr.write(escapeControls(line)) },
   );
+  // Node prints warnings, such as the database driver's, as plain text, which would break the JSON lines.
+  process.removeAllListeners('warning');
+  process.on('warning', ({ name, message }) => logger.warn({ warning: name }, message));
   const port = flags.port ?? (flags.socket === undefined ? defaultPort : undefined);
   const options = { ...orchestratorOptions(flags), port, logger };
   const orchestrator = await startOrchestrator(options);

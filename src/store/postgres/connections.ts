@@ -3,8 +3,9 @@ import pg from 'pg';
 import { systemClock, within } from '../../model/clock.js';
 import { messageOf } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
-import { invalidOption } from '../location.js';
 import type { Row, Value } from '../sql/database.js';
+import { type Route, routesOf } from './routes.js';
+import { unusable } from './url.js';
 
 /** Sends one statement, or without `params` several, and gives the rows of each. */
 export type Send = (sql: string, params?: Value[]) => Promise<Row[][]>;
@@ -23,12 +24,18 @@ export class PostgresFailure extends Error {
 const goodbyeMs = 250;
 const readOnlyState = '25006';
 
+/** The lease has a connection to itself, so that a long load or commit cannot cost the leader its lease. */
+type Pools = Record<'lease' | 'data', pg.Pool>;
+type PooledRoute = Route & { pools: Pools };
+
 /** Pools in which every wait is bounded, and whose sockets all end with `close`. */
 export class Connections {
   /** Host, port and database. */
   readonly address: string;
-  /** The lease has a connection to itself, so that a long load or commit cannot cost the leader its lease. */
-  readonly #pools: Record<'lease' | 'data', pg.Pool>;
+  readonly #routes: PooledRoute[];
+  /** The route that last worked is tried first, so that a dead host costs its timeout once. */
+  #preferred: PooledRoute | undefined;
+  readonly #checked = new WeakSet<pg.PoolClient>();
   readonly #sockets = new Set<net.Socket>();
   readonly #password: string;
 
@@ -37,16 +44,15 @@ export class Connections {
     readonly timeoutMs: number,
     logger: Logger,
   ) {
-    const { host, port, database, password } = parseUrl(url);
-    this.address = `${host}:${port}/${database}`;
+    const routes = routesOf(url, timeoutMs, logger);
+    const { database, password } = withDefaults(routes[0]!.config);
+    this.address = `${[...new Set(routes.map(({ address }) => address))].join()}/${database}`;
     this.#password = password ?? '';
     const types = new pg.TypeOverrides();
     types.setTypeParser(pg.types.builtins.INT8, Number);
-    const pool = (max: number): pg.Pool =>
+    const pool = ({ config }: Route, max: number): pg.Pool =>
       new pg.Pool({
-        connectionString: url,
-        fallback_application_name: 'rootswap',
-        connectionTimeoutMillis: timeoutMs,
+        ...config,
         keepAlive: true,
         stream: () => this.#socket(),
         types,
@@ -57,12 +63,15 @@ export class Connections {
         .on('error', (error) =>
           logger.debug({ reason: this.#failure(error).message }, 'lost a store connection'),
         );
-    this.#pools = { lease: pool(1), data: pool(4) };
+    this.#routes = routes.map((route) => ({
+      ...route,
+      pools: { lease: pool(route, 1), data: pool(route, 4) },
+    }));
   }
 
   /** Lends a connection. If `work` fails, the transaction that it left open is rolled back. */
   async use<T>(pool: 'lease' | 'data', work: (send: Send) => Promise<T>): Promise<T> {
-    const client = await this.#bounded(this.#pools[pool].connect(), (late) => late.release());
+    const client = await this.#connect(pool);
     let lost = false;
     const send: Send = async (sql, params) => {
       try {
@@ -71,6 +80,7 @@ export class Connections {
         const { state } = error as PostgresFailure;
         // After a failover the old primary may answer as a replica. Only a new connection finds the new one.
         lost = state === undefined || state === readOnlyState;
+        if (state === readOnlyState) this.#preferred = undefined;
         throw error;
       }
     };
@@ -86,9 +96,45 @@ export class Connections {
 
   async close(): Promise<void> {
     const gone = [...this.#sockets].map((socket) => new Promise((resolve) => socket.once('close', resolve)));
-    for (const pool of Object.values(this.#pools)) pool.end().catch(() => {});
+    for (const pool of this.#routes.flatMap(({ pools }) => Object.values(pools))) pool.end().catch(() => {});
     await within<unknown>(systemClock, goodbyeMs, Promise.all(gone), () => {});
     for (const socket of this.#sockets) socket.destroy();
+  }
+
+  /** Tries each route in turn, as psql does. */
+  async #connect(name: keyof Pools): Promise<pg.PoolClient> {
+    const failures: { address: string; failure: PostgresFailure }[] = [];
+    const silent = new Set<string>();
+    for (const route of new Set([this.#preferred ?? this.#routes[0]!, ...this.#routes])) {
+      const { address, pools } = route;
+      if (silent.has(address)) continue;
+      const pool = pools[name];
+      const queued = pool.idleCount === 0 && pool.totalCount >= pool.options.max;
+      let client: pg.PoolClient | undefined;
+      try {
+        client = await this.#bounded(pool.connect(), (late) => late.release());
+        if (!this.#checked.has(client)) await this.#bounded(route.check(client));
+        this.#checked.add(client);
+        this.#preferred = route;
+        return client;
+      } catch (error) {
+        client?.release(true);
+        const failure = error as PostgresFailure;
+        const timedOut = /timeout|no answer within/.test(failure.message);
+        // A wait for a busy pool says nothing against its host.
+        if (queued && timedOut) throw failure;
+        if (timedOut) silent.add(address);
+        failures.push({ address, failure });
+      }
+    }
+    // That a server has no TLS is the cause only if nothing else was tried there.
+    const causes = failures.filter(
+      ({ address, failure }, at) =>
+        !failure.message.includes('does not support SSL') || failures[at + 1]?.address !== address,
+    );
+    const several = new Set(causes.map(({ address }) => address)).size > 1;
+    const reasons = causes.map(({ address, failure }) => (several ? `${address}: ` : '') + failure.message);
+    throw new PostgresFailure([...new Set(reasons)].join('; '), causes.at(-1)!.failure.state);
   }
 
   #socket(): net.Socket {
@@ -121,15 +167,11 @@ export class Connections {
   }
 }
 
-function parseUrl(url: string): pg.Client {
-  const advice =
-    'Its form is postgres://user:password@host:5432/database, with any @ / ? # inside a part percent-encoded.';
-  // Part of such a password would be taken for the host or the database, and be printed.
-  if (/^\w+:\/\/[^/?#]*[/?#].*@/s.test(url)) throw invalidOption(`The store's URL is ambiguous. ${advice}`);
+/** A client that is never connected shows what the driver takes from PGDATABASE, PGPASSWORD and the like. */
+function withDefaults(config: pg.ClientConfig): pg.Client {
   try {
-    return new pg.Client({ connectionString: url });
+    return new pg.Client(config);
   } catch (error) {
-    const { syscall, message } = error as NodeJS.ErrnoException;
-    throw invalidOption(`The store's URL cannot be used${syscall ? `: ${message}.` : `. ${advice}`}`);
+    throw unusable(`${messageOf(error)}.`);
   }
 }

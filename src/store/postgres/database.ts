@@ -98,6 +98,13 @@ export class PostgresDatabase implements Database {
   }
 
   *#migrate(steps: typeof migrations): Steps {
+    const [{ encoding }] = (yield* query("select current_setting('server_encoding') as encoding")) as [Row];
+    // SQL_ASCII keeps any bytes as they are. Another encoding would refuse some later push for a character in it.
+    if (encoding !== 'UTF8' && encoding !== 'SQL_ASCII' && (yield* query(this.dialect.tables)).length === 0) {
+      throw invalidOption(
+        `The store ${this.where} needs a database in UTF-8, and this one has the encoding ${encoding}. Make one with: create database <name> encoding 'UTF8' template template0.`,
+      );
+    }
     yield* query('select pg_advisory_xact_lock(hashtext(?))', `rootswap ${this.#name}`);
     // `if not exists` would need the right to create schemas even where an administrator has made this one.
     const found = yield* query('select 1 from pg_catalog.pg_namespace where nspname = ?', this.#name);
