@@ -150,6 +150,13 @@ export class Agent implements AsyncDisposable {
     return this.#closing;
   }
 
+  /** @internal Like `close`, with `graceMs` for running operations. Resolves to how many it had to stop. */
+  async shutDown(graceMs: number): Promise<number> {
+    let cut = 0;
+    await (this.#closing ??= this.#runtime.close(graceMs, (count) => (cut = count)));
+    return cut;
+  }
+
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }

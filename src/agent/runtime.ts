@@ -121,14 +121,18 @@ export class Runtime {
     this.warnings.connected();
   }
 
-  async close(): Promise<void> {
+  /** Operations get `graceMs` to end. `onCut` hears how many did not. */
+  async close(graceMs = this.settings.closeTimeoutMs / 2, onCut?: (count: number) => void): Promise<void> {
     const { clock, closeTimeoutMs } = this.settings;
     const closed = new RootswapError('closed', 'close', 'The agent is closed.');
     this.ready.reject(closed);
     this.gate.close();
     if (this.engine.stop) await this.engine.stop();
     // Short operations end by themselves. Only those that do not are asked to stop.
-    await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => this.roots.abortAll(closed));
+    await within(clock, graceMs, this.roots.idle(), () => {
+      onCut?.(this.roots.pins);
+      this.roots.abortAll(closed);
+    });
     await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => {});
     await this.orders.flush(closeTimeoutMs / 2);
     await this.orders.dropAll();

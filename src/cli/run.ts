@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import type { Server } from 'node:http';
+import type { Server, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { Command, Option } from 'commander';
 import type { Agent } from '../agent/index.js';
@@ -10,6 +10,7 @@ import { invalidOption } from '../model/options.js';
 import { addConnectionOptions, type ConnectionFlags, connectionOf, setting } from './shared/connect.js';
 import { stopRequested } from './shared/exit.js';
 import { print, warn } from './shared/output.js';
+import { defaultShutdownMs, reportCut, shutdownOption } from './shared/shutdown.js';
 import { whole } from './shared/values.js';
 
 interface Flags extends ConnectionFlags {
@@ -24,6 +25,7 @@ interface Flags extends ConnectionFlags {
   onLeaseLost?: 'serve' | 'hold';
   executor?: string;
   context?: string;
+  shutdownTimeoutMs?: number;
 }
 
 /** Swapped code may have left a pool or a timer, and no host of the user's is there to end the process. */
@@ -48,6 +50,7 @@ export function runCommand(): Command {
     )
     .addOption(setting('--cache-dir <dir>', 'keep the last generation, to start on with no orchestrator'))
     .addOption(setting('--on-lease-lost <policy>', 'what to do when cut off').choices(['serve', 'hold']))
+    .addOption(shutdownOption())
     .option('--no-keep-instances', 'run every module again at each push, changed or not')
     .addOption(setting('--executor <command or URL>', 'run BSL modules in 1C through this, with no HTTP'))
     .option('--context <name>', 'the 1C variable that the engine keeps its roots in')
@@ -85,6 +88,23 @@ async function listen(server: Server, module: string, flags: Flags): Promise<voi
   print(`serving ${module} at http://${family === 'IPv6' ? `[${address}]` : address}:${port}`);
 }
 
+/** Returns a function that stops listening, and ends each kept-alive connection after its running response. */
+function closerOf(server: Server): () => void {
+  const responses = new Set<ServerResponse>();
+  server.prependListener('request', (_, response) => {
+    responses.add(response);
+    if (!server.listening) response.shouldKeepAlive = false;
+    response.on('close', () => {
+      responses.delete(response);
+      if (!server.listening) server.closeIdleConnections();
+    });
+  });
+  return () => {
+    server.close();
+    for (const response of responses) if (!response.headersSent) response.shouldKeepAlive = false;
+  };
+}
+
 async function run(module: string, flags: Flags): Promise<void> {
   const { url, token, tls, registry, local } = connectionOf(flags, 'agent');
   const watched = local?.registry === registry ? local.dir : undefined;
@@ -98,6 +118,7 @@ async function run(module: string, flags: Flags): Promise<void> {
   // With no HTTP, an agent that was dismissed has no socket or timer left to keep the process.
   const alive = setInterval(() => {}, maxDelayMs);
   const server = makeServer?.(agent);
+  const closeServer = server && closerOf(server);
   try {
     const tell = (): void => print(`${agent.name} runs generation ${agent.generation}`);
     if (agent.generation === null) print(`${agent.name} joined ${registry}`);
@@ -112,9 +133,10 @@ async function run(module: string, flags: Flags): Promise<void> {
     if (server) await listen(server, module, flags);
     await stopped;
   } finally {
-    clearInterval(alive);
-    server?.close();
-    await agent.close();
+    const { shutdownTimeoutMs = defaultShutdownMs } = flags;
+    closeServer?.();
+    const cut = await agent.shutDown(shutdownTimeoutMs).finally(() => clearInterval(alive));
     server?.closeAllConnections();
+    reportCut(cut, shutdownTimeoutMs);
   }
 }

@@ -12,6 +12,7 @@ import {
   setting,
 } from './shared/connect.js';
 import { note, showFailure, warn } from './shared/output.js';
+import { defaultShutdownMs, reportCut, shutdownOption } from './shared/shutdown.js';
 import { milliseconds } from './shared/values.js';
 import { stoppedOrOrphaned } from './shared/wrappers.js';
 
@@ -86,11 +87,13 @@ async function runAsTarget(
 async function supervise(entry: string, args: string[], flags: Flags): Promise<void> {
   const stopped = stoppedOrOrphaned();
   const base = path.resolve(flags.base ?? '.');
-  const engine = await appEngine(base, args, flags);
+  const { shutdownTimeoutMs = flags.drainTimeoutMs ?? defaultShutdownMs } = flags;
+  const engine = await appEngine(base, args, { ...flags, shutdownTimeoutMs });
   // An agent that was dismissed, with a worker that is between restarts, has nothing else to keep the process.
   const alive = setInterval(() => {}, maxDelayMs);
   const run = hasOrchestrator(flags) ? runAsTarget : runAlone;
   await run(engine, entry, flags, stopped).finally(() => clearInterval(alive));
+  reportCut(engine.cutRequests, shutdownTimeoutMs);
 }
 
 export function superviseCommand(): Command {
@@ -110,6 +113,7 @@ export function superviseCommand(): Command {
     )
     .addOption(setting('--cache-dir <dir>', 'keep the last generation, to start on with no orchestrator'))
     .addOption(setting('--on-lease-lost <policy>', 'what to do when cut off').choices(['serve', 'hold']))
+    .addOption(shutdownOption())
     .action(supervise);
   addAppOptions(command).addOption(
     new Option(

@@ -20,6 +20,7 @@ const named = [
   'startTimeoutMs',
   'drainTimeoutMs',
   'stopTimeoutMs',
+  'shutdownTimeoutMs',
 ] as const;
 
 export interface AppFlags extends Pick<ProcessEngineOptions, (typeof named)[number]> {

@@ -10,6 +10,8 @@ export const exitCodes = {
   /** No orchestrator took the request. */
   unreachable: 4,
   denied: 5,
+  /** A target stopped before all its requests had finished. */
+  cut: 6,
 } as const;
 
 const byError: Partial<Record<ErrorCode, number>> = {

@@ -13,6 +13,8 @@ export interface ProcessEngine extends Engine {
    */
   startFallback(entry: string): Promise<void>;
   close(): Promise<void>;
+  /** After `close`: how many requests outlasted `shutdownTimeoutMs` and never finished. */
+  readonly cutRequests: number;
 }
 
 /**

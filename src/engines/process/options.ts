@@ -31,6 +31,8 @@ export interface ProcessEngineOptions {
   drainTimeoutMs?: number | undefined;
   /** How long it then has before SIGKILL. Default 10,000. */
   stopTimeoutMs?: number | undefined;
+  /** How long `close` lets running requests finish before SIGTERM. Default 5,000, or `drainTimeoutMs` if that is less. */
+  shutdownTimeoutMs?: number | undefined;
   /** How long the fallback, or a process started again after a crash, may take to be ready. Default 60,000. */
   startTimeoutMs?: number | undefined;
   /** Keeps one idle Node process booted for the next push. Default: false. */
@@ -43,7 +45,7 @@ export type Output = Record<'stdout' | 'stderr', { write(chunk: Buffer | string)
 export type ProcessSettings = ReturnType<typeof resolveOptions>;
 
 const known = `base instances ready readyAfterMs minUptimeMs shared install workDir args nodeArgs env inspect
-  drainTimeoutMs stopTimeoutMs startTimeoutMs startAhead output`.split(/\s+/);
+  drainTimeoutMs stopTimeoutMs shutdownTimeoutMs startTimeoutMs startAhead output`.split(/\s+/);
 const maxInstances = 256;
 const inspectFlag = /^--inspect(?:=(.*))?$/;
 
@@ -105,6 +107,7 @@ export function resolveOptions(options: ProcessEngineOptions) {
     minUptimeMs: ms('minUptimeMs', 20),
     drainTimeoutMs: ms('drainTimeoutMs', 30_000),
     stopTimeoutMs: ms('stopTimeoutMs', 10_000),
+    shutdownTimeoutMs: ms('shutdownTimeoutMs', Math.min(5000, ms('drainTimeoutMs', 30_000))),
     startTimeoutMs: ms('startTimeoutMs', 60_000),
   };
 }

@@ -129,6 +129,14 @@ export class AppRoot implements EngineRoot, OutsideWork {
     await Promise.all(this.instances.map(({ app }) => app.stop(graceMs)));
   }
 
+  /** The requests that its processes last reported, also if they have ended since. WebSockets are no requests. */
+  get unfinished(): number {
+    return this.#sum(({ app }) => {
+      const { pinned, pins } = app.link.lastReport;
+      return pinned - pins.filter(({ label }) => /^(WebSocket|connection)\b/.test(label)).length;
+    });
+  }
+
   #pins() {
     return this.instances.flatMap(({ app: { link, end }, restarts }, index) =>
       end === undefined

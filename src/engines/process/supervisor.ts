@@ -25,8 +25,8 @@ type Request = Pick<
 const handOverMs = 1000;
 /** From SIGTERM to SIGKILL, for a process that was refused: whoever pushed is waiting. */
 const refusedGraceMs = 250;
-/** The most that closing waits for running requests. */
-const closeDrainMs = 5000;
+/** The most that closing waits for a process to say which requests it still runs. */
+const lastReportMs = 250;
 const idlePollMs = 20;
 /** The next process boots only after the new one has had the processor for its first requests. */
 const aheadDelayMs = 200;
@@ -55,6 +55,7 @@ export class Supervisor implements Engine<AppRoot> {
   #held = false;
   #opening: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
+  cutRequests = 0;
 
   constructor(settings: ProcessSettings) {
     const { base, shared, install, workDir } = settings;
@@ -155,11 +156,17 @@ export class Supervisor implements Engine<AppRoot> {
     this.#dropAhead();
     const roots = [...this.#roots.keys()];
     for (const { instances } of roots) for (const instance of instances) instance.retire();
-    const quiet = Promise.all(roots.map((root) => root.hold())).then(() => {});
-    await within(systemClock, Math.min(closeDrainMs, this.#settings.drainTimeoutMs), quiet, () => {});
+    const quiet = Promise.all(roots.map((root) => root.hold())).then(() => true);
+    const finished = await within(systemClock, this.#settings.shutdownTimeoutMs, quiet, () => false);
+    if (!finished) {
+      const reported = Promise.all(roots.map((root) => root.refresh()));
+      await within<unknown>(systemClock, lastReportMs, reported, () => {});
+    }
     await Promise.allSettled(this.#starts);
     this.#ports.close();
     await Promise.all([...this.#roots.keys()].map((root) => this.dispose(root)));
+    // Counted last, because an app may finish its requests in its own SIGTERM handler.
+    if (!finished) this.cutRequests = roots.reduce((sum, root) => sum + root.unfinished, 0);
     await this.#directories.close();
   }
 
