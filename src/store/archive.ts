@@ -4,16 +4,18 @@ import path from 'node:path';
 import { messageOf, RootswapError } from '../model/errors.js';
 import { newer } from './failures.js';
 import { invalidOption } from './location.js';
+import { migrations } from './sql/format.js';
 import { syncDirectory } from './sync.js';
 
 // An archive is the line `rootswap-export <format>`, lines of JSON, and `sha256 <digest of all before>`.
-const format = 2;
+// Its format is that of the store it was made from, so the rootswap that ran the store can import it.
 const mark = 'rootswap-export ';
 const flushBytes = 1024 * 1024;
 
 /** Writes what `produce` emits. The file appears whole or not at all, private to its owner. */
 export async function writeArchive<Item, T>(
   file: string,
+  format: number,
   produce: (emit: (item: Item) => Promise<void>) => Promise<T>,
 ): Promise<T> {
   const failed = (error: unknown): never => {
@@ -57,7 +59,7 @@ export async function* readArchive(file: string): AsyncGenerator<Buffer> {
   try {
     const found = await formatOf(file);
     if (!found) throw invalidOption(`${file} is not a file made by \`rootswap store export\`.`);
-    if (found > format) throw newer(`The export ${file}`, found, format);
+    if (found > migrations.length) throw newer(`The export ${file}`, found, migrations.length);
     const hash = createHash('sha256');
     let count = 0;
     let last: Buffer | undefined;

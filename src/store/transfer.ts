@@ -57,11 +57,14 @@ export async function exportStore(file: string, options: StoreOptions = {}): Pro
   checkNotUrl('The backup', file);
   const summary = emptySummary();
   await withDatabase('read', options, (database) =>
-    writeArchive<Item, void>(file, (emit) =>
-      database.session('read', async (run) => {
-        for await (const item of itemsOf(database, run)) await emit(count(summary, item));
-      }),
-    ),
+    database.session('read', async (run) => {
+      // Every format so far has the same tables, so an older store is exported as it is.
+      const format = await run(readFormat(database.dialect, database.where));
+      if (format === 0) throw invalidOption(`The store ${database.where} does not exist.`);
+      await writeArchive<Item, void>(file, format, async (emit) => {
+        for await (const item of itemsOf(run)) await emit(count(summary, item));
+      });
+    }),
   );
   return summary;
 }
@@ -110,10 +113,7 @@ async function withDatabase(
   await database.close();
 }
 
-async function* itemsOf({ dialect, where }: Database, run: Run): AsyncGenerator<Item> {
-  // Every format so far has the same tables, so an older store is exported as it is.
-  const format = await run(readFormat(dialect, where));
-  if (format === 0) throw invalidOption(`The store ${where} does not exist.`);
+async function* itemsOf(run: Run): AsyncGenerator<Item> {
   const { storeId, keySeed } = await run(readIdentity());
   const [row] = await run(query<{ epoch: number }>('select epoch from rootswap.store'));
   yield { type: 'store', storeId, keySeed: Buffer.from(keySeed).toString('hex'), epoch: row!.epoch };

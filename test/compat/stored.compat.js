@@ -1,9 +1,11 @@
 import { once } from 'node:events';
+import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { folder } from '../support/folder.js';
-import { skipPostgres, startPostgres } from '../support/postgres.js';
+import { finish } from '../support/launch.js';
+import { queryAt, skipPostgres, startPostgres } from '../support/postgres.js';
 import { described, logic } from './logic.js';
 import { current, release } from './versions.js';
 
@@ -54,6 +56,15 @@ async function expectWhole({ operator, agent, before }, dataDir, flags = []) {
   await served.stop();
 }
 
+const refusal = /has format 2, and this rootswap knows formats up to 1\. Upgrade rootswap\./;
+
+async function expectRefusal(args) {
+  const { code, text } = await finish([path.join(release.root, 'dist/src/cli/main.js'), ...args], {
+    cwd: folder({}),
+  });
+  expect({ code, text }).toEqual({ code: 1, text: expect.stringMatching(refusal) });
+}
+
 /** An address at which no orchestrator answers. */
 async function deadEnd() {
   const server = net.createServer((socket) => socket.destroy());
@@ -79,3 +90,46 @@ test.skipIf(skipPostgres)("the release's PostgreSQL store opens whole", async ()
   const flags = ['--store', await postgres.createDatabase()];
   await expectWhole(await storedByRelease(flags), folder({}), flags);
 });
+
+test('the release refuses a newer store and its export, and imports a backup made before the upgrade', async () => {
+  const stored = await storedByRelease([]);
+  const { dataDir } = stored;
+  const [before, after] = ['before', 'after'].map((name) => path.join(folder({}), name));
+  await current.run(['store', 'export', before, '--data-dir', dataDir]);
+  await (await current.serve(dataDir)).stop();
+  await current.run(['store', 'export', after, '--data-dir', dataDir]);
+
+  const file = () => fs.readFileSync(path.join(dataDir, 'store.db'));
+  const [upgraded, restored] = [file(), folder({})];
+  await expectRefusal(['serve', '--port', '0', '--data-dir', dataDir]);
+  await expectRefusal(['store', 'import', after, '--data-dir', restored]);
+  expect(file().equals(upgraded)).toBe(true);
+
+  await release.run(['store', 'import', before, '--data-dir', restored]);
+  const { operator: env } = await release.serve(restored);
+  expect(await release.run(['order', 'show', 'job'], { env })).toEqual(stored.before.order);
+});
+
+test.skipIf(skipPostgres)(
+  "the release's leader and standby give way to an upgrade of their PostgreSQL store, and never lead again",
+  async () => {
+    const postgres = await startPostgres();
+    onTestFinished(() => postgres.close());
+    const store = await postgres.createDatabase();
+    const flags = ['--store', store];
+    const stored = await storedByRelease(flags);
+    const serve = ['serve', '--port', '0', '--data-dir', folder({}), ...flags];
+    const old = [await release.start([...serve, '--json']), await release.start([...serve, '--json'])];
+
+    const upgraded = await current.start([...serve, '--json']);
+    await upgraded.printed(/leading/, { timeout: 60_000 });
+    upgraded.signal('SIGTERM');
+    await upgraded.exited;
+    const lease = () => queryAt(store, 'select format, epoch, holder from rootswap.store');
+    const free = await lease();
+    for (const { printed } of old) await printed(refusal);
+    await expectRefusal(serve);
+    expect(await lease()).toEqual(free);
+    await expectWhole(stored, folder({}), flags);
+  },
+);

@@ -11,7 +11,9 @@ import { folder } from '../support/folder.js';
 import { queryAt, skipPostgres, startPostgres } from '../support/postgres.js';
 import { full, long, patient, registryAt, report } from './support.js';
 
-const heapMb = full ? 256 : 80;
+const heapMb = full ? 256 : 48;
+/** One character beyond Latin-1 doubles a string in the heap, so the quick share fills it with half the data. */
+const textOf = (n, length) => `${n}${full ? '' : '€'}`.padEnd(length, 'x');
 
 async function inSmallHeap(options) {
   const child = fork(
@@ -35,7 +37,7 @@ async function onPostgres() {
   return { store: await postgres.createDatabase() };
 }
 
-const resultOf = (n) => String(n).padEnd(100_000, 'x');
+const resultOf = (n) => textOf(n, 100_000);
 
 /** An ended order as store format 1 has it: one record, with the arguments and the result. */
 function wholeRecord(n) {
@@ -64,7 +66,7 @@ describe.for([
   ['PostgreSQL', skipPostgres, onPostgres],
 ])('on %s', ([name, skip, place]) => {
   test.skipIf(skip)('more results than the heap holds open, list, export and import', long, async () => {
-    const count = full ? 10_000 : 1000;
+    const count = full ? 10_000 : 250;
     const options = await place();
     const store = await open(options);
     const shop = await lead(store);
@@ -77,7 +79,7 @@ describe.for([
     const check = async (where) => {
       const began = performance.now();
       const { url, operator, close } = await inSmallHeap(where);
-      report({ name, count, heapMb, openMs: Math.round(performance.now() - began) });
+      report({ name, count, heapMb, copied: 'copy' in where, openMs: Math.round(performance.now() - began) });
       const registry = await registryAt(url, operator);
       expect(await registry.inventory({ state: 'done' })).toHaveLength(count);
       const whole = { state: 'done', args: [7], checkpoint: 7, result: resultOf(7) };
@@ -88,15 +90,13 @@ describe.for([
       await close();
     };
     await check(options);
-    const [file, restored] = [path.join(folder(), 'backup'), { dataDir: folder() }];
-    await inSmallHeap({ ...options, transfer: 'export', file });
-    await inSmallHeap({ ...restored, transfer: 'import', file });
-    await check(restored);
+    await check({ dataDir: folder(), copy: { of: options, file: path.join(folder(), 'backup') } });
   });
 });
 
 test('open orders with more arguments and checkpoints than the heap holds end whole', long, async () => {
-  const count = full ? 300 : 45;
+  const count = full ? 300 : 50;
+  const length = full ? 1_000_000 : 250_000;
   const { url, agent: token, operator } = await inSmallHeap({ dataDir: folder() });
   const world = { waiting: [] };
   const agent = await connect({ url, token, registry: 'shop', originals: { 'test:world': world } });
@@ -109,15 +109,18 @@ test('open orders with more arguments and checkpoints than the heap holds end wh
       return text;
     }`;
   await registry.push(await bundleOf({ 'jobs.js': source }));
-  const textOf = (n) => String(n).padEnd(1_000_000, 'x');
   for (let n = 0; n < count; n++) {
-    await registry.dispatch({ id: `order-${n}`, module: 'jobs', export: 'job', args: [textOf(n)] });
+    await registry.dispatch({ id: `order-${n}`, module: 'jobs', export: 'job', args: [textOf(n, length)] });
   }
   await expect.poll(() => world.waiting.length, patient).toBe(count);
   for (let n = 0; n < count; n++) {
     world.waiting[n]();
     const { args, checkpoint, result } = await registry.observe(`order-${n}`, { waitMs: 60_000 });
-    expect([args[0], checkpoint, result].map((text) => text === textOf(n))).toEqual([true, true, true]);
+    expect([args[0], checkpoint, result].map((text) => text === textOf(n, length))).toEqual([
+      true,
+      true,
+      true,
+    ]);
   }
 });
 

@@ -117,11 +117,11 @@ test('the file stops growing once old generations and history are dropped', asyn
   expect(await sizeAfter(500)).toBeLessThan(size * 1.1);
 });
 
-test.for([1, 2])('a store and an export of format %i open whole', async (format) => {
+test('a store and an export of format 1 open whole', async () => {
   const { registries } = (await filled()).before;
   const [copied, imported] = [folder(), folder()];
-  fs.copyFileSync(fixture(`store-${format}/store.db`), path.join(copied, 'store.db'));
-  await importStore(fixture(`store-${format}/export`), { dataDir: imported });
+  fs.copyFileSync(fixture('store-1/store.db'), path.join(copied, 'store.db'));
+  await importStore(fixture('store-1/export'), { dataDir: imported });
   const [first, second] = [await open({ dataDir: copied }), await open({ dataDir: imported })];
   expect((await snapshot(first)).registries).toEqual(registries);
   expect(await snapshot(second)).toEqual(await snapshot(first));
