@@ -11,6 +11,7 @@ import { RootswapError } from '../model/errors.js';
 import { checkName } from '../model/names.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
 import type { PushResult } from '../model/push.js';
+import type { RollbackOptions } from '../model/registry-options.js';
 import type { Socket } from '../protocol/socket.js';
 import { shortfallOf } from './checks/convergence.js';
 import { Facts } from './checks/facts.js';
@@ -180,8 +181,12 @@ export class SimulatedFleet implements AsyncDisposable {
     );
   }
 
-  rollback(options: PushOptions = {}): Promise<PushResult> {
-    return this.until(this.submit((registry, key) => registry.rollback({ ...options, key }), options.key));
+  rollback(options: RollbackOptions = {}): Promise<PushResult> {
+    const begin = (registry: Registry, key: string): Promise<PushResult> => {
+      if (options.force) this.facts.forced.add(key);
+      return registry.rollback({ ...options, key });
+    };
+    return this.until(this.submit(begin, options.key));
   }
 
   /** @internal Begins a push whose outcome is checked. */

@@ -68,18 +68,29 @@ export class SimulatedOrders {
     }
   }
 
-  #dispatch(): void {
-    const { registry, simulation } = this.#fleet;
-    const { dice } = simulation;
-    const id = `order-${this.#tallies.size + 1}`;
-    const items = Array<number>(dice.between(1, 5)).fill(0);
+  /** Many orders at once, each with one short item. */
+  burst(count: number): void {
+    const id = `burst-${this.#tallies.size + 1}`;
+    for (let number = 1; number <= count; number++) this.#expect(`${id}-${number}`, 1);
+    const order = { id, module: 'app', export: 'job', args: [150] };
+    this.#fleet.faults.sustain({ fault: 'order-burst', count, order });
+  }
+
+  #expect(id: string, items: number): void {
     this.#tallies.set(id, {
-      items,
+      items: Array<number>(items).fill(0),
       calls: new Set(),
       mayRepeat: false,
       leases: new Set(),
       stored: undefined,
     });
+  }
+
+  #dispatch(): void {
+    const { registry, simulation } = this.#fleet;
+    const { dice } = simulation;
+    const id = `order-${this.#tallies.size + 1}`;
+    this.#expect(id, dice.between(1, 5));
     simulation.note(`an operator dispatches ${id}`);
     const request = { id, module: 'app', export: 'job', args: [dice.pick([20, 150, 400, 800])] };
     this.#follow(registry.dispatch(request));

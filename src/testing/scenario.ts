@@ -6,8 +6,9 @@ import type { PushResult } from '../model/push.js';
 import { Chaos } from './chaos.js';
 import { Dice } from './dice.js';
 import type { FleetOptions, SimulatedFleet } from './fleet.js';
+import { incidentFleet } from './incident.js';
 import { SimulatedOrders } from './orders.js';
-import { type Script, scriptedBundle } from './scripted.js';
+import { bundleOf } from './scripted.js';
 import type { SimulatedTarget } from './target.js';
 
 /** Short, so that a seed spends its steps on the protocol and not on heartbeats. */
@@ -21,13 +22,8 @@ const timing = {
   decisionTimeoutMs: 500,
 };
 
-const bundles = new Map<string, Bundle>();
-
-function bundleOf(script: Script): Bundle {
-  const key = JSON.stringify(script);
-  if (!bundles.has(key)) bundles.set(key, scriptedBundle(script));
-  return bundles.get(key)!;
-}
+/** Every eighth seed plays an incident. */
+export const isIncident = (seed: number): boolean => seed % 8 === 0;
 
 export function fleetOptionsFor(seed: number): FleetOptions {
   const dice = new Dice(~seed);
@@ -36,6 +32,7 @@ export function fleetOptionsFor(seed: number): FleetOptions {
     orchestrators: dice.pick([1, 1, 2]),
     latencyMs: dice.pick([2, 10, 40]),
     settings: { ...timing, keep: dice.pick([1, 2, 2, 10]) },
+    ...(isIncident(seed) && incidentFleet),
   };
 }
 

@@ -55,3 +55,12 @@ export function scriptedEngine(more?: (generation: number) => Exports): Engine {
   };
   return scripted;
 }
+
+const bundles = new Map<string, Bundle>();
+
+/** A `scriptedBundle` that is made once, for all the seeds that push it. */
+export function bundleOf(script: Script): Bundle {
+  const key = JSON.stringify(script);
+  if (!bundles.has(key)) bundles.set(key, scriptedBundle(script));
+  return bundles.get(key)!;
+}

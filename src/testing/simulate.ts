@@ -4,7 +4,8 @@ import { setImmediate } from 'node:timers/promises';
 import { messageOf } from '../model/errors.js';
 import { checkNumber, checkOptions } from '../model/options.js';
 import { createFleet, type FleetOptions, type SimulatedFleet } from './fleet.js';
-import { fleetOptionsFor, Scenario } from './scenario.js';
+import { Incident } from './incident.js';
+import { fleetOptionsFor, isIncident, Scenario } from './scenario.js';
 
 export interface SimulateOptions extends Pick<FleetOptions, 'trace' | 'inspect'> {
   /** How many seeds to run. Default 100. */
@@ -52,7 +53,7 @@ async function playSeed(seed: number, options: SimulateOptions, more: FleetOptio
   const fleet = await createFleet({ ...(play ? options.fleet : fleetOptionsFor(seed)), ...more, seed });
   let failure: { error: unknown } | undefined;
   try {
-    await (play ? play(fleet, seed) : new Scenario(fleet).play());
+    await (play ? play(fleet, seed) : new (isIncident(seed) ? Incident : Scenario)(fleet).play());
     // A story may have caught a violation along with the errors that it expected.
     if (fleet.simulation.violation) throw fleet.simulation.violation;
   } catch (error) {

@@ -5,8 +5,8 @@ import { Dice } from './dice.js';
 import { Faults } from './faults.js';
 import { Life, Time } from './time.js';
 
-/** `orders`: a promise about work orders. `bug`: something threw that never should. */
-export type PromiseName = `P${1 | 2 | 3 | 4 | 5 | 6 | 7 | 8}` | 'orders' | 'bug';
+/** `orders`: a promise about work orders. `time`: a bound in virtual time. `bug`: something threw that never should. */
+export type PromiseName = `P${1 | 2 | 3 | 4 | 5 | 6 | 7 | 8}` | 'orders' | 'time' | 'bug';
 
 /** A promise of the protocol was broken. */
 export class Violation extends Error {

@@ -10,7 +10,16 @@ test('300 seeds keep every promise, and strike with every fault', async () => {
   const { faults, commits, barriers } = await simulate({ seeds: 300 });
   const atSeams = Object.entries(faultsOf).flatMap(([seam, all]) => all.map((fault) => `${seam} ${fault}`));
   const ofProcesses = ['crash', 'stop', 'freeze', 'partition', 'disconnect', 'lost roots'];
-  expect(Object.keys(faults).sort()).toEqual([...atSeams, ...ofProcesses].sort());
+  const lasting = [
+    'slow-link',
+    'slow-store',
+    'full-store',
+    'hanging-probe',
+    'frozen',
+    'crash-loop',
+    'order-burst',
+  ];
+  expect(Object.keys(faults).sort()).toEqual([...atSeams, ...ofProcesses, ...lasting].sort());
   expect(commits).toBeGreaterThan(300);
   expect(barriers).toBeGreaterThan(30);
 });
