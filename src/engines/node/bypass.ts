@@ -15,6 +15,18 @@ function realPath(file: string): string {
   }
 }
 
+/** A `realPath` for many files, which resolves each directory once rather than for every file in it. */
+function realPaths(): typeof realPath {
+  const directories = new Map<string, string>();
+  return (file) => {
+    if (!fs.existsSync(file)) return file;
+    if (fs.lstatSync(file, { throwIfNoEntry: false })?.isSymbolicLink()) return realPath(file);
+    const directory = path.dirname(file);
+    if (!directories.has(directory)) directories.set(directory, realPath(directory));
+    return path.join(directories.get(directory)!, path.basename(file));
+  };
+}
+
 const maxDirectories = 200;
 const below = new Map<string, string[]>();
 
@@ -43,9 +55,10 @@ function likelyFolders(modules: Modules, base: string): string[] {
 }
 
 /** A module's file under `directory`, as it is or as tsc's output, if Node has loaded it. */
-function loadedIn(directory: string, name: string): string | undefined {
-  const files = [name, name.replace(/\.([cm]?)tsx?$/, '.$1js')].map((at) => path.join(directory, at));
-  return [...new Set([...files, ...files.map(realPath)])].find(isLoadedByNode);
+function loadedIn(directory: string, name: string, real: typeof realPath): string | undefined {
+  const names = new Set([name, name.replace(/\.([cm]?)tsx?$/, '.$1js')]);
+  const files = [...names].map((at) => path.join(directory, at));
+  return [...new Set([...files, ...files.map(real)])].find(isLoadedByNode);
 }
 
 interface Copy {
@@ -59,15 +72,16 @@ export function loadedByNode(modules: Modules, names: Iterable<string>, base: st
   const found = new Map<Script, Copy>();
   // A file that has been deleted has no real path of its own.
   const realBase = realPath(base);
+  const real = realPaths();
   let folders: string[] | undefined;
   for (const name of names) {
     const script = modules.get(name)?.script;
     if (!script) continue;
-    const file = loadedIn(realBase, name);
+    const file = loadedIn(realBase, name, real);
     if (file) found.set(script, { file, guessed: false });
     if (file || fs.existsSync(script.file)) continue;
     for (const folder of (folders ??= likelyFolders(modules, base))) {
-      const file = loadedIn(folder, name);
+      const file = loadedIn(folder, name, real);
       if (file) found.set(script, { file, guessed: true });
     }
   }

@@ -58,9 +58,12 @@ export function resolveAt(file: string, specifier: string): string {
   return resolvers.get(directory)!(specifier);
 }
 
+let commonjsCache: NodeJS.Dict<unknown> | undefined;
+
 /** Whether Node has `file` in its cache of CommonJS or of ES modules. */
 export function isLoadedByNode(file: string): boolean {
-  if (Module.createRequire(file).cache[file]) return true;
+  commonjsCache ??= Module.createRequire(file).cache;
+  if (commonjsCache[file]) return true;
   try {
     // The cache of ES modules cannot be read. Node looks in it before compiling, and this cannot compile.
     runAt(file, 'export {', 'module');
