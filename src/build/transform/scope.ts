@@ -79,13 +79,14 @@ export function declaredIn(node: Node, parent?: Node): ReadonlySet<string> {
   return names;
 }
 
-function findDeclared(node: Node, parent: Maybe): Set<string> {
+/** As `declaredIn`, for a caller that asks once: remembering costs more than finding. */
+export function findDeclared(node: Node, parent: Maybe): Set<string> {
   switch (node.type) {
     case 'Program':
     case 'StaticBlock':
       return hoist(node.body, boundByAll(node.body));
     case 'BlockStatement':
-      return hoist(isFunction(parent) ? node.body : [], boundByAll(node.body));
+      return isFunction(parent) ? hoist(node.body, boundByAll(node.body)) : boundByAll(node.body);
     case 'FunctionExpression':
       return boundByAll([node.id, ...node.params]);
     case 'FunctionDeclaration':
