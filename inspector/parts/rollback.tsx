@@ -61,7 +61,7 @@ export function Rollback({ to }: { to?: GenerationStatus }) {
           </label>
           <label>
             <input type="checkbox" checked={force} onChange={() => setForce(!force)} />
-            Force: end a push under way, and leave targets that refuse behind
+            Force past a stuck push and targets that refuse
           </label>
         </Confirm>
       )}

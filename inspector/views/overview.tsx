@@ -75,8 +75,9 @@ function Verdict() {
   const { feed } = session;
   const { generation, queued, epoch } = feed.summary!;
   const [tone, headline, detail] = verdictOf(feed);
+  // An app that has crashed still has the current code. Of a lost or broken target, that is not known.
   const current = [...feed.targets.values()].filter(
-    (target) => target.generation === generation && !isTroubled(target),
+    (target) => target.generation === generation && target.state !== 'broken' && target.link !== 'lost',
   );
   const drains = drainsOf(feed.targets.values());
   const open = feed.orders.filter(isOpen).length;

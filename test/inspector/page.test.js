@@ -5,7 +5,7 @@ import path from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Log } from '../../src/feed/log.ts';
 import { formatRecording } from '../../src/feed/recording.ts';
-import { createFleet } from '../../src/testing/index.ts';
+import { createFleet, scriptedBundle, scriptedEngine } from '../../src/testing/index.ts';
 import { workshop, jobs } from '../orders/support.js';
 import { bundleOf, failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
@@ -210,6 +210,28 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     expect((await registry.history())[0]).toMatchObject({ kind: 'rollback', by: 'inspector' });
     await page.reload();
     await text('Summary').toContain('Generation 3 runs on 2 targets');
+  });
+
+  test('forces a rollback past a target that refuses, and counts a restarted app as up to date', async () => {
+    const { orchestrator, registry, join } = await fleet();
+    let host;
+    let refuses = false;
+    const [a, b] = [scriptedEngine(), scriptedEngine()];
+    const prepare = (request) =>
+      refuses ? Promise.reject(new Error('No such package.')) : b.prepare(request);
+    await join('a', { engine: { ...a, open: (given) => void (host = given) } });
+    await join('b', { engine: { ...b, prepare } });
+    for (const version of [1, 2]) await registry.push(scriptedBundle({ version }));
+    const { page, button, confirm, text, texts } = await visit(orchestrator.inspectorUrl);
+    host.setTrouble({ code: 'engine-failed', phase: 'swap', message: 'Restarted once.' });
+    await text('Summary').toMatch(/1 target needs attention.*Up to date 2 \/ 2/);
+
+    refuses = true;
+    await button('Roll back…').click();
+    await page.getByLabel('Force').check();
+    await confirm('Roll back');
+    await texts('.notice').toEqual(['Generation 3 restored generation 1 on 1 target. Left behind: b.']);
+    await text('Summary').toContain('Up to date 1 / 2');
   });
 
   test('needs a token, offers a viewer no rollback, and shows the truth after a restart', async () => {
