@@ -172,7 +172,8 @@ describe('with cacheDir', () => {
   async function cached() {
     const parts = await fleet();
     const cacheDir = folder();
-    const agent = await parts.join('a', { cacheDir });
+    // Closing waits for the cache to be written only for closeTimeoutMs, and a busy disk is slow to sync.
+    const agent = await parts.join('a', { cacheDir, closeTimeoutMs: 60_000 });
     await parts.registry.push(await versioned(1));
     await agent.close();
     return { ...parts, cacheDir };
