@@ -8,6 +8,7 @@ import { changeSummary, duration, instant, some } from './shared/words.js';
 function row(record: PushRecord): Text[] {
   const { generation, at, kind, restores, barrier, outcome, by, timings, failure, changes, inDoubt } = record;
   const doubt = inDoubt.length > 0 ? ` (was in doubt: ${some(inDoubt)})` : '';
+  const behind = record.behind ? ` (left behind: ${some(record.behind)})` : '';
   return [
     generation ?? '-',
     instant(at),
@@ -15,7 +16,7 @@ function row(record: PushRecord): Text[] {
     style(outcome === 'committed' ? 'green' : outcome === 'refused' ? 'red' : 'dim', outcome),
     by,
     duration(timings.total),
-    failure?.message ?? changeSummary(changes) + doubt,
+    failure?.message ?? changeSummary(changes) + doubt + behind,
   ];
 }
 

@@ -161,7 +161,7 @@ function weightOfTargets(targets: readonly TargetStatus[]): number {
   return weight;
 }
 
-function weightOfPush({ targets, inDoubt, changes, failure }: PushRecord): number {
-  const lists = [targets, inDoubt, changes.added, changes.changed, changes.removed];
+function weightOfPush({ targets, inDoubt, behind = [], changes, failure }: PushRecord): number {
+  const lists = [targets, inDoubt, behind, changes.added, changes.changed, changes.removed];
   return 2 + weightOfFailure(failure) + lists.reduce((sum, list) => sum + list.length / 8, 0);
 }

@@ -37,7 +37,7 @@ export interface PushResult {
   targets: string[];
   /** Participants whose receipt is missing. The commit stands, and they catch up. */
   inDoubt: string[];
-  /** Targets that took no part, or whose loss was tolerated. They catch up too. */
+  /** Targets that took no part, were lost, or were left by a rollback. They catch up once they can. */
   behind: string[];
   /** Problems that did not stop the push, such as a hook that threw after the swap. */
   warnings: Failure[];
@@ -66,6 +66,8 @@ export interface PushRecord {
   changes: Changes;
   targets: string[];
   inDoubt: string[];
+  /** Members that the commit left on earlier code. Absent if there are none. */
+  behind?: string[];
   timings: Timings;
   restores?: number;
   failure?: Failure;

@@ -68,6 +68,16 @@ describe('a rollback passes within seconds of virtual time, and names who is beh
   });
 });
 
+test('history and a repeated key name the targets that a rollback left behind', async () => {
+  const { fleet, before } = await onBadCode(['a', 'b']);
+  before.prepare.b = never;
+  const rollback = () => fleet.until(fleet.registry.rollback({ key: 'once' }));
+  for (const result of [await rollback(), await rollback()])
+    expect(result).toMatchObject({ generation: 3, targets: ['a'], behind: ['b'] });
+  const history = await fleet.until(fleet.registry.history());
+  expect(history.map(({ behind }) => behind)).toEqual([['b'], undefined, undefined]);
+});
+
 test.each([{ barrier: true }, { minTargets: 2 }, { tolerate: 0 }])(
   'a silent target stops a rollback with %o',
   async (options) => {
@@ -88,16 +98,21 @@ test('an error refuses a rollback, even if it speaks of time, and the message of
   expect(await failureOf(fleet.rollback())).toMatchObject({ code: 'probe-failed', target: 'b', message });
 });
 
-test("a real agent's probe that times out does not refuse a rollback", async () => {
+// The orchestrator knows a probe's timeout by its words, so these use the words of the real engine.
+test.each([
+  ['outlasts its own timeout', 'new Promise(() => {})', '{ timeoutMs: 50 }', {}],
+  ['blocks the event loop', '(() => { for (;;); })()', '{ timeoutMs: 50 }', {}],
+  ['outlasts the prepare timeout', 'new Promise(() => {})', '{}', { prepareTimeoutMs: 1000 }],
+])("a real agent's probe that %s does not refuse a rollback", async (_, hang, limit, options) => {
   const { registry, join } = await realFleet();
   onTestFinished(() => delete globalThis.probeHangs);
   const agent = await join('a');
   const probe = `import { probe } from 'rootswap/hot';
-    probe(() => !globalThis.probeHangs || new Promise(() => {}), { timeoutMs: 50 });`;
+    probe(() => !globalThis.probeHangs || ${hang}, ${limit});`;
   await registry.push(await versioned(1, { 'check.js': probe }));
   await registry.push(await versioned(2));
   globalThis.probeHangs = true;
-  expect(await registry.rollback()).toMatchObject({ behind: ['a'], warnings: [] });
+  expect(await registry.rollback(options)).toMatchObject({ behind: ['a'], warnings: [] });
   globalThis.probeHangs = false;
   await expect.poll(() => versionOn(agent)).toBe(1);
 });

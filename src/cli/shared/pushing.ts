@@ -72,19 +72,26 @@ export function showResult(result: PushResult, json = false): void {
   const name = `generation ${generation}`;
   if (outcome === 'unchanged') return print(style('bold', name), ' has this code already; nothing was done');
   const summary = changeSummary(changes);
+  // Warnings go to standard error, so the line that a script keeps must itself say who lacks the code.
+  const all = targets.length + inDoubt.length + behind.length;
+  const share = all > targets.length ? `${targets.length} of ` : '';
   print(
-    style('green', name),
+    style(behind.length > 0 ? 'yellow' : 'green', name),
     restores === undefined ? '' : `, a rollback to ${restores},`,
     targets.length > 0
-      ? ` is live on ${count(targets.length, 'target')}`
+      ? ` is live on ${share}${count(all, 'target')}`
       : ' is committed; no target has it yet',
+    behind.length > 0 ? `; left behind: ${some(behind)}` : '',
     style('dim', ` (${duration(timings.total)}${summary && `; ${summary}`})`),
   );
   for (const { module, reason } of result.reloaded ?? [])
     print(style('dim', `  ${module} was loaded afresh: ${reason}`));
   if (inDoubt.length > 0)
     warn(`No receipt from ${some(inDoubt)}. The commit stands, and they will catch up.`);
-  if (behind.length > 0) warn(`${some(behind)} took no part, and will catch up.`);
+  if (behind.length > 0)
+    warn(
+      `${some(behind)} took no part, and will catch up once able to. \`rootswap status\` shows whether they have.`,
+    );
   for (const { message } of warnings) warn(message);
 }
 

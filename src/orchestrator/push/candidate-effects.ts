@@ -187,8 +187,7 @@ export class CandidateEffects {
   async commit(): Promise<boolean> {
     const { manifest: _, ...generation } = this.#generation;
     const commit = { generation, change: this.#change, artifacts: this.#change.set.map(artifactOf) };
-    // History lists every swap as in doubt at first, because a crash may come before any receipt.
-    const push = this.report.record({ outcome: 'committed', inDoubt: namesOf(this.participants.present) });
+    const push = this.report.committing(this.#needs.fleet.targets());
     try {
       await this.#needs.generations.save({ commit, push });
       return true;

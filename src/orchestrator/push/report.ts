@@ -25,6 +25,11 @@ export interface Bystander extends Participant {
 
 type Subject = Pick<PushRecord, 'previous' | 'digest' | 'changes' | 'restores'> & { generation: number };
 
+function behindOf(absent: readonly Bystander[]): Pick<PushRecord, 'behind'> {
+  const behind = namesOf(absent.filter(({ barred }) => !barred));
+  return behind.length > 0 ? { behind } : {};
+}
+
 /** What listeners, history and the caller are told of one candidate: progress, timings, warnings and result. */
 export class PushReport {
   readonly #needs: ReportNeeds;
@@ -82,23 +87,29 @@ export class PushReport {
     return recordOf(this.#request, this.#needs.clock.now(), { ...this.#subject, ...fields });
   }
 
+  /** The line that is written with the commit. Every swap is in doubt, because a crash may come before any receipt. */
+  committing(members: readonly Bystander[]): PushRecord {
+    const { present } = this.#participants;
+    const absent = members.filter((target) => !present.has(target));
+    return this.record({ outcome: 'committed', inDoubt: namesOf(present), ...behindOf(absent) });
+  }
+
   /** The outcome of a commit. Warns of each member that took no part and will not catch up. */
   committed(members: readonly Bystander[]): { record: PushRecord; result: PushResult } {
     const { swapped, inDoubt } = this.#participants;
+    const absent = members.filter((target) => !swapped.has(target) && !inDoubt.has(target));
     const record = this.record({
       outcome: 'committed',
       targets: namesOf(swapped),
       inDoubt: namesOf(inDoubt),
+      ...behindOf(absent),
     });
-    const absent = members.filter((target) => !swapped.has(target) && !inDoubt.has(target));
-    const behind = namesOf(absent.filter(({ barred }) => !barred));
     for (const target of absent) {
       const why = !target.dismissal && target.barred;
       if (why) this.warn(target, { ...why, message: `${target.name} took no part. ${why.message}` });
     }
     const result: PushResult = {
       ...resultOf(this.#needs.registry, record),
-      behind,
       warnings: this.#warnings,
     };
     if (this.#reloaded.size > 0) result.reloaded = [...this.#reloaded.values()].slice(0, maxReported);

@@ -142,7 +142,7 @@ export function resultOf(registry: string, record: PushRecord): PushResult {
     changes,
     targets,
     inDoubt,
-    behind: [],
+    behind: record.behind ?? [],
     warnings: [],
     timings,
     ...(restores !== undefined && { restores }),
