@@ -1,4 +1,5 @@
 import { expect, test, vi } from 'vitest';
+import { Pacer } from '../../src/agent/orders/pacer.ts';
 import { Reports } from '../../src/agent/orders/reports.ts';
 import { systemClock } from '../../src/model/clock.ts';
 import { OrderWriter } from '../../src/orchestrator/orders/writer.ts';
@@ -74,6 +75,21 @@ test('an unanswered report is repeated ever more seldom, under its number', () =
   reports.noted(1);
   while (++beat < 100) reports.heartbeat();
   expect(sends).toEqual([0, 4, 12, 28, 44].map((at) => [at, 1]));
+});
+
+test('costly work on many orders leaves turns to the event loop, and keeps its order', async () => {
+  let now = 0;
+  const [timers, done] = [[], []];
+  const pacer = new Pacer({ now: () => now, setTimeout: (fire) => timers.push(fire) });
+  const results = [0, 1, 2, 3, 4].map((n) => pacer.run(() => ((now += 15), done.push(n), n)));
+  const failed = failureOf(pacer.run(() => JSON.parse('{')));
+  expect(done).toEqual([0, 1]);
+  timers.shift()();
+  expect(done).toEqual([0, 1, 2, 3]);
+  timers.shift()();
+  expect(await Promise.all(results)).toEqual([0, 1, 2, 3, 4]);
+  expect(await failed).toBeInstanceOf(SyntaxError);
+  expect(timers).toEqual([]);
 });
 
 test('a backlog enters the write queue one bounded batch at a time', async () => {

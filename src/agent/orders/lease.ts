@@ -21,6 +21,7 @@ import type { LiveRoot, Operation } from '../pin.js';
 import type { Roots } from '../roots.js';
 import { leaseChart, type LeasePort } from './chart.js';
 import { InlineRunner } from './inline.js';
+import type { Pacer } from './pacer.js';
 import { Reports } from './reports.js';
 import { exportOf, type LeasedOrder, type Runner, type Settlement } from './runner.js';
 
@@ -40,6 +41,7 @@ export interface OrderParts {
 
 /** The leases of the other orders on this target. */
 interface Leases {
+  pacer: Pacer;
   find(key: string): Lease | undefined;
   forget(lease: Lease): void;
 }
@@ -237,7 +239,8 @@ export class Lease implements LeasedOrder, LeasePort {
         ? ({ outcome: result ? 'done' : 'failed', ...settlement } as const)
         : ({ outcome: 'revoked', ...result } as const);
     this.position = { ...this.position, process: undefined };
-    this.#receipt = sealReceipt(this.id, this.#terms!, { ...ending, ...left });
+    const { pacer } = this.#leases;
+    this.#receipt = await pacer.run(() => sealReceipt(this.id, this.#terms!, { ...ending, ...left }));
   }
 
   forget(): void {

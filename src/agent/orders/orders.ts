@@ -1,12 +1,14 @@
 // orders/ is the agent's side of work orders: a lease for each, and the runners that do the work.
 import type { EngineRoot } from '../../engines/engine.js';
 import { type Deferred, deferred, within } from '../../model/clock.js';
-import { RootswapError } from '../../model/errors.js';
+import { RootswapError, toFailure } from '../../model/errors.js';
 import type { OrderFromOrchestrator } from '../../protocol/orders.js';
 import { Lease, type OrderParts } from './lease.js';
+import { Pacer } from './pacer.js';
 
 /** The work orders on one target, by the key of each lease. */
 export class Orders {
+  readonly pacer: Pacer;
   readonly #parts: OrderParts;
   readonly #leases = new Map<string, Lease>();
   /** The highest turn on this connection, so that a repeated offer or hold changes nothing. */
@@ -17,6 +19,7 @@ export class Orders {
 
   constructor(parts: OrderParts) {
     this.#parts = parts;
+    this.pacer = new Pacer(parts.settings.clock);
   }
 
   find(key: string): Lease | undefined {
@@ -54,7 +57,14 @@ export class Orders {
   }
 
   repeat(connection: 'same' | 'new'): void {
-    for (const lease of this.#leases.values()) lease.repeat(connection);
+    for (const lease of this.#leases.values()) {
+      if (connection === 'same') lease.repeat(connection);
+      else {
+        this.pacer
+          .run(() => this.#leases.has(lease.key) && lease.repeat(connection))
+          .catch((error: unknown) => this.#parts.warn(toFailure(error, 'internal', 'order')));
+      }
+    }
   }
 
   /** A hold stops orders at once. Reopening waits a microtask: `admit` may check the target's lease, which cannot be done during a transition. */
