@@ -1,4 +1,4 @@
-import { messageOf } from '../model/errors.js';
+import { messageOf, type RootswapError } from '../model/errors.js';
 import type { PushResult } from '../model/push.js';
 import { barrierBoundMs, joinBoundMs, type Pace, rollbackBoundMs } from './checks/deadlines.js';
 import type { Dice } from './dice.js';
@@ -133,7 +133,12 @@ export class Incident {
     fleet.faults.sustain({ fault: 'crash-loop', on: sick!.name, upMs: Math.ceil(upMs) });
     await fleet.advance(this.#dice.between(0, 2500));
     const boundMs = barrierBoundMs(this.#pace, fleet.simulation.settings, Math.ceil(upMs));
-    await this.#commits('A barrier', this.#push(2, true), healthy, boundMs);
+    // A participant that crashes before the commit discards any push. Repeating it must still meet the bound.
+    const outcome = this.#push(2, true).catch((error: RootswapError) => {
+      if (error.code !== 'target-lost' || error.target !== sick!.name) throw error;
+      return this.#push(2, true);
+    });
+    await this.#commits('A barrier', outcome, healthy, boundMs);
   }
 
   #rollBack(healthy: SimulatedTarget[], force: boolean): Promise<void> {
