@@ -25,7 +25,7 @@ export type LastingFault =
 const slowness = ['on', 'latencyMs', 'bytesPerSecond'];
 
 /** The options of each lasting fault. */
-export const lastingFaults: Record<LastingFault['fault'], { required: string[]; optional: string[] }> = {
+const lastingFaults: Record<LastingFault['fault'], { required: string[]; optional: string[] }> = {
   'slow-link': { required: [], optional: slowness },
   'slow-store': { required: [], optional: slowness },
   'full-store': { required: [], optional: [] },
