@@ -29,6 +29,8 @@ function realPaths(): typeof realPath {
 
 const maxDirectories = 200;
 const below = new Map<string, string[]>();
+/** The last answer of `likelyFolders`, which would otherwise look into every directory at each push. */
+let likely: { key: string; folders: string[] } | undefined;
 
 function subdirectories(directory: string): string[] {
   try {
@@ -45,13 +47,16 @@ function subdirectories(directory: string): string[] {
 /** `base` is often left as the working directory, with the folder somewhere below it. */
 function likelyFolders(modules: Modules, base: string): string[] {
   const [first, second] = modules.keys();
+  const key = JSON.stringify([base, first, second]);
+  if (likely?.key === key) return likely.folders;
   const has = (directory: string): boolean =>
     [first, second].some((name) => name !== undefined && fs.existsSync(path.join(directory, name)));
   if (!below.has(base)) {
     const children = subdirectories(realPath(base));
     below.set(base, [...children, ...children.flatMap(subdirectories)].slice(0, maxDirectories));
   }
-  return below.get(base)!.filter(has);
+  likely = { key, folders: below.get(base)!.filter(has) };
+  return likely.folders;
 }
 
 /** A module's file under `directory`, as it is or as tsc's output, if Node has loaded it. */
