@@ -153,7 +153,7 @@ export class Runtime {
 
   #swapped(previous: number | null): void {
     const { generation } = this.roots.active!;
-    this.orders.swapped(generation);
+    this.orders.swapped();
     this.gate.refresh();
     this.ready.resolve();
     this.events.retract('warning');

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { scriptedEngine } from '../../src/testing/index.ts';
+import { scriptedBundle, scriptedEngine } from '../../src/testing/index.ts';
 import { fleetOf } from './support.js';
 
 /** `job` takes 20 ms for each of `items`, with a checkpoint after each. */
@@ -38,4 +38,14 @@ test('a held order is shown as held again after its revocation met a full disk',
   await expect(fleet.until(fleet.registry.revoke('job'))).rejects.toMatchObject({ code: 'store-full' });
   await fleet.advance(5000);
   expect((await observe(fleet)).state).toBe('held');
+});
+
+test("an order paused by a barrier whose swap failed goes on with the next push's code, never its old", async () => {
+  const { fleet, inject } = await fleetOf({ a: worker });
+  await dispatch(fleet, 20);
+  inject({ at: 'engine.swap', fault: 'fail' });
+  await fleet.push(scriptedBundle({ version: 2 }), { barrier: true });
+  const { generation } = await fleet.push(scriptedBundle({ version: 3 }));
+  await fleet.advance(5000);
+  expect(await observe(fleet)).toMatchObject({ state: 'done', result: 20, lease: { generation } });
 });

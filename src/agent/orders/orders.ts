@@ -13,8 +13,8 @@ export class Orders {
   readonly #leases = new Map<string, Lease>();
   /** The highest turn on this connection, so that a repeated offer or hold changes nothing. */
   #turn = 0;
-  /** The candidate for which the orders were last held. */
-  #heldFor: number | undefined;
+  /** A hold for a candidate has not ended. If that candidate's swap fails, a later push's swap passes its barrier. */
+  #drained = false;
   #answered: Deferred<void> | undefined;
 
   constructor(parts: OrderParts) {
@@ -69,8 +69,9 @@ export class Orders {
 
   /** A hold stops orders at once. Reopening waits a microtask: `admit` may check the target's lease, which cannot be done during a transition. */
   gateChanged(): void {
-    if (this.#leases.size === 0) return;
     const { gate } = this.#parts;
+    if (!gate.held) this.#drained = false;
+    if (this.#leases.size === 0) return;
     const tell = (open: boolean): void => this.#leases.forEach((lease) => lease.tell({ type: 'gate', open }));
     if (gate.held) tell(false);
     else queueMicrotask(() => tell(gate.admit() !== undefined));
@@ -78,7 +79,7 @@ export class Orders {
 
   /** Refuses a candidate that some order here could not be rebound to. */
   holdFor(candidate: EngineRoot): void {
-    this.#heldFor = candidate.generation;
+    this.#drained = true;
     const stuck = new Map<string, string>();
     for (const lease of this.#leases.values()) {
       const obstacle = lease.obstacle(candidate);
@@ -89,8 +90,8 @@ export class Orders {
     throw new RootswapError('order-refused', 'hold', message);
   }
 
-  swapped(generation: number): void {
-    if (generation === this.#heldFor) this.#leases.forEach((lease) => lease.tell({ type: 'outdated' }));
+  swapped(): void {
+    if (this.#drained) this.#leases.forEach((lease) => lease.tell({ type: 'outdated' }));
   }
 
   /** Resolves once the orchestrator has stored where each order stands, or `ms` have passed. */

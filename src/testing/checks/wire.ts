@@ -54,7 +54,10 @@ export class Wire implements Wiretap {
       case 'ping':
         return void talk.pings.set(seqOf(packet), simulation.time.now);
       case 'pong':
-        facts.incarnations.get(talk.incarnation)!.answeredAt = simulation.time.now;
+        // A target with no code may be answered while it waits without membership, which promises it no lease.
+        if (talk.hadCode || (connection.agent as AgentRun).serving.roots.size > 0) {
+          facts.incarnations.get(talk.incarnation)!.answeredAt = simulation.time.now;
+        }
         if (facts.leases.get(talk.epoch)!.endsAt > simulation.time.now) return;
         return simulation.violated(
           'P8',
