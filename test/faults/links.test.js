@@ -115,7 +115,7 @@ test(
   },
 );
 
-test.runIf(full)('latency does not cap an upload or staging', long, async () => {
+test('latency does not cap an upload or staging', long, async () => {
   const { url, target, client } = await start();
   const link = await slowLink(url, { delayMs: 100 });
   const agent = await target({ url: link.url });
