@@ -1,6 +1,7 @@
 // model/ holds the values and errors that every other folder shares. It imports no other folder.
 //
 // The plain data that a registry takes and gives, the same in process and through the remote client.
+import type { CanaryOptions, CanaryStatus } from './canary.js';
 import type { Digest } from './digest.js';
 import type { Failure } from './errors.js';
 import type { OrderSummary } from './order.js';
@@ -41,6 +42,8 @@ export interface PushOptions {
   resetState?: readonly string[] | undefined;
   /** Public names that must exist, as `{ 'pricing.ts': ['quote'] }`. The extension may be left out. */
   catalog?: Readonly<Record<string, readonly string[]>> | undefined;
+  /** Try the candidate on a share of real operations, and commit it only if it does as well as the active code. */
+  canary?: boolean | CanaryOptions | undefined;
   /** These three default to the orchestrator's options of the same name. */
   waitTimeoutMs?: number | undefined;
   prepareTimeoutMs?: number | undefined;
@@ -144,7 +147,7 @@ export interface RegistryStatus {
   targets: TargetStatus[];
   generations: GenerationStatus[];
   /** The push under way. */
-  candidate: { key: string; generation: number; state: string } | null;
+  candidate: { key: string; generation: number; state: string; canary?: CanaryStatus } | null;
   queued: number;
   /** Why each queued push waits, oldest first. Absent when none is queued. */
   waiting?: WaitingPush[];
@@ -168,6 +171,8 @@ export interface RegistryEvents {
     target: string;
     step: 'prepared' | 'held' | 'swapped' | 'refused' | 'lost' | 'left';
   };
+  /** A trial began or moved on, or its counts changed. */
+  canary: CanaryStatus & { key: string; generation: number };
   /** A push was committed, and its caller has this result. */
   swap: PushResult;
   /** A push ended, however it did. */
@@ -187,6 +192,7 @@ export const registryEvents = [
   'state',
   'phase',
   'progress',
+  'canary',
   'swap',
   'push',
   'unknown',

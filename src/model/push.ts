@@ -1,3 +1,4 @@
+import type { CanaryResult } from './canary.js';
 import type { Digest } from './digest.js';
 import type { Failure } from './errors.js';
 
@@ -46,6 +47,7 @@ export interface PushResult {
   timings: Timings;
   /** For a rollback, the generation whose manifest was restored. */
   restores?: number;
+  canary?: CanaryResult;
 }
 
 /** One line of history. */
@@ -71,4 +73,5 @@ export interface PushRecord {
   timings: Timings;
   restores?: number;
   failure?: Failure;
+  canary?: CanaryResult;
 }
