@@ -1,0 +1,148 @@
+// The judge of a canary: pure functions on plain data, which weigh a candidate against the active generation.
+// The verdict is asked for after every report, which would make a fixed-sample test reject good code. So each test
+// is a martingale: for identical code, the chance that it ever reaches `k` is at most `1 / k`.
+
+/** What one side did since the last report. A unit is a key, or an operation that has none. */
+export interface Tally {
+  /** Operations. */
+  calls: number;
+  /** Units seen for the first time in this step. Each is taken as good until it is reported as bad. */
+  units: number;
+  /** Units that failed for the first time in the trial. One may have been in `units` of an earlier report. */
+  failed: number;
+  /** Likewise, units that were slow for the first time. */
+  slow: number;
+}
+
+export interface Observation {
+  /** The percentage that was in force when these operations were given their sides. A paused target's is 0. */
+  share: number;
+  active: Tally;
+  candidate: Tally;
+}
+
+/** One test's evidence. Products are kept as logarithms, which stay finite. */
+interface Test {
+  /** That the candidate is worse, by each of `ratios`. Pooled over the steps. */
+  worse: number[];
+  /** That it is not twice as bad, in this step. */
+  alike: number;
+  /** The candidate's bad units in this step. */
+  bad: number;
+  /** The active side's bad units in the whole trial. */
+  activeBad: number;
+}
+
+export interface Evidence {
+  errors: Test;
+  slowness: Test;
+  /** The candidate's, in this step. */
+  calls: number;
+  units: number;
+  /** The active side's, in the whole trial. */
+  activeUnits: number;
+}
+
+/** How near a test is to each verdict, from 0 to 1. At 1 the verdict is reached. */
+interface Nearness {
+  fail: number;
+  pass: number;
+}
+
+/** `errors` and `slowness` are failures, by the test of that name. `open` needs more traffic. */
+export type Verdict = 'errors' | 'slowness' | 'pass' | 'open';
+
+/** How many times worse than the active code a candidate may be. The evidence is the mean over them. */
+const ratios = [1.5, 2, 4, 10, 100];
+/** Two tests at 1 in 200 each reject identical code in at most 1 trial in 100. */
+const failAt = Math.log(200);
+const passAt = Math.log(20);
+
+const noTest = (): Test => ({ worse: ratios.map(() => 0), alike: 0, bad: 0, activeBad: 0 });
+
+export function noEvidence(): Evidence {
+  return { errors: noTest(), slowness: noTest(), calls: 0, units: 0, activeUnits: 0 };
+}
+
+/** Evidence for passing starts again at each step. Evidence for failing is kept. */
+export function nextStep(evidence: Evidence): Evidence {
+  const restart = (test: Test): Test => ({ ...test, alike: 0, bad: 0 });
+  return {
+    ...evidence,
+    errors: restart(evidence.errors),
+    slowness: restart(evidence.slowness),
+    calls: 0,
+    units: 0,
+  };
+}
+
+/** Adds one target's report. Both tallies must come from that target, over the same stretch of time. */
+export function weigh(evidence: Evidence, { share, active, candidate }: Observation): Evidence {
+  const weighTest = (test: Test, kind: 'failed' | 'slow'): Test => {
+    const bad = candidate[kind];
+    if (share >= 100) {
+      // No active side is left to compare with, so its record stands in. Failing allows for twice that rate of bad
+      // units, and for at least 1%, because the record is only an estimate.
+      const rate = Math.min(1, test.activeBad / Math.max(1, evidence.activeUnits));
+      const allowed = Math.min(
+        Math.max(0.5, rate),
+        Math.max(0.01, (2 * (test.activeBad + 1)) / (evidence.activeUnits + 2)),
+      );
+      return bet(test, bad, candidate.units, allowed, rate);
+    }
+    const recorded = { ...test, activeBad: test.activeBad + active[kind] };
+    return share > 0 ? bet(recorded, bad, bad + active[kind], share / 100, share / 100) : recorded;
+  };
+  return {
+    errors: weighTest(evidence.errors, 'failed'),
+    slowness: weighTest(evidence.slowness, 'slow'),
+    calls: evidence.calls + (share > 0 ? candidate.calls : 0),
+    units: evidence.units + (share > 0 ? candidate.units : 0),
+    activeUnits: evidence.activeUnits + (share < 100 ? active.units : 0),
+  };
+}
+
+/** `bad` of `draws` fell to the candidate. For identical code, each does so with a chance of `expected`, and at most `allowed`. */
+function bet(test: Test, bad: number, draws: number, allowed: number, expected: number): Test {
+  return {
+    ...test,
+    worse: ratios.map(
+      (ratio, index) =>
+        (test.worse[index] ?? 0) + bad * Math.log(ratio) - draws * Math.log1p((ratio - 1) * allowed),
+    ),
+    alike: test.alike + draws * Math.log1p(expected) - bad * Math.LN2,
+    bad: test.bad + bad,
+  };
+}
+
+export function nearness(evidence: Evidence): { errors: Nearness; slowness: Nearness } {
+  const near = (test: Test): Nearness => ({
+    fail: clamp(logOfMean(test.worse) / failAt),
+    // A candidate with no success never passes, however bad the active code is.
+    pass: evidence.units > test.bad ? clamp(Math.max(test.alike, rarelyBad(evidence, test)) / passAt) : 0,
+  });
+  return { errors: near(evidence.errors), slowness: near(evidence.slowness) };
+}
+
+export function verdictOf(evidence: Evidence): Verdict {
+  const { errors, slowness } = nearness(evidence);
+  if (errors.fail === 1) return 'errors';
+  if (slowness.fail === 1) return 'slowness';
+  return errors.pass === 1 && slowness.pass === 1 ? 'pass' : 'open';
+}
+
+/**
+ * The evidence that under 1% of the candidate's operations are bad. It counts operations, so that a service with few
+ * users can pass. A bad key leaves the candidate at once, so it is charged with all the operations of an average key.
+ */
+function rarelyBad({ calls, units }: Evidence, test: Test): number {
+  const bad = (calls * test.bad) / units;
+  return (calls - bad) * Math.log(0.999 / 0.99) - bad * Math.LN10;
+}
+
+function logOfMean(logs: number[]): number {
+  const most = Math.max(...logs);
+  return most + Math.log(logs.reduce((sum, log) => sum + Math.exp(log - most), 0) / logs.length);
+}
+
+const clamp = (value: number): number => Math.min(1, Math.max(0, value));
