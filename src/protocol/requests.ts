@@ -49,6 +49,17 @@ const request =
 
 const registry = name;
 
+/** The registry checks the values, so that a mistake gets the same words from every caller. */
+const canaryOptions = z.strictObject({
+  steps: z.optional(z.array(z.number())),
+  stepMs: z.optional(z.number()),
+  timeoutMs: z.optional(z.number()),
+  manual: z.optional(z.boolean()),
+  onTimeout: z.optional(z.enum(['abort', 'commit'])),
+  slowMs: z.optional(z.number()),
+  maxStallMs: z.optional(z.number()),
+});
+
 const pushOptions = z.strictObject({
   key: z.optional(name),
   minTargets: z.optional(count),
@@ -56,6 +67,7 @@ const pushOptions = z.strictObject({
   barrier: z.optional(z.boolean()),
   resetState: z.optional(z.array(z.string())),
   catalog: z.optional(z.record(z.string(), z.array(z.string()))),
+  canary: z.optional(z.union([z.boolean(), canaryOptions])),
   waitTimeoutMs: z.optional(count),
   prepareTimeoutMs: z.optional(count),
   drainTimeoutMs: z.optional(count),
@@ -133,6 +145,12 @@ export const requests = {
   }),
   adopt: request<number | null>()('operator', { registry, target: name }),
   evict: request<void>()('operator', { registry, target: name }),
+
+  /** A trial is watched through `status` and `subscribe`, neither of which holds its secret. */
+  'canary.set': request<void>()('operator', { registry, share: z.number() }),
+  'canary.promote': request<void>()('operator', { registry }),
+  'canary.abort': request<void>()('operator', { registry }),
+  'canary.secret': request<string>()('operator', { registry }),
 
   /** A viewer is not shown what an order was given or has made. */
   'order.observe': request<OrderStatus>()('viewer', { registry, id: name, waitMs: z.optional(count) }),

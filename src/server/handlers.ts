@@ -73,7 +73,7 @@ function follow(
   start: (who: { key: string; by: string }) => Promise<PushResult>,
 ): Promise<PushResult> {
   key ??= context.orchestrator.random(16).toString('hex');
-  relay(registry, ['phase', 'progress'], context, key);
+  relay(registry, ['phase', 'progress', 'canary'], context, key);
   context.emit({ type: 'accepted' });
   return start({ key, by: context.token.name });
 }
@@ -152,6 +152,14 @@ export const handlers: Handlers = {
     orchestrator.registry(registry).adopt(target, { by: token.name }),
 
   evict: ({ registry, target }, { orchestrator }) => orchestrator.registry(registry).evict(target),
+
+  'canary.set': ({ registry, share }, { orchestrator }) => orchestrator.registry(registry).canary.set(share),
+
+  'canary.promote': ({ registry }, { orchestrator }) => orchestrator.registry(registry).canary.promote(),
+
+  'canary.abort': ({ registry }, { orchestrator }) => orchestrator.registry(registry).canary.abort(),
+
+  'canary.secret': ({ registry }, { orchestrator }) => orchestrator.registry(registry).canary.secret(),
 
   async 'order.observe'({ registry, id, waitMs }, { orchestrator, token, signal }) {
     const status = await existing(orchestrator, registry)?.orderApi.observe(id, { waitMs }, signal);
