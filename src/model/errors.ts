@@ -31,6 +31,12 @@ export const errorCodes = [
   'unknown-target',
   'outcome-unknown',
   'broken',
+  // A canary's trial
+  'canary-failed',
+  'canary-aborted',
+  'canary-inconclusive',
+  'canary-unsupported',
+  'no-canary',
   // Operations
   'no-generation',
   'held',

@@ -1,6 +1,7 @@
 // The checks on what callers pass to a registry. A client and an orchestrator share them, so that a mistake
 // gets the same error from both.
 import type { AbortOptions, CallOptions, PushOptions } from './api.js';
+import { checkCanary } from './canary-options.js';
 import { checkName } from './names.js';
 import { checkNumber, checkOptions, invalidOption } from './options.js';
 import { toPlain } from './plain.js';
@@ -16,7 +17,7 @@ export interface RollbackOptions extends PushOptions {
 /** The least value of each option that is a number. */
 const least = { minTargets: 0, tolerate: 0, waitTimeoutMs: 0, prepareTimeoutMs: 1, drainTimeoutMs: 1 };
 
-export const pushOptionNames = [...Object.keys(least), 'barrier', 'key', 'resetState', 'catalog'];
+export const pushOptionNames = [...Object.keys(least), 'barrier', 'key', 'resetState', 'catalog', 'canary'];
 export const rollbackOptionNames = [...pushOptionNames, 'force'];
 
 const isText = (value: unknown): value is string => typeof value === 'string' && value.length <= 1024;
@@ -40,6 +41,18 @@ export function checkPushValues(given: PushOptions): PushOptions {
     throw invalidOption('A barrier needs every member, so it cannot go with tolerate.', 'begin');
   }
   const checked: PushOptions = { key, barrier, resetState: resetState && [...resetState], catalog };
+  // `canary` is left out unless it is asked for, since an older orchestrator refuses the option.
+  const canary = checkCanary(given.canary);
+  if (canary) checked.canary = canary;
+  if (canary && barrier) {
+    throw invalidOption(
+      'A canary runs old and new code side by side, so it cannot go with barrier.',
+      'begin',
+    );
+  }
+  if (canary && resetState?.length) {
+    throw invalidOption('Both sides of a canary share state(), so it cannot go with resetState.', 'begin');
+  }
   for (const option of Object.keys(least) as (keyof typeof least)[]) {
     const value = given[option] ?? undefined;
     if (value !== undefined) checked[option] = checkNumber(option, value, least[option], 'begin');
@@ -48,9 +61,15 @@ export function checkPushValues(given: PushOptions): PushOptions {
 }
 
 /** As `checkPushValues`. `force` is left out unless it is true, since an older orchestrator refuses the option. */
-export function checkRollbackValues(given: RollbackOptions): RollbackOptions {
+export function checkRollbackValues(given: RollbackOptions, kind = 'rollback'): RollbackOptions {
   const { force = false } = given;
   if (typeof force !== 'boolean') throw invalidOption('force must be true or false.', 'begin');
+  if (kind === 'rollback' && given.canary) {
+    throw invalidOption(
+      'A rollback cannot have a canary: it brings back code that has served already.',
+      'begin',
+    );
+  }
   return { ...checkPushValues(given), ...(force && { force }) };
 }
 

@@ -16,6 +16,7 @@ import {
   rootId,
   text,
 } from './schemas.js';
+import { trialFromAgent, trialFromOrchestrator } from './trial.js';
 
 /** The most that a report lists of generations, and of pins on each. */
 export const maxReported = 32;
@@ -81,6 +82,7 @@ export const fromAgent = z.discriminatedUnion('type', [
   message('result', { id: count, value: z.optional(z.unknown()), failure: z.optional(failure) }),
   message('warning', { failure }),
   message('leave', {}),
+  trialFromAgent,
   ...ordersFromAgent,
 ]);
 export type AgentMessage = z.infer<typeof fromAgent>;
@@ -115,6 +117,7 @@ export const fromOrchestrator = z.discriminatedUnion('type', [
   message('dismissed', { failure }),
   message('call', { id: count, module: text, export: text, args: z.array(z.unknown()) }),
   message('abort', { id: count, generation: z.optional(count), pin: z.optional(count) }),
+  trialFromOrchestrator,
   ...ordersFromOrchestrator,
 ]);
 export type OrchestratorMessage = z.infer<typeof fromOrchestrator>;

@@ -199,6 +199,8 @@ export class Target {
       case 'order.refused':
       case 'order.report':
         return inbox.order(this, message);
+      case 'tried':
+        return;
       case 'need':
         return connection.sendArtifacts(message);
       default:

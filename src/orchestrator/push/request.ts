@@ -1,4 +1,5 @@
 import type { PushOptions } from '../../model/api.js';
+import { type CanarySettings, checkCanary } from '../../model/canary-options.js';
 import { type Deferred, maxDelayMs } from '../../model/clock.js';
 import type { Failure } from '../../model/errors.js';
 import { diffManifests, findModule, type Manifest } from '../../model/manifest.js';
@@ -22,8 +23,10 @@ export interface InternalPushOptions extends PushOptions {
 
 export type InternalRollbackOptions = InternalPushOptions & RollbackOptions;
 
-type Defaulted = Exclude<keyof RollbackOptions, 'key' | 'catalog'>;
-export type RequestOptions = { [Key in Defaulted]: NonNullable<RollbackOptions[Key]> };
+type Defaulted = Exclude<keyof RollbackOptions, 'key' | 'catalog' | 'canary'>;
+export type RequestOptions = { [Key in Defaulted]: NonNullable<RollbackOptions[Key]> } & {
+  canary?: CanarySettings;
+};
 
 /** One request to change a registry's generation. */
 export interface PushRequest {
@@ -80,11 +83,12 @@ export function checkPushOptions(
 ): RequestOptions {
   const names = kind === 'rollback' ? rollbackOptionNames : pushOptionNames;
   checkOptions(kind, given, [...names, 'by', 'buildMs'], 'begin');
-  const { barrier = false, force = false, resetState = [], ...checked } = checkRollbackValues(given);
+  const { barrier = false, force = false, resetState = [], ...checked } = checkRollbackValues(given, kind);
   return {
     barrier,
     force,
     resetState,
+    ...(checked.canary && { canary: checkCanary(checked.canary)! }),
     // A rollback needs no target, since bad code may have crashed them all.
     minTargets: checked.minTargets ?? (kind === 'push' ? 1 : 0),
     tolerate: checked.tolerate ?? (kind === 'push' || barrier ? 0 : maxDelayMs),
