@@ -5,6 +5,7 @@ import type { Digest } from '../model/digest.js';
 import type { Failure, SourceLocation } from '../model/errors.js';
 import type { Manifest, ManifestChange, RootId } from '../model/manifest.js';
 import type { Reload } from '../model/push.js';
+import type { TrialSide } from '../model/trial-side.js';
 
 /** A module's exports. The caller knows their types; the engine does not. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
@@ -20,8 +21,39 @@ export interface OutsideWork {
   operations(): { key: string; label: string; ageMs: number }[];
   /** Ends one operation, or all. Returns how many it asked to stop. */
   abort(key?: string): number;
-  /** Asked once the root is replaced. It is disposed of only after this resolves, and this never rejects. */
+  /** Asked once the root is replaced, or discarded after a trial. It is disposed of only after this resolves, and this never rejects. */
   drained(): Promise<void>;
+}
+
+/** One outside operation in a trial. It is timed from `begin`, and is slow once it has run too long. */
+export interface TrialOperation {
+  readonly side: TrialSide;
+  /** Only the first call counts. `ms` replaces the agent's own timing. */
+  end(outcome?: { error?: { message: string; location?: SourceLocation | undefined }; ms?: number }): void;
+}
+
+/** A canary's trial, for an engine whose roots take work by themselves. The agent counts, judges and reports. */
+export interface EngineTrial {
+  /** The percentage in force: 0 while the active code is measured, and once the trial is paused or over. */
+  readonly share: number;
+  /** For `hashKey`. */
+  readonly salt: string;
+  /** The value of `canaryHeader` that sends a request to the candidate. */
+  readonly secret: string;
+  readonly slowMs: number | null;
+  /**
+   * Chooses an operation's side by share and key. With the trial's `secret` it is the candidate, and is not
+   * judged. An engine that has chosen the side in another process gives `side`.
+   */
+  begin(operation?: {
+    key?: string | undefined;
+    secret?: string | undefined;
+    side?: TrialSide;
+  }): TrialOperation;
+  /** The event loop of a process that runs only `side` was blocked for this long. */
+  stalled(side: TrialSide, ms: number): void;
+  /** The candidate's process has died, which fails the trial. */
+  died(error: { message: string; location?: SourceLocation | undefined }): void;
 }
 
 /** One generation's linked module instances. */
@@ -83,6 +115,12 @@ export interface Engine<Root extends EngineRoot = EngineRoot> {
    * next begins.
    */
   prepare(request: PrepareRequest<Root>): Promise<Root>;
+  /**
+   * For roots with `outside` work: a trial of the prepared `root` has begun, or its terms have changed. Without
+   * `trial` it is over, and `swap`, `dispose` or another trial follows. A root that was tried is disposed of
+   * only after `outside.drained()`. An engine with outside work and no such method takes no share.
+   */
+  trial?(root: Root, trial: EngineTrial | undefined): void;
   /** Runs while no operation does. Its results take effect at the swap, and never if `root` is discarded. */
   migrate?(root: Root): Promise<void>;
   /**
