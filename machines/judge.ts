@@ -29,8 +29,6 @@ interface Test {
   alike: number;
   /** The candidate's bad units in this step. */
   bad: number;
-  /** The active side's bad units in the whole trial. */
-  activeBad: number;
 }
 
 export interface Evidence {
@@ -39,8 +37,6 @@ export interface Evidence {
   /** The candidate's, in this step. */
   calls: number;
   units: number;
-  /** The active side's, in the whole trial. */
-  activeUnits: number;
 }
 
 /** How near a test is to each verdict, from 0 to 1. At 1 the verdict is reached. */
@@ -58,10 +54,10 @@ const ratios = [1.5, 2, 4, 10, 100];
 const failAt = Math.log(200);
 const passAt = Math.log(20);
 
-const noTest = (): Test => ({ worse: ratios.map(() => 0), alike: 0, bad: 0, activeBad: 0 });
+const noTest = (): Test => ({ worse: ratios.map(() => 0), alike: 0, bad: 0 });
 
 export function noEvidence(): Evidence {
-  return { errors: noTest(), slowness: noTest(), calls: 0, units: 0, activeUnits: 0 };
+  return { errors: noTest(), slowness: noTest(), calls: 0, units: 0 };
 }
 
 /** Evidence for passing starts again at each step. Evidence for failing is kept. */
@@ -78,39 +74,25 @@ export function nextStep(evidence: Evidence): Evidence {
 
 /** Adds one target's report. Both tallies must come from that target, over the same stretch of time. */
 export function weigh(evidence: Evidence, { share, active, candidate }: Observation): Evidence {
-  const weighTest = (test: Test, kind: 'failed' | 'slow'): Test => {
-    const bad = candidate[kind];
-    if (share >= 100) {
-      // No active side is left to compare with, so its record stands in. Failing allows for twice that rate of bad
-      // units, and for at least 1%, because the record is only an estimate.
-      const rate = Math.min(1, test.activeBad / Math.max(1, evidence.activeUnits));
-      const allowed = Math.min(
-        Math.max(0.5, rate),
-        Math.max(0.01, (2 * (test.activeBad + 1)) / (evidence.activeUnits + 2)),
-      );
-      return bet(test, bad, candidate.units, allowed, rate);
-    }
-    const recorded = { ...test, activeBad: test.activeBad + active[kind] };
-    return share > 0 ? bet(recorded, bad, bad + active[kind], share / 100, share / 100) : recorded;
-  };
+  // With only one side in use there is nothing to compare.
+  if (share <= 0 || share >= 100) return evidence;
   return {
-    errors: weighTest(evidence.errors, 'failed'),
-    slowness: weighTest(evidence.slowness, 'slow'),
-    calls: evidence.calls + (share > 0 ? candidate.calls : 0),
-    units: evidence.units + (share > 0 ? candidate.units : 0),
-    activeUnits: evidence.activeUnits + (share < 100 ? active.units : 0),
+    errors: bet(evidence.errors, candidate.failed, active.failed, share / 100),
+    slowness: bet(evidence.slowness, candidate.slow, active.slow, share / 100),
+    calls: evidence.calls + candidate.calls,
+    units: evidence.units + candidate.units,
   };
 }
 
-/** `bad` of `draws` fell to the candidate. For identical code, each does so with a chance of `expected`, and at most `allowed`. */
-function bet(test: Test, bad: number, draws: number, allowed: number, expected: number): Test {
+/** If the code is identical, each bad unit falls to the candidate with this `chance`, whatever made it bad. */
+function bet(test: Test, bad: number, activeBad: number, chance: number): Test {
+  const all = bad + activeBad;
   return {
-    ...test,
     worse: ratios.map(
       (ratio, index) =>
-        (test.worse[index] ?? 0) + bad * Math.log(ratio) - draws * Math.log1p((ratio - 1) * allowed),
+        (test.worse[index] ?? 0) + bad * Math.log(ratio) - all * Math.log1p((ratio - 1) * chance),
     ),
-    alike: test.alike + draws * Math.log1p(expected) - bad * Math.LN2,
+    alike: test.alike + all * Math.log1p(chance) - bad * Math.LN2,
     bad: test.bad + bad,
   };
 }
