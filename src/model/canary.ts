@@ -39,6 +39,8 @@ export interface CanaryError {
   message: string;
   count: number;
   location?: SourceLocation;
+  /** The lines around `location`. A discarded candidate's source is released, so they are kept here. */
+  frame?: string;
 }
 
 /** Both sides during one stretch of a trial. */
