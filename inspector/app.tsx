@@ -1,11 +1,13 @@
 import type { ComponentType } from 'preact';
 import { useEffect, useErrorBoundary } from 'preact/hooks';
 import { messageOf } from '../src/model/errors.js';
+import { runningTrial, standingOf } from './canary/trials.js';
 import logo from './logo.svg';
 import { Empty, Icon, IconButton, Mark } from './parts/basics.js';
 import { ArrowHeads } from './parts/canvas.js';
 import { Timeline } from './parts/timeline.js';
 import { useSession } from './session.js';
+import { Canary } from './views/canary.js';
 import { Events } from './views/events.js';
 import { Generations } from './views/generations.js';
 import { Orders } from './views/orders.js';
@@ -20,6 +22,7 @@ const views: [name: string, View: ComponentType][] = [
   ['generations', Generations],
   ['orders', Orders],
   ['events', Events],
+  ['canary', Canary],
 ];
 
 const themeKey = 'rootswap-theme';
@@ -136,6 +139,24 @@ function Notice() {
   );
 }
 
+function TrialBanner({ view }: { view: string }) {
+  const session = useSession();
+  const trial = runningTrial(session.feed);
+  // The overview's summary says the same, and the canary view does unless it shows an earlier trial.
+  const shown = view === 'canary' && [undefined, trial?.key].includes(session.route.push);
+  if (!trial || shown || view === 'overview') return null;
+  const [tone, headline, detail] = standingOf(trial);
+  return (
+    <p class={`banner ${tone}`}>
+      <Icon name={tone} />
+      <span class="clip">
+        <b>{headline}.</b> {detail}
+      </span>
+      <a href={session.href({ view: 'canary' })}>Watch the trial</a>
+    </p>
+  );
+}
+
 function Shell() {
   const { live, recording, route, source, feed, paused } = useSession();
   const standby = !recording && !paused && live.standby;
@@ -149,6 +170,7 @@ function Shell() {
           <Icon name="bad" /> {live.failure?.message} What you see may be out of date.
         </p>
       )}
+      {!standby && <TrialBanner view={name} />}
       <main class={standby ? 'standby' : name}>
         {standby ? (
           <Standby leader={standby.leader} />

@@ -10,7 +10,7 @@ import { openRecording, type Source } from './source.js';
 /** What the address's fragment says, so that a reload or a link shows the same. */
 export type Route = Partial<
   Record<
-    'view' | 'registry' | 'recording' | 'target' | 'push' | 'generation' | 'order' | 'actor' | 'chart',
+    'view' | 'registry' | 'recording' | 'target' | 'push' | 'generation' | 'order' | 'actor' | 'chart' | 'source',
     string
   >
 >;

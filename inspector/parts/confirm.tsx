@@ -8,11 +8,13 @@ interface ConfirmProps {
   /** Resolves to what the user is told. */
   act(): Promise<string>;
   onClose(): void;
+  /** What was entered cannot be acted on. */
+  disabled?: boolean;
   children: ComponentChildren;
 }
 
 /** Asks before something is done to the running system. */
-export function Confirm({ title, verb, act, onClose, children }: ConfirmProps) {
+export function Confirm({ title, verb, act, onClose, disabled, children }: ConfirmProps) {
   const session = useSession();
   const ref = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => ref.current!.showModal(), []);
@@ -29,7 +31,7 @@ export function Confirm({ title, verb, act, onClose, children }: ConfirmProps) {
         <button autofocus onClick={() => ref.current!.close()}>
           Cancel
         </button>
-        <button class="primary" disabled={!session.operates} onClick={agree}>
+        <button class="primary" disabled={disabled || !session.operates} onClick={agree}>
           {verb}
         </button>
       </footer>

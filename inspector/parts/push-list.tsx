@@ -1,4 +1,5 @@
 import type { PushRecord } from '../../src/model/push.js';
+import { verdictOf } from '../canary/trials.js';
 import { useSession } from '../session.js';
 import { duration, someOf, timeOf } from '../words.js';
 import { Empty, Mark } from './basics.js';
@@ -10,10 +11,11 @@ export function Outcome({ push: { outcome, inDoubt } }: { push: PushRecord }) {
   );
 }
 
-function summaryOf({ failure, restores, kind, changes }: PushRecord): string {
+function summaryOf({ failure, restores, kind, changes, canary }: PushRecord): string {
   if (failure) return failure.message;
   if (restores !== undefined) return `${kind} to ${restores}`;
-  return someOf([...changes.changed, ...changes.added, ...changes.removed], 2) || 'no change';
+  const changed = someOf([...changes.changed, ...changes.added, ...changes.removed], 2) || 'no change';
+  return canary ? `trial ${verdictOf(canary)}: ${changed}` : changed;
 }
 
 export function PushList({ selected }: { selected?: string | undefined }) {
@@ -38,7 +40,7 @@ export function PushList({ selected }: { selected?: string | undefined }) {
         <a class="row" {...link(candidate.key)}>
           <b>{candidate.generation}</b>
           <Mark tone="busy">{candidate.state}</Mark>
-          <span class="dim">under way</span>
+          <span class="dim clip">{candidate.canary ? `on trial at ${candidate.canary.share}%` : 'under way'}</span>
         </a>
       )}
       {pushes.map((push) => (

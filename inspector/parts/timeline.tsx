@@ -72,7 +72,7 @@ export function Timeline() {
       </p>
       <ActorFilter />
       <button onClick={() => session.report(saveRecording(source, log.freeze()))}>
-        <Icon name="save" /> Save recording
+        <Icon name="save" /> <span class="wordy">Save recording</span>
       </button>
     </footer>
   );

@@ -3,6 +3,7 @@ import { isOpen, slotOf, type FeedState } from '../../src/feed/state.js';
 import { waitingPushes } from '../../src/feed/waiting.js';
 import type { TargetStatus } from '../../src/model/api.js';
 import type { Failure } from '../../src/model/errors.js';
+import { endedTrial, runningTrial, standingOf } from '../canary/trials.js';
 import { restingActor, Statechart } from '../chart/statechart.js';
 import { stateText } from '../entries.js';
 import { leadershipOf } from '../leadership.js';
@@ -37,6 +38,8 @@ function verdictOf(feed: FeedState): [Tone, headline: string, detail: string] {
     const why = doubtful.length > 0 ? `No receipt from ${someOf(doubtful)}.` : 'An outcome is not known.';
     return ['bad', 'The registry is broken', `${why} Pushes wait until that is settled.`];
   }
+  const trial = runningTrial(feed);
+  if (trial) return standingOf(trial);
   if (state === 'preparing') {
     const subject = candidate
       ? `Generation ${candidate.generation} is ${candidate.state}`
@@ -61,6 +64,9 @@ function verdictOf(feed: FeedState): [Tone, headline: string, detail: string] {
       `${someOf(unknown)}. ${serving}`,
     ];
   if (pushes[0]?.outcome === 'refused') {
+    const ended = endedTrial(pushes[0]);
+    // Calls that the candidate took cannot be undone, so "nothing changed" would be false.
+    if (ended) return ['warn', standingOf(ended)[1], serving];
     return ['warn', `The last ${pushes[0].kind} was refused`, `Nothing changed. ${serving}`];
   }
   if (generation === null) return ['idle', 'Waiting for the first push', serving];
@@ -93,7 +99,7 @@ function Verdict() {
       </span>
       <div class="clip">
         <h2>{headline}</h2>
-        <p class="dim clip">{detail}</p>
+        <p class="dim clip" title={detail}>{detail}</p>
       </div>
       <Facts
         facts={{
@@ -105,6 +111,7 @@ function Verdict() {
           Epoch: epoch ?? '–',
         }}
       />
+      {runningTrial(feed) && <a href={session.href({ view: 'canary' })}>Watch the trial</a>}
       <Rollback />
     </section>
   );
@@ -185,6 +192,7 @@ function LastFailure() {
   const tools = (
     <>
       <time class="dim grow">{timeOf(warned ? warning.at : push!.at, at)}</time>
+      {!warned && push!.canary && <a href={session.href({ view: 'canary', push: push!.key })}>Open trial</a>}
       {!warned && <a href={session.href({ view: 'pushes', push: push!.key })}>Open push</a>}
     </>
   );

@@ -1,4 +1,5 @@
 import type { PushRecord } from '../../src/model/push.js';
+import { verdictOf } from '../canary/trials.js';
 import { Empty, Facts, Mark, Panel } from '../parts/basics.js';
 import { FailureDetail } from '../parts/failure.js';
 import { Outcome, PushList } from '../parts/push-list.js';
@@ -33,7 +34,7 @@ function Waterfall({ push: { timings, failure } }: { push: PushRecord }) {
 
 function Details({ push }: { push: PushRecord }) {
   const session = useSession();
-  const { kind, generation, changes, failure } = push;
+  const { kind, generation, changes, failure, canary } = push;
   const { summary, at } = session.feed;
   const kept = summary!.generations.some((each) => each.generation === generation);
   const tools = (
@@ -55,6 +56,11 @@ function Details({ push }: { push: PushRecord }) {
           Took: duration(push.timings.total),
           [failure ? 'Still active' : 'Replaces']: push.previous,
           Restores: push.restores,
+          Trial: canary && (
+            <a href={session.href({ view: 'canary', push: push.key })}>
+              {verdictOf(canary)} at {canary.share}%, after {count(canary.candidate.calls, 'call')}
+            </a>
+          ),
           Barrier: push.barrier && 'yes',
           Swapped: push.outcome === 'committed' && count(push.targets.length, 'target'),
           'In doubt': someOf(push.inDoubt),
