@@ -11,7 +11,7 @@ export interface Line {
   result: string;
 }
 
-/** `actor` is a kind, or one actor's slot. The status that heartbeats bring is no step. */
+/** `actor` is a kind, or one actor's slot. The status that heartbeats and a trial's reports bring is no step. */
 export function isStep(entry: Entry, actor: string | undefined): boolean {
   if (!actor) return entry.type !== 'rootswap.status' || !entry.periodic;
   if (entry.type === 'rootswap.order') return actor === 'order' || actor === `order ${entry.order.id}`;
@@ -48,6 +48,11 @@ export function lineOf(entry: Entry): Line {
       return line('sync', `${entry.status.state}, ${count(entry.status.targets.length, 'target')}${gap}`);
     }
     case 'rootswap.status': {
+      const trial = entry.summary?.candidate?.canary;
+      if (trial) {
+        const { calls, errors } = trial.candidate;
+        return line('status', `trial at ${trial.share}%: ${errors} of ${count(calls, 'call')} failed`);
+      }
       const names = [...entry.targets.map(({ name }) => name), ...entry.left.map((name) => `${name} left`)];
       return line('status', someOf([...(entry.summary ? [entry.summary.name] : []), ...names]));
     }

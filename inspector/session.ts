@@ -10,7 +10,16 @@ import { openRecording, type Source } from './source.js';
 /** What the address's fragment says, so that a reload or a link shows the same. */
 export type Route = Partial<
   Record<
-    'view' | 'registry' | 'recording' | 'target' | 'push' | 'generation' | 'order' | 'actor' | 'chart' | 'source',
+    | 'view'
+    | 'registry'
+    | 'recording'
+    | 'target'
+    | 'push'
+    | 'generation'
+    | 'order'
+    | 'actor'
+    | 'chart'
+    | 'source',
     string
   >
 >;

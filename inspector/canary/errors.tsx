@@ -1,4 +1,5 @@
 import type { CanaryError } from '../../src/model/canary.js';
+import { codeFrame } from '../../src/model/frame.js';
 import { Empty, Name, Panel } from '../parts/basics.js';
 import { Frame } from '../parts/failure.js';
 import { useLoaded } from '../parts/hooks.js';
@@ -6,31 +7,37 @@ import { useSession } from '../session.js';
 import type { Source } from '../source.js';
 import type { Trial } from './trials.js';
 
-const linesAround = 4;
-
-async function frameOf(source: Source, generation: number, { location, frame }: CanaryError): Promise<string> {
+async function frameOf(
+  source: Source,
+  generation: number,
+  { location, frame }: CanaryError,
+): Promise<string> {
   if (frame) return frame;
-  const { file, line } = location!;
+  const { file } = location!;
   const list = await source.modules(generation);
   if (!list) throw new Error(`The source of generation ${generation} is not retained.`);
   const module = list.modules.find(({ name }) => name === file);
   const found = module && (await source.text(module.artifact));
   if (!found || 'missing' in found) throw new Error(`The push does not hold the source of ${file}.`);
-  const first = Math.max(1, line - linesAround);
-  const lines = found.text.split(/\r\n?|\n/).slice(first - 1, line + linesAround);
-  const digits = String(first + lines.length - 1).length;
-  return lines
-    .map((text, index) => `${first + index === line ? '>' : ' '} ${String(first + index).padStart(digits)} | ${text}`)
-    .join('\n');
+  return codeFrame(found.text, location!) || `${file} has no line ${location!.line}.`;
 }
 
-function SourceLines({ generation, error, place }: { generation: number; error: CanaryError; place: string }) {
+function SourceLines({
+  generation,
+  error,
+  place,
+}: {
+  generation: number;
+  error: CanaryError;
+  place: string;
+}) {
   const { source, live } = useSession();
   const loaded = useLoaded(`${generation} ${place} ${live.state}`, () => frameOf(source, generation, error));
   return loaded.value ? <Frame frame={loaded.value} /> : <p class="dim">{loaded.error ?? 'Loading…'}</p>;
 }
 
-const placeOf = ({ location }: CanaryError): string | undefined => location && `${location.file}:${location.line}`;
+const placeOf = ({ location }: CanaryError): string | undefined =>
+  location && `${location.file}:${location.line}`;
 
 export function Errors({ trial: { key, generation, canary } }: { trial: Trial }) {
   const session = useSession();
@@ -49,7 +56,11 @@ export function Errors({ trial: { key, generation, canary } }: { trial: Trial })
                 <b class="number">{error.count.toLocaleString('en')}×</b>
                 <p class="message">{error.message}</p>
                 {place && (
-                  <a class="mono" aria-expanded={open} href={session.href({ view: 'canary', push: key, source: open ? '' : place })}>
+                  <a
+                    class="mono"
+                    aria-expanded={open}
+                    href={session.href({ view: 'canary', push: key, source: open ? '' : place })}
+                  >
                     <Name name={place} />
                   </a>
                 )}

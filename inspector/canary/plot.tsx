@@ -27,7 +27,8 @@ function roundUp(value: number): number {
 
 function timeTicks(spanMs: number, most: number): [ms: number, label: string][] {
   const seconds = [0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
-  const every = seconds.find((each) => each * 1000 * most >= spanMs) ?? 3600 * Math.ceil(spanMs / most / 3.6e6);
+  const every =
+    seconds.find((each) => each * 1000 * most >= spanMs) ?? 3600 * Math.ceil(spanMs / most / 3.6e6);
   const [size, unit] = every >= 3600 ? [3600, 'h'] : every >= 60 ? [60, 'min'] : [1, 's'];
   return Array.from({ length: Math.floor(spanMs / every / 1000) + 1 }, (_, index) => [
     index * every * 1000,
@@ -89,7 +90,10 @@ export function Plot({ title, timeline, valueOf, format, least, limit }: PlotPro
         ) : (
           <svg width={width} height={height} role="img" aria-label={`${title} of both sides over time`}>
             {sample && (
-              <path class="pointed" d={`M${startOf(pointed)} ${margin.top}H${xOf(sample.atMs)}V${bottom}H${startOf(pointed)}`} />
+              <path
+                class="pointed"
+                d={`M${startOf(pointed)} ${margin.top}H${xOf(sample.atMs)}V${bottom}H${startOf(pointed)}`}
+              />
             )}
             {[0, top / 2, top].map((value) => (
               <g class="tick">

@@ -5,7 +5,14 @@ import { duration, percent } from '../words.js';
 import { standingOf, type Trial, verdictOf } from './trials.js';
 
 const Bar = ({ label, value }: { label: string; value: number }) => (
-  <span class="track" role="meter" aria-label={label} aria-valuemin={0} aria-valuemax={100} aria-valuenow={Math.floor(value * 100)}>
+  <span
+    class="track"
+    role="meter"
+    aria-label={label}
+    aria-valuemin={0}
+    aria-valuemax={100}
+    aria-valuenow={Math.floor(value * 100)}
+  >
     {value > 0 && <i style={{ width: `${Math.min(value, 1) * 100}%` }} />}
   </span>
 );
@@ -21,7 +28,12 @@ function stagesOf(trial: Trial, now: number): Stage[] {
     if (push) return [name, standingOf(trial)[0], verdictOf(canary), 1];
     if (!timed) return [name, 'busy', 'timing the active code', 0];
     if (manual) return [name, 'busy', `${duration(onStepMs)}, until told`, 1];
-    return [name, 'busy', `${duration(onStepMs)} of at least ${duration(stepMs)}`, Math.min(1, onStepMs / (stepMs || 1))];
+    return [
+      name,
+      'busy',
+      `${duration(onStepMs)} of at least ${duration(stepMs)}`,
+      Math.min(1, onStepMs / (stepMs || 1)),
+    ];
   };
   const ahead = (name: string): Stage => [name, 'idle', push ? 'not reached' : 'to come', 0];
   return [

@@ -6,8 +6,7 @@ import type { Tone } from '../parts/basics.js';
 import { count, percent } from '../words.js';
 
 export type Trial = { key: string; generation: number; elapsedMs: number } & (
-  | { canary: CanaryStatus; push?: undefined }
-  | { canary: CanaryResult; push: PushRecord }
+  { canary: CanaryStatus; push?: undefined } | { canary: CanaryResult; push: PushRecord }
 );
 
 export function runningTrial({ summary, pushes, at }: FeedState): (Trial & { push?: undefined }) | undefined {
@@ -19,7 +18,9 @@ export function runningTrial({ summary, pushes, at }: FeedState): (Trial & { pus
 
 export function endedTrial(push: PushRecord): (Trial & { push: PushRecord }) | undefined {
   const { key, canary } = push;
-  return canary && { key, generation: canary.candidate.generation, canary, push, elapsedMs: canary.durationMs };
+  return (
+    canary && { key, generation: canary.candidate.generation, canary, push, elapsedMs: canary.durationMs }
+  );
 }
 
 /** Newest first. */

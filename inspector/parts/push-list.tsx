@@ -40,7 +40,9 @@ export function PushList({ selected }: { selected?: string | undefined }) {
         <a class="row" {...link(candidate.key)}>
           <b>{candidate.generation}</b>
           <Mark tone="busy">{candidate.state}</Mark>
-          <span class="dim clip">{candidate.canary ? `on trial at ${candidate.canary.share}%` : 'under way'}</span>
+          <span class="dim clip">
+            {candidate.canary ? `on trial at ${candidate.canary.share}%` : 'under way'}
+          </span>
         </a>
       )}
       {pushes.map((push) => (

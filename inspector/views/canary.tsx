@@ -43,7 +43,8 @@ function Sides({ trial: { canary } }: { trial: Trial }) {
     const share = shareOf(side, kind);
     return share === null ? '–' : `${side[kind].toLocaleString('en')} (${percent(share)})`;
   };
-  const timed = (kind: 'p50Ms' | 'p95Ms') => (side: CanarySide) => (side[kind] === null ? '–' : duration(side[kind]));
+  const timed = (kind: 'p50Ms' | 'p95Ms') => (side: CanarySide) =>
+    side[kind] === null ? '–' : duration(side[kind]);
   const rows = {
     Calls: ({ calls }: CanarySide) => calls.toLocaleString('en'),
     Failed: counted('errors'),
@@ -92,7 +93,12 @@ function Trials({ trials, selected }: { trials: Trial[]; selected: Trial }) {
     <Panel title="Trials" class="trials">
       <div class="scroll">
         {trials.map((trial) => (
-          <a class="row" key={trial.key} href={session.href({ view: 'canary', push: trial.key })} aria-current={trial === selected}>
+          <a
+            class="row"
+            key={trial.key}
+            href={session.href({ view: 'canary', push: trial.key })}
+            aria-current={trial === selected}
+          >
             <b>{trial.generation}</b>
             <Mark tone={standingOf(trial)[0]}>{trial.push ? verdictOf(trial.canary) : 'running'}</Mark>
             <span class="dim">{trial.push && trial.canary.cause}</span>
@@ -122,26 +128,32 @@ export function Canary() {
   return (
     <>
       <Standing trial={trial} />
-<div class="column">
-      <Steps trial={trial} />
-      <div class="plots">
-        <Plot title="Error share" timeline={timeline} valueOf={(side) => shareOf(side, 'errors')} format={percent} least={0.01} />
-        <Plot
-          title="Latency, p95"
-          timeline={timeline}
-          valueOf={({ p95Ms }) => p95Ms}
-          format={axisTime}
-          least={1}
-          limit={slowMs === null ? undefined : { name: 'slow', value: slowMs }}
-        />
+      <div class="column">
+        <Steps trial={trial} />
+        <div class="plots">
+          <Plot
+            title="Error share"
+            timeline={timeline}
+            valueOf={(side) => shareOf(side, 'errors')}
+            format={percent}
+            least={0.01}
+          />
+          <Plot
+            title="Latency, p95"
+            timeline={timeline}
+            valueOf={({ p95Ms }) => p95Ms}
+            format={axisTime}
+            least={1}
+            limit={slowMs === null ? undefined : { name: 'slow', value: slowMs }}
+          />
+        </div>
+        <Errors trial={trial} />
       </div>
-      <Errors trial={trial} />
-</div>
-<div class="column">
-      <Sides trial={trial} />
-      <Evidence trial={trial} />
-      <Trials trials={trials} selected={trial} />
-</div>
+      <div class="column">
+        <Sides trial={trial} />
+        <Evidence trial={trial} />
+        <Trials trials={trials} selected={trial} />
+      </div>
     </>
   );
 }

@@ -99,7 +99,9 @@ function Verdict() {
       </span>
       <div class="clip">
         <h2>{headline}</h2>
-        <p class="dim clip" title={detail}>{detail}</p>
+        <p class="dim clip" title={detail}>
+          {detail}
+        </p>
       </div>
       <Facts
         facts={{

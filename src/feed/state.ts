@@ -10,6 +10,7 @@ import type {
   SnapshotEntry,
   Summary,
 } from './types.js';
+import { summaryAfter } from './samples.js';
 import { isPushed, leavesOf, type Trace, traceCandidate, traceTarget } from './trace.js';
 
 export interface ActorState {
@@ -144,7 +145,7 @@ export function apply(feed: FeedState, entry: Entry): void {
     case '@xstate.snapshot':
       return applySnapshot(feed, entry);
     case 'rootswap.status':
-      feed.summary = entry.summary ?? feed.summary;
+      feed.summary = summaryAfter(feed.summary, entry);
       for (const target of entry.targets) feed.targets.set(target.name, target);
       for (const name of entry.left) {
         feed.targets.delete(name);

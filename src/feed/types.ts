@@ -1,6 +1,7 @@
 // What the inspector's feed carries. feed/ holds its types and its replay. The page shares the whole folder, so
 // it may import model/ only, and nothing that needs Node.
 import type { RegistryEvents, RegistryStatus, TargetStatus } from '../model/api.js';
+import type { CanaryStatus } from '../model/canary.js';
 import type { Failure } from '../model/errors.js';
 import type { OrderLease, OrderSummary } from '../model/order.js';
 import type { PushRecord } from '../model/push.js';
@@ -73,9 +74,11 @@ export interface SyncEntry extends Timed {
 export interface StatusEntry extends Timed {
   type: 'rootswap.status';
   summary?: Summary | undefined;
+  /** A trial's timeline in `summary` leaves out this many samples at its start, which are as before. */
+  keptSamples?: number | undefined;
   targets: TargetStatus[];
   left: string[];
-  /** The entry stems from heartbeats, and not from the entries before it. */
+  /** The entry stems from heartbeats or a trial's reports, and not from the entries before it. */
   periodic: boolean;
 }
 
@@ -130,12 +133,17 @@ export function weightOf(entry: Entry): number {
     case 'rootswap.sync':
       return entry.orders.reduce(
         (sum, order) => sum + weightOfOrder(order),
-        5 + weightOfTargets(entry.status.targets),
+        5 + weightOfTargets(entry.status.targets) + weightOfTrial(entry.status.candidate?.canary),
       );
     case 'rootswap.order':
       return weightOfOrder(entry.order);
     case 'rootswap.status':
-      return 1 + (entry.summary?.generations.length ?? 0) / 2 + weightOfTargets(entry.targets);
+      return (
+        1 +
+        (entry.summary?.generations.length ?? 0) / 2 +
+        weightOfTargets(entry.targets) +
+        weightOfTrial(entry.summary?.candidate?.canary)
+      );
     case 'rootswap.history':
       return entry.pushes.reduce((sum, push) => sum + weightOfPush(push), 1);
     case 'rootswap.push':
@@ -150,6 +158,12 @@ export function weightOf(entry: Entry): number {
 const weightOfFailure = (failure: Failure | undefined): number =>
   failure ? (failure.message.length + (failure.frame?.length ?? 0)) >> 8 : 0;
 
+function weightOfTrial(trial: Pick<CanaryStatus, 'timeline' | 'errors'> | undefined): number {
+  if (!trial) return 0;
+  const texts = trial.errors.reduce((sum, { message, frame = '' }) => sum + message.length + frame.length, 0);
+  return 3 + trial.timeline.length + (texts >> 8);
+}
+
 const weightOfOrder = ({ failure }: ListedOrder): number => 3 + weightOfFailure(failure);
 
 function weightOfTargets(targets: readonly TargetStatus[]): number {
@@ -161,7 +175,12 @@ function weightOfTargets(targets: readonly TargetStatus[]): number {
   return weight;
 }
 
-function weightOfPush({ targets, inDoubt, behind = [], changes, failure }: PushRecord): number {
+function weightOfPush({ targets, inDoubt, behind = [], changes, failure, canary }: PushRecord): number {
   const lists = [targets, inDoubt, behind, changes.added, changes.changed, changes.removed];
-  return 2 + weightOfFailure(failure) + lists.reduce((sum, list) => sum + list.length / 8, 0);
+  return (
+    2 +
+    weightOfFailure(failure) +
+    weightOfTrial(canary) +
+    lists.reduce((sum, list) => sum + list.length / 8, 0)
+  );
 }

@@ -1,8 +1,9 @@
 import type { RegistryStatus, TargetStatus } from '../../model/api.js';
-import type { StatusEntry } from '../../feed/types.js';
+import { timelineOf, withTimeline } from '../../feed/samples.js';
+import type { StatusEntry, Summary } from '../../feed/types.js';
 import type { InspectedSession } from './inspected.js';
 
-/** Heartbeats are summed up no more often than this, and less often for a large fleet. */
+/** Heartbeats and a trial's reports are summed up no more often than this, and less often for a large fleet. */
 const leastReportMs = 500;
 const reportMsPerTarget = 5;
 
@@ -21,10 +22,17 @@ export class Changes {
   readonly #marks = new Map<string, string>();
   #summaryMoved = false;
   #summary = '';
+  #trialMoved = false;
+  /** The timeline that readers have, each sample as JSON. */
+  #samples: string[] = [];
   #reportedAt = -Infinity;
 
   noteSummary(): void {
     this.#summaryMoved = true;
+  }
+
+  noteTrial(): void {
+    this.#trialMoved = true;
   }
 
   noteTarget(name: string, heartbeat: boolean): void {
@@ -35,23 +43,33 @@ export class Changes {
   forget(): void {
     this.#marks.clear();
     this.#summary = '';
+    this.#samples = [];
   }
 
   take(session: InspectedSession | undefined, at: number): StatusEntry[] {
     const entries = [this.#entry(session, at, this.#moved)];
-    if (this.#summaryMoved && session) {
-      const summary = session.summary();
-      const mark = JSON.stringify(summary);
-      if (mark !== this.#summary) entries[0]!.summary = summary;
-      this.#summary = mark;
-    }
+    if (this.#summaryMoved && session) this.#addSummary(entries[0]!, session.summary());
     this.#summaryMoved = false;
     const pauseMs = Math.max(leastReportMs, this.#beating.size * reportMsPerTarget);
-    if (this.#beating.size > 0 && Math.abs(at - this.#reportedAt) >= pauseMs) {
+    if ((this.#beating.size > 0 || this.#trialMoved) && Math.abs(at - this.#reportedAt) >= pauseMs) {
       this.#reportedAt = at;
       entries.push(this.#entry(session, at, this.#beating));
+      if (this.#trialMoved && session) this.#addSummary(entries[1]!, session.summary());
+      this.#trialMoved = false;
     }
     return entries.filter(({ summary, targets, left }) => summary || targets.length + left.length > 0);
+  }
+
+  #addSummary(entry: StatusEntry, summary: Summary): void {
+    const mark = JSON.stringify(summary);
+    if (mark === this.#summary) return;
+    const timeline = timelineOf(summary);
+    const samples = timeline.map((sample) => JSON.stringify(sample));
+    let kept = 0;
+    while (kept < samples.length && samples[kept] === this.#samples[kept]) kept++;
+    [this.#summary, this.#samples] = [mark, samples];
+    entry.summary = withTimeline(summary, timeline.slice(kept));
+    if (kept > 0) entry.keptSamples = kept;
   }
 
   #entry(session: InspectedSession | undefined, at: number, names: Set<string>): StatusEntry {
