@@ -60,7 +60,7 @@ export function Plot({ title, timeline, valueOf, format, least, limit }: PlotPro
       .join('');
 
   const shares = timeline.flatMap(({ share }, index) =>
-    share === timeline[index - 1]?.share ? [] : [{ x: startOf(index), label: percent(share / 100) }],
+    share === timeline[index - 1]?.share ? [] : [{ x: startOf(index), label: `at ${share}%` }],
   );
   const pointed = pointedMs === undefined ? -1 : timeline.findIndex(({ atMs }) => atMs >= pointedMs);
   const sample = timeline[pointed];
