@@ -47,6 +47,9 @@ const commands = {
   abort: command({ options }, ({ registry }, it) => registry.abort(it.options)),
   evict: command({ target: z.string() }, ({ registry }, { target }) => registry.evict(target)),
   adopt: command({ target: z.string() }, ({ registry }, { target }) => registry.adopt(target)),
+  'canary.set': command({ share: z.number() }, ({ registry }, { share }) => registry.canary.set(share)),
+  'canary.promote': command({}, ({ registry }) => registry.canary.promote()),
+  'canary.abort': command({}, ({ registry }) => registry.canary.abort()),
   quit: command({}, () => null),
 };
 

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import type { PushRecord } from '../model/push.js';
 import { clientCommand, type ConnectionFlags, withClient } from './shared/connect.js';
 import { print, printJson, printTable, style, type Text } from './shared/output.js';
+import { resultSummary } from './shared/trial-words.js';
 import { whole } from './shared/values.js';
 import { changeSummary, duration, instant, some } from './shared/words.js';
 
@@ -9,14 +10,16 @@ function row(record: PushRecord): Text[] {
   const { generation, at, kind, restores, barrier, outcome, by, timings, failure, changes, inDoubt } = record;
   const doubt = inDoubt.length > 0 ? ` (was in doubt: ${some(inDoubt)})` : '';
   const behind = record.behind ? ` (left behind: ${some(record.behind)})` : '';
+  const { canary } = record;
+  const what = failure?.message ?? changeSummary(changes) + doubt + behind;
   return [
     generation ?? '-',
     instant(at),
-    `${kind}${restores === undefined ? '' : ` to ${restores}`}${barrier ? ', barrier' : ''}`,
+    `${kind}${restores === undefined ? '' : ` to ${restores}`}${barrier ? ', barrier' : ''}${canary ? ', canary' : ''}`,
     style(outcome === 'committed' ? 'green' : outcome === 'refused' ? 'red' : 'dim', outcome),
     by,
     duration(timings.total),
-    failure?.message ?? changeSummary(changes) + doubt + behind,
+    canary ? resultSummary(canary) + (failure?.code.startsWith('canary-') ? '' : `; ${what}`) : what,
   ];
 }
 

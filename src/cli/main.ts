@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { abortCommand } from './abort.js';
 import { callCommand } from './call.js';
+import { canaryCommand } from './canary.js';
 import { devCommand } from './dev.js';
 import { attachCommand } from './attach.js';
 import { historyCommand } from './history.js';
@@ -35,6 +36,7 @@ program.addCommand(runCommand());
 
 program.commandsGroup('Change code:');
 program.addCommand(pushCommand());
+program.addCommand(canaryCommand());
 program.addCommand(rollbackCommand());
 
 program.commandsGroup('Look:');

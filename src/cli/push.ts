@@ -1,9 +1,13 @@
+import { randomUUID } from 'node:crypto';
 import { type Command, Option } from 'commander';
-import { toFailure } from '../model/errors.js';
+import { RootswapError, toFailure } from '../model/errors.js';
+import type { Bundle } from '../model/manifest.js';
 import type { PushPreview } from '../model/api.js';
 import { invalidOption } from '../model/options.js';
+import { checkPushValues } from '../model/registry-options.js';
+import { addCanaryOptions, type CanaryFlags, canaryOptions } from './shared/canary-options.js';
 import { clientCommand, type Session, withClient } from './shared/connect.js';
-import { stopRequested } from './shared/exit.js';
+import { exitCodeOf, stopRequested } from './shared/exit.js';
 import { checkWatchable, sourceOf } from './shared/folder.js';
 import { note, print, printJson, showFailure, style, warn } from './shared/output.js';
 import {
@@ -17,9 +21,10 @@ import {
   untilInterrupted,
   watchOptions,
 } from './shared/pushing.js';
+import { showRefusal, TrialView, trialGoesOn, viewFor } from './shared/trial-view.js';
 import { count, some } from './shared/words.js';
 
-type Flags = PushFlags & FolderFlags & { dryRun?: boolean; watch?: boolean };
+type Flags = PushFlags & FolderFlags & CanaryFlags & { dryRun?: boolean; watch?: boolean };
 
 function showPreview({ generation, unchanged, changes, targets }: PushPreview): void {
   if (unchanged) return print(`generation ${generation} has this code already; a push would do nothing`);
@@ -34,12 +39,15 @@ function showPreview({ generation, unchanged, changes, targets }: PushPreview): 
 async function watch(dir: string, flags: Flags, { registry }: Session): Promise<void> {
   await checkWatchable(dir);
   const stopped = stopRequested();
+  const trial = new TrialView(viewFor(flags));
   await registry.watch(dir, {
-    ...pushOptions(flags),
+    ...pushOptions(flags, trial),
+    canary: canaryOptions(flags),
     ...watchOptions(flags),
     onPush: (result) => showResult(result, flags.json),
     onWarning: ({ message }) => warn(message),
     onError(error) {
+      trial.stop();
       const failure = toFailure(error, 'internal', 'begin');
       if (flags.json) printJson({ error: failure });
       else showFailure(failure, 'refused');
@@ -47,11 +55,38 @@ async function watch(dir: string, flags: Flags, { registry }: Session): Promise<
   });
   if (!flags.json) note(style('dim', `Watching ${dir}. Ctrl-C ends it.`));
   await stopped;
+  trial.stop();
+  if (flags.canary !== undefined && !flags.json) note(trialGoesOn(flags));
 }
 
-async function push(dir: string, flags: Flags, { client, registry }: Session): Promise<void> {
-  const options = { ...pushOptions(flags), ...buildOptions(flags) };
+async function pushWithTrial(source: string | Bundle, flags: Flags, session: Session): Promise<void> {
+  const { client, registry } = session;
+  const { key = randomUUID(), json } = flags;
+  const trial = new TrialView(viewFor(flags));
+  const options = { ...pushOptions(flags, trial), ...buildOptions(flags), key, canary: canaryOptions(flags) };
+  try {
+    showResult(await untilInterrupted(client, registry.push(source, options).finally(() => trial.stop())), json);
+  } catch (error) {
+    if (!(error instanceof RootswapError)) throw error;
+    const failure = error.toJSON();
+    if (failure.code === 'outcome-unknown') {
+      const message = `Stopped following the push with the key ${key}. ${trialGoesOn(flags)}`;
+      throw trial.began ? RootswapError.from({ ...failure, message }) : error;
+    }
+    if (!trial.began && !failure.code.startsWith('canary-')) throw error;
+    // The refusal stands even if its record cannot be read.
+    const { canary } = (await registry.history().catch(() => [])).find((it) => it.key === key) ?? {};
+    process.exitCode = exitCodeOf(failure);
+    if (json) printJson({ error: failure, canary });
+    else showRefusal(failure, canary);
+  }
+}
+
+async function push(dir: string, flags: Flags, session: Session): Promise<void> {
+  const { client, registry } = session;
   const source = await sourceOf(dir, flags);
+  if (flags.canary !== undefined && !flags.dryRun) return pushWithTrial(source, flags, session);
+  const options = { ...pushOptions(flags), ...buildOptions(flags), canary: canaryOptions(flags) };
   if (!flags.dryRun)
     return showResult(await untilInterrupted(client, registry.push(source, options)), flags.json);
   (flags.json ? printJson : showPreview)(await registry.preview(source, options));
@@ -63,7 +98,9 @@ export function pushCommand(): Command {
     .argument('<dir>', 'the folder')
     .option('--dry-run', 'show what would change, and change nothing')
     .addOption(new Option('--watch', 'push again after each change').conflicts(['dryRun', 'key']));
-  return addFolderOptions(addPushOptions(command, 1)).action((dir: string, flags: Flags) => {
+  addCanaryOptions(addFolderOptions(addPushOptions(command, 1)));
+  return command.action((dir: string, flags: Flags) => {
+    checkPushValues({ barrier: flags.barrier, canary: canaryOptions(flags) });
     if (!flags.watch && (flags.settleMs ?? flags.pollMs) !== undefined) {
       throw invalidOption('--settle-ms and --poll-ms need --watch.', 'begin');
     }

@@ -3,6 +3,7 @@ import type { GenerationStatus, RegistryStatus, TargetStatus } from '../model/ap
 import { maxReported } from '../protocol/messages.js';
 import { clientCommand, type ConnectionFlags, withClient } from './shared/connect.js';
 import { print, printJson, printTable, style, type Text } from './shared/output.js';
+import { statusLines } from './shared/trial-words.js';
 import { count, duration, instant, some } from './shared/words.js';
 
 const stateColours = {
@@ -72,7 +73,8 @@ function show({
     generation === null ? ', with no generation' : `, on generation ${generation}`,
     `, with ${count(targets.length, 'target')}`,
   );
-  if (candidate) print(`generation ${candidate.generation} is under way: ${candidate.state}`);
+  if (candidate?.canary) for (const line of [[], ...statusLines(candidate.canary)]) print(...line);
+  else if (candidate) print(`generation ${candidate.generation} is under way: ${candidate.state}`);
   if (queued > 0) print(`${queued} more waiting to be pushed`);
   for (const { kind, key, reason } of waiting) print(`  ${kind} ${key} waits ${reason}`);
   section(['target', 'state', 'link', 'generation', 'pins', ''], targets.map(targetRow));

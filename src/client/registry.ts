@@ -9,6 +9,7 @@ import type {
   RegistryEvents,
   RegistryStatus,
 } from '../model/api.js';
+import type { CanaryControl } from '../model/canary.js';
 import { RootswapError, toFailure } from '../model/errors.js';
 import type { Bundle, Manifest } from '../model/manifest.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
@@ -30,7 +31,7 @@ import { RemoteOrders } from './orders.js';
 import { pushToOutcome } from './outcome.js';
 import { subscribe, type Subscription } from './subscription.js';
 
-interface ProgressEvents extends Pick<RegistryEvents, 'phase' | 'progress'> {
+interface ProgressEvents extends Pick<RegistryEvents, 'phase' | 'progress' | 'canary'> {
   /** The folder was built, on this machine. */
   built: { modules: number; ms: number };
   upload: UploadProgress;
@@ -48,7 +49,7 @@ export interface RemoteRollbackOptions extends RollbackOptions {
 }
 
 export interface RemotePushOptions
-  extends Omit<RemoteRollbackOptions, 'force'>, Omit<BuildOptions, 'limits'> {}
+  extends PushOptions, Pick<RemoteRollbackOptions, 'onProgress'>, Omit<BuildOptions, 'limits'> {}
 
 export interface RemoteWatchOptions extends Omit<RemotePushOptions, 'key'>, Omit<WatchOptions, 'limits'> {
   onPush?: ((result: PushResult) => void) | undefined;
@@ -73,6 +74,13 @@ const wireOptions = (options: PushOptions) => checkPushValues(options) as Params
 /** A registry on another machine. Its methods are those of `Registry`, and all return promises. */
 export class RemoteRegistry extends RemoteOrders {
   readonly name: string;
+  /** Steers the trial under way. A change is never sent twice, since it could meet the next trial. */
+  readonly canary: CanaryControl = {
+    set: async (share) => this.#ask('canary.set', false, { registry: this.name, share: checkShare(share) }),
+    promote: () => this.#ask('canary.promote', false, { registry: this.name }),
+    abort: () => this.#ask('canary.abort', false, { registry: this.name }),
+    secret: () => this.#ask('canary.secret', true, { registry: this.name }),
+  };
   readonly #link: Link;
   readonly #turns: Turns;
   /** The last manifest that this client saw committed. The next is sent as a change to it. */
@@ -252,7 +260,7 @@ export class RemoteRegistry extends RemoteOrders {
     return { registry: this.name, bundle, base: this.#base, onUpload };
   }
 
-  async #push(built: () => Promise<Built>, options: RemoteRollbackOptions): Promise<PushResult> {
+  async #push(built: () => Promise<Built>, options: RemotePushOptions): Promise<PushResult> {
     const { key = randomUUID(), onProgress } = options;
     const params = { registry: this.name, options: wireOptions({ ...options, key }) };
     // The turn is taken before the build, or a quick build would overtake a push made earlier.

@@ -2,6 +2,7 @@ import type { TargetStatus } from '../../model/api.js';
 import type { Registry } from '../../orchestrator/api/orchestrator.js';
 import { note, printJson, showFailure, style, warn } from '../shared/output.js';
 import { showResult } from '../shared/pushing.js';
+import { showRefusal, TrialView } from '../shared/trial-view.js';
 
 /** One JSON line for each push, warning and change of a target. */
 export function reportAsJson(registry: Registry): void {
@@ -19,14 +20,18 @@ function standing({ state, link, failure }: TargetStatus): string {
 export function report(registry: Registry): void {
   const shown = new Map<string, string>();
   let lastRefused = false;
+  // The app writes to this terminal too, so nothing can be redrawn.
+  const trial = new TrialView('lines');
+  registry.on('canary', (status) => trial.update(status));
   registry.on('swap', (result) => showResult(result));
   registry.on('warning', ({ message }) => warn(message));
   registry.on('unknown', ({ generation }) =>
     warn(`Whether generation ${generation} was committed is not yet known.`),
   );
-  registry.on('push', ({ outcome, failure, generation }) => {
+  registry.on('push', ({ outcome, failure, generation, canary }) => {
+    if (canary) trial.stop();
     if (failure?.code === 'superseded' || failure?.code === 'closed') return;
-    if (failure) showFailure(failure, 'refused');
+    if (failure) showRefusal(failure, canary);
     else if (outcome === 'unchanged' && lastRefused)
       note(`The folder matches generation ${generation} again.`);
     lastRefused = failure !== undefined;

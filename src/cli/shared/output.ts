@@ -5,6 +5,7 @@ import type { Failure } from '../../model/errors.js';
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 /** Colour is kept apart from its text until the text has been escaped. */
 export type Text = string | number | { style: Style; text: string };
+export type Line = readonly Text[];
 
 export const style = (name: Style, text: string | number): Text => ({ style: name, text: String(text) });
 
@@ -33,10 +34,10 @@ function render(stream: NodeJS.WriteStream, parts: readonly Text[]): string {
   return rendered.join('');
 }
 
-let transientShown = false;
+let transientLines = 0;
 
 function write(stream: NodeJS.WriteStream, line: string): void {
-  transient('');
+  redraw([]);
   stream.write(`${line}\n`);
 }
 
@@ -54,31 +55,54 @@ export const printJson = (value: unknown): void =>
 export const printValue = (value: unknown): void =>
   write(process.stdout, escapeControls(JSON.stringify(value ?? null, null, 2)));
 
-/** A line that the next one replaces. Shown only on a terminal. */
-export function transient(text: string): void {
+/** Whether standard error can take back what it has shown. */
+export const canRedraw = (): boolean => process.stderr.isTTY && process.env.TERM !== 'dumb';
+
+const oneLine = (part: Text, width = Infinity): Text => {
+  const text = escapeControls(textOf(part).replace(/\r?\n|\t/g, ' ')).slice(0, width);
+  return typeof part === 'object' ? style(part.style, text) : text;
+};
+
+/** Lines that the next output replaces. Shown only on a terminal, and cut to its size. */
+export function redraw(lines: readonly Line[]): void {
   const { stderr } = process;
-  if (!stderr.isTTY || process.env.TERM === 'dumb' || (!transientShown && text === '')) return;
-  const line = escapeControls(text).slice(0, (stderr.columns || 80) - 1);
-  stderr.write(`\r\x1b[2K${line && render(stderr, [style('dim', line)])}`);
-  transientShown = text !== '';
+  if (!canRedraw() || (transientLines === 0 && lines.length === 0)) return;
+  const shown = lines.slice(0, (stderr.rows || 24) - 1).map((line) => {
+    let room = (stderr.columns || 80) - 1;
+    const parts = line.map((part) => {
+      const cut = oneLine(part, room);
+      room -= textOf(cut).length;
+      return cut;
+    });
+    return render(stderr, parts);
+  });
+  const up = transientLines > 1 ? `\x1b[${transientLines - 1}A` : '';
+  // Wrapping is off meanwhile: a line of wide characters would take two rows, and one would never be erased.
+  stderr.write(`\r${up}\x1b[J\x1b[?7l${shown.join('\n')}\x1b[?7h`);
+  transientLines = shown.length;
 }
 
-/** Aligned columns on standard output. */
-export function printTable(header: readonly string[], rows: readonly (readonly Text[])[]): void {
+/** One dim line that the next output replaces. */
+export const transient = (text: string): void => redraw([[style('dim', text)]]);
+
+/** Aligned columns. */
+export function table(header: readonly string[], rows: readonly Line[]): Line[] {
   const cells = [header.map((title) => style('dim', title.toUpperCase())), ...rows].map((row) =>
-    row.map((cell) => {
-      const text = escapeControls(textOf(cell).replace(/\r?\n|\t/g, ' '));
-      return typeof cell === 'object' ? style(cell.style, text) : text;
-    }),
+    row.map((cell) => oneLine(cell)),
   );
   const widths = header.map((_, at) =>
     cells.reduce((most, row) => Math.max(most, textOf(row[at] ?? '').length), 0),
   );
-  for (const row of cells) {
+  const gap = (cell: Text, at: number): string => ' '.repeat(widths[at]! - textOf(cell).length + 2);
+  return cells.map((row) => {
     const last = row.findLastIndex((cell) => textOf(cell) !== '');
-    const gap = (cell: Text, at: number): string => ' '.repeat(widths[at]! - textOf(cell).length + 2);
-    print(...row.flatMap((cell, at) => (at < last ? [cell, gap(cell, at)] : [cell])));
-  }
+    return row.flatMap((cell, at) => (at < last ? [cell, gap(cell, at)] : [cell]));
+  });
+}
+
+/** A table on standard output. */
+export function printTable(header: readonly string[], rows: readonly Line[]): void {
+  for (const line of table(header, rows)) print(...line);
 }
 
 /** The message, the code frame if there is one, and the code to look up. */

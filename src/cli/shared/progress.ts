@@ -1,5 +1,6 @@
 import type { PushProgress } from '../../client/index.js';
 import { note, style, type Text, transient, warn } from './output.js';
+import type { TrialView } from './trial-view.js';
 import { count, duration, size } from './words.js';
 
 /** A larger fleet gets a counter, and lines only for the targets that went wrong. */
@@ -8,10 +9,12 @@ const mostListed = 10;
 const step = (name: string, ...parts: Text[]): void => note(style('cyan', name.padEnd(9)), ...parts);
 
 /** Without `detailed`, it says only why a push is taking long. */
-export function showProgress(detailed: boolean): (progress: PushProgress) => void {
+export function showProgress(detailed: boolean, trial?: TrialView): (progress: PushProgress) => void {
   let targets = 0;
   let answered = 0;
   return ({ type, data }) => {
+    if (type === 'canary') return trial?.update(data);
+    trial?.stop();
     if (type === 'retry') return warn(`Asking again how the push ${data.key} ended: ${data.reason}`);
     if (type === 'phase' && data.phase === 'begin') {
       return step('wait', `for ${count(data.targets, 'target')}`);

@@ -6,12 +6,14 @@ import type { PushOptions } from '../../model/api.js';
 import type { PushResult } from '../../model/push.js';
 import type { ConnectionFlags } from './connect.js';
 import { onStop } from './exit.js';
-import { print, printJson, style, warn } from './output.js';
+import { note, print, printJson, style, warn } from './output.js';
 import { showProgress } from './progress.js';
+import type { TrialView } from './trial-view.js';
+import { resultLines } from './trial-words.js';
 import { milliseconds, repeated, whole } from './values.js';
 import { changeSummary, count, duration, some } from './words.js';
 
-export interface PushFlags extends ConnectionFlags, PushOptions {
+export interface PushFlags extends ConnectionFlags, Omit<PushOptions, 'canary'> {
   progress?: boolean;
 }
 
@@ -57,10 +59,10 @@ export function addPushOptions(command: Command, minTargets: number): Command {
     .option('--no-progress', 'show only the outcome');
 }
 
-export function pushOptions(flags: PushFlags): RemoteRollbackOptions {
+export function pushOptions(flags: PushFlags, trial?: TrialView): RemoteRollbackOptions {
   const { barrier, resetState, key, minTargets, tolerate } = flags;
   const { waitTimeoutMs, prepareTimeoutMs, drainTimeoutMs } = flags;
-  const onProgress = showProgress(flags.progress ?? (process.stderr.isTTY && !flags.json));
+  const onProgress = showProgress(flags.progress ?? (process.stderr.isTTY && !flags.json), trial);
   const timeouts = { waitTimeoutMs, prepareTimeoutMs, drainTimeoutMs };
   const given = Object.entries({ barrier, resetState, key, minTargets, tolerate, ...timeouts, onProgress });
   return Object.fromEntries(given.filter(([, value]) => value !== undefined));
@@ -71,6 +73,7 @@ export function showResult(result: PushResult, json = false): void {
   const { generation, outcome, restores, targets, timings, changes, inDoubt, behind, warnings } = result;
   const name = `generation ${generation}`;
   if (outcome === 'unchanged') return print(style('bold', name), ' has this code already; nothing was done');
+  if (result.canary) for (const line of resultLines(result.canary)) note(...line);
   const summary = changeSummary(changes);
   // Warnings go to standard error, so the line that a script keeps must itself say who lacks the code.
   const all = targets.length + inDoubt.length + behind.length;

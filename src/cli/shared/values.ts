@@ -10,6 +10,11 @@ export function whole(text: string): number {
   throw new InvalidArgumentError('It must be a whole number.');
 }
 
+export function percentage(text: string): number {
+  if (/^(\d+(\.\d+)?|\.\d+)%?$/.test(text.trim())) return parseFloat(text);
+  throw new InvalidArgumentError('It must be a percentage, such as 25.');
+}
+
 function withUnit(text: string, units: Record<string, number>, expected: string): number {
   const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?([a-z]*)$/.exec(text.trim().toLowerCase()) ?? [];
   if (amount && Object.hasOwn(units, unit)) return Math.round(Number(amount) * units[unit]!);
