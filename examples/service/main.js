@@ -46,11 +46,20 @@ function rootswap(...args) {
   const env = { ...process.env, ROOTSWAP_URL: '', ROOTSWAP_TOKEN: '' };
   // `dev` prints each push, so only `status` needs to be heard.
   const output = args[0] === 'status' ? 'inherit' : 'ignore';
-  spawn(process.execPath, [cli, ...args], { env, stdio: ['ignore', output, output] });
+  return spawn(process.execPath, [cli, ...args], { env, stdio: ['ignore', output, output] });
+}
+
+let trials = 0;
+
+/** A trial needs traffic, so more is sent while one runs. */
+function canary() {
+  trials++;
+  rootswap('push', beside('subtle'), '--canary', '10,50').on('exit', () => trials--);
 }
 
 const commands = new Map([
   ['refuse', () => rootswap('push', beside('faulty'))],
+  ['canary', canary],
   ['lose', () => workers.get('web-3').process.kill('SIGKILL')],
   ['rollback', () => rootswap('rollback')],
   ['status', () => rootswap('status')],
@@ -64,9 +73,12 @@ createInterface(process.stdin).on('line', (line) =>
   (commands.get(line.trim()) ?? (() => console.log(help)))(),
 );
 
-const ask = () =>
+const languages = ['en', 'de', 'es', 'fr', 'pt-BR'];
+
+const ask = (language) =>
   new Promise((resolve, reject) => {
-    const request = http.get(url, { agent: false, timeout: 2000 }, async (response) => {
+    const headers = { 'accept-language': language };
+    const request = http.get(url, { agent: false, headers, timeout: 2000 }, async (response) => {
       const body = Buffer.concat(await response.toArray().catch(() => [])).toString();
       if (response.statusCode === 200) resolve(body);
       else reject(new Error(`status ${response.statusCode}`));
@@ -77,13 +89,14 @@ const ask = () =>
 let [answered, failed, newest] = [0, 0, 0];
 while (!stopping) {
   try {
-    const { generation, message } = JSON.parse(await ask());
+    const { generation, message } = JSON.parse(await ask(languages[(answered + failed) % languages.length]));
     answered++;
-    if (generation > newest)
+    // A candidate's answers do not say that it is live.
+    if (trials === 0 && generation > newest)
       console.log(`  GET / says "${message}" (${answered} answered, ${failed} failed)`);
-    newest = Math.max(newest, generation ?? 0);
+    if (trials === 0) newest = Math.max(newest, generation ?? 0);
   } catch {
     failed++;
   }
-  await sleep(50);
+  await sleep(trials > 0 ? 2 : 50);
 }

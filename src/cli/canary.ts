@@ -16,7 +16,9 @@ type Trial = CanaryStatus & { key: string; generation: number };
 
 async function trialOf(registry: RemoteRegistry): Promise<Trial | null> {
   const { candidate } = await registry.status();
-  return candidate?.canary ? { ...candidate.canary, key: candidate.key, generation: candidate.generation } : null;
+  return candidate?.canary
+    ? { ...candidate.canary, key: candidate.key, generation: candidate.generation }
+    : null;
 }
 
 async function runningTrial(registry: RemoteRegistry): Promise<Trial> {
@@ -27,7 +29,11 @@ async function runningTrial(registry: RemoteRegistry): Promise<Trial> {
 }
 
 /** Resolves to the record of the trial's push, once it has ended. */
-async function endOf(registry: RemoteRegistry, trial: Trial, onStatus?: (trial: Trial) => void): Promise<PushRecord> {
+async function endOf(
+  registry: RemoteRegistry,
+  trial: Trial,
+  onStatus?: (trial: Trial) => void,
+): Promise<PushRecord> {
   const { key, generation } = trial;
   const ended = deferred<PushRecord>();
   const isOurs = (push: { key: string; generation: number | null } | null): boolean =>
@@ -56,7 +62,14 @@ function showEnd(registry: RemoteRegistry, record: PushRecord, json = false): vo
     process.exitCode = exitCodeOf(failure);
     return json ? printJson({ error: failure, canary }) : showRefusal(failure, canary);
   }
-  const pushed = { key, registry: registry.name, generation: generation!, previous, digest: digest!, changes };
+  const pushed = {
+    key,
+    registry: registry.name,
+    generation: generation!,
+    previous,
+    digest: digest!,
+    changes,
+  };
   const reach = { targets, inDoubt, behind: record.behind ?? [], warnings: [] };
   showResult({ ...pushed, ...reach, outcome: 'committed', timings, ...(canary && { canary }) }, json);
 }
@@ -102,7 +115,8 @@ async function abort(flags: ConnectionFlags, { registry }: Session): Promise<voi
   await registry.canary.abort();
   const { generation, key, active } = trial;
   if (flags.json) printJson({ key, generation });
-  else print(`Aborted the trial of generation ${generation}. Generation ${active.generation} goes on serving.`);
+  else
+    print(`Aborted the trial of generation ${generation}. Generation ${active.generation} goes on serving.`);
 }
 
 async function header(flags: ConnectionFlags, { registry }: Session): Promise<void> {
@@ -122,11 +136,15 @@ export function canaryCommand(): Command {
     clientCommand('status')
       .description('show both sides of the trial, or how the last one ended')
       .option('--watch', 'follow it to its end, and exit as its push does')
-      .action((flags: ConnectionFlags & { watch?: boolean }) => connected(flags.watch ? watch : status)(flags)),
+      .action((flags: ConnectionFlags & { watch?: boolean }) =>
+        connected(flags.watch ? watch : status)(flags),
+      ),
     clientCommand('set')
       .description("change the candidate's share of operations")
-      .argument('<percent>', 'from 0 to 100', percentage)
-      .action((share: number, flags: ConnectionFlags) => withClient(flags, (session) => set(share, flags, session))),
+      .argument('<percent>', 'from 0 to below 100', percentage)
+      .action((share: number, flags: ConnectionFlags) =>
+        withClient(flags, (session) => set(share, flags, session)),
+      ),
     clientCommand('promote').description('end the trial and commit the candidate').action(connected(promote)),
     clientCommand('abort').description('end the trial and discard the candidate').action(connected(abort)),
     clientCommand('header')

@@ -65,7 +65,13 @@ async function pushWithTrial(source: string | Bundle, flags: Flags, session: Ses
   const trial = new TrialView(viewFor(flags));
   const options = { ...pushOptions(flags, trial), ...buildOptions(flags), key, canary: canaryOptions(flags) };
   try {
-    showResult(await untilInterrupted(client, registry.push(source, options).finally(() => trial.stop())), json);
+    showResult(
+      await untilInterrupted(
+        client,
+        registry.push(source, options).finally(() => trial.stop()),
+      ),
+      json,
+    );
   } catch (error) {
     if (!(error instanceof RootswapError)) throw error;
     const failure = error.toJSON();

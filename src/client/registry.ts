@@ -9,6 +9,7 @@ import type {
   RegistryEvents,
   RegistryStatus,
 } from '../model/api.js';
+import { checkShare } from '../model/canary-options.js';
 import type { CanaryControl } from '../model/canary.js';
 import { RootswapError, toFailure } from '../model/errors.js';
 import type { Bundle, Manifest } from '../model/manifest.js';

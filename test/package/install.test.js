@@ -46,6 +46,9 @@ async function tryService(dir, running) {
   running.child.stdin.write('refuse\n');
   await running.printed(/refused: .*app\.ts:4:\d+/);
   expect(await ask()).toMatchObject({ message: 'Howdy, world!', generation: 2 });
+  running.child.stdin.write('canary\n');
+  await running.printed(/failed on errors[^]*greeting\.ts:4[^]*canary-failed/, { timeout: 60_000 });
+  expect(await ask()).toMatchObject({ message: 'Howdy, world!', generation: 2 });
   running.child.stdin.write('rollback\n');
   await running.printed(/a rollback to 1/);
   expect((await ask()).message).toBe('Hello, world!');

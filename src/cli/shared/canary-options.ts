@@ -49,7 +49,9 @@ export function addCanaryOptions(command: Command): Command {
   // Commander gives an optional value whatever word follows, which in `push --canary logic` is the folder.
   const parse = command.parseOptions.bind(command);
   command.parseOptions = (words) =>
-    parse(words.map((word, at) => (word === '--canary' && !startsLikeSteps(words[at + 1]) ? '--canary=' : word)));
+    parse(
+      words.map((word, at) => (word === '--canary' && !startsLikeSteps(words[at + 1]) ? '--canary=' : word)),
+    );
   return command;
 }
 

@@ -60,7 +60,8 @@ export function showRefusal(failure: Failure, trial: CanaryResult | undefined): 
 
 /** What to type next, for someone who stopped watching. */
 export function trialGoesOn({ registry }: ConnectionFlags): string {
-  const which = registry === undefined ? '' : ` --registry ${/^[\w./-]+$/.test(registry) ? registry : '<name>'}`;
+  const which =
+    registry === undefined ? '' : ` --registry ${/^[\w./-]+$/.test(registry) ? registry : '<name>'}`;
   return (
     'A trial goes on without this terminal, and commits if it passes.\n' +
     `Watch it:  rootswap canary status --watch${which}\n` +

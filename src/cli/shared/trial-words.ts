@@ -1,5 +1,11 @@
 // A trial in words: as a block of lines, or as one line.
-import type { CanaryError, CanaryEvidence, CanaryResult, CanarySide, CanaryStatus } from '../../model/canary.js';
+import type {
+  CanaryError,
+  CanaryEvidence,
+  CanaryResult,
+  CanarySide,
+  CanaryStatus,
+} from '../../model/canary.js';
 import { clip } from '../../model/errors.js';
 import { type Line, style, table, type Text } from './output.js';
 import { count, duration, some } from './words.js';
@@ -92,7 +98,10 @@ export function resultLines(result: CanaryResult): Line[] {
   const { candidate, durationMs, slowMs } = result;
   const limit = slowMs === null ? '' : `; slow is over ${duration(slowMs)}`;
   return [
-    [`The trial of generation ${candidate.generation} ${ending(result)}`, style('dim', ` (${duration(durationMs)}${limit})`)],
+    [
+      `The trial of generation ${candidate.generation} ${ending(result)}`,
+      style('dim', ` (${duration(durationMs)}${limit})`),
+    ],
     [],
     ...sideLines(result),
     ...errorLines(result),
@@ -102,9 +111,12 @@ export function resultLines(result: CanaryResult): Line[] {
 
 export function resultSummary(result: CanaryResult): string {
   const { candidate, active, cause, errors } = result;
-  const [bad, verb] = cause === 'slowness' ? (['slow', 'were slow'] as const) : (['errors', 'failed'] as const);
+  const [bad, verb] =
+    cause === 'slowness' ? (['slow', 'were slow'] as const) : (['errors', 'failed'] as const);
   const sides = `${candidate[bad]} of ${count(candidate.calls, 'call')} ${verb}, against ${active[bad]} of ${active.calls}`;
   const [commonest] = cause === 'errors' ? errors : [];
-  const why = commonest ? `; ${commonest.location ? `${place(commonest)} ` : ''}${clip(commonest.message, 80)}` : '';
+  const why = commonest
+    ? `; ${commonest.location ? `${place(commonest)} ` : ''}${clip(commonest.message, 80)}`
+    : '';
   return `${ending(result)}: ${sides}${why}`;
 }
