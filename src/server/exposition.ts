@@ -26,6 +26,14 @@ export class Family {
     this.#series.set(key, (this.#series.get(key) ?? 0) + amount);
   }
 
+  /** `buckets` has each finite bound, rising, and how many values are at or below it. */
+  addHistogram(labels: Labels, buckets: (readonly [number, number])[], sum: number, count: number): void {
+    for (const [le, atMost] of [...buckets, ['+Inf', count] as const])
+      this.add({ ...labels, le }, atMost, '_bucket');
+    this.add(labels, sum, '_sum');
+    this.add(labels, count, '_count');
+  }
+
   toString(): string {
     return this.#head + [...this.#series].map(([key, value]) => `${key} ${value}\n`).join('');
   }
@@ -50,11 +58,7 @@ export class Histogram {
 
   addTo(family: Family, labels: Labels): void {
     let count = 0;
-    for (const [at, bound] of this.#bounds.entries()) {
-      count += this.#counts[at]!;
-      family.add({ ...labels, le: bound === Infinity ? '+Inf' : bound }, count, '_bucket');
-    }
-    family.add(labels, this.#sum, '_sum');
-    family.add(labels, count, '_count');
+    const buckets = this.#bounds.map((bound, at) => [bound, (count += this.#counts[at]!)] as const);
+    family.addHistogram(labels, buckets.slice(0, -1), this.#sum, count);
   }
 }

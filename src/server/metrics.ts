@@ -11,6 +11,8 @@ export interface Measured extends Pick<InspectedOrchestrator, 'registries' | 'ev
 }
 
 const seconds = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
+/** From 1/8 ms to 33 s. Targets' histograms have a bound at each doubling, so these buckets are exact. */
+const callBoundsMs = Array.from({ length: 19 }, (_, doublings) => 2 ** doublings / 8);
 
 /** What is read off the registries at each scrape. A standby knows only that it does not lead. */
 function present(orchestrator: Measured): Family[] {
@@ -25,22 +27,30 @@ function present(orchestrator: Measured): Family[] {
     pins: gauge('draining_pins', 'Operations that keep a replaced generation alive.'),
     calls: new Family('rootswap_calls_total', 'counter', 'Operations begun on targets.'),
     errors: new Family('rootswap_call_errors_total', 'counter', 'Operations that failed on targets.'),
+    durations: new Family('rootswap_call_duration_seconds', 'histogram', 'Operations timed during trials.'),
+    share: gauge('canary_share', 'The share of operations that a candidate on trial gets, from 0 to 1.'),
   };
   const { term } = orchestrator;
   families.leader.add({}, Number(term !== undefined));
   if (term) families.epoch.add({}, term.epoch);
   for (const session of term?.registries() ?? []) {
-    const { name: registry, state, generation, queued, targets } = session.status();
+    const { name: registry, state, generation, queued, targets, candidate } = session.status();
     families.state.add({ registry, state });
     families.generation.add({ registry }, generation ?? 0);
     families.queued.add({ registry }, queued);
+    if (candidate?.canary)
+      families.share.add({ registry, generation: candidate.generation }, candidate.canary.share / 100);
     for (const { state, link, generation, draining } of targets) {
       families.targets.add({ registry, state, link, generation: generation ?? 0 });
       for (const { generation, count } of draining) families.pins.add({ registry, generation }, count);
     }
-    for (const [generation, { calls, errors }] of session.traffic.totals) {
+    for (const [generation, { calls, errors, timed }] of session.traffic.totals) {
       families.calls.add({ registry, generation }, calls);
       families.errors.add({ registry, generation }, errors);
+      if (!timed) continue;
+      const { latency, totalMs } = timed;
+      const buckets = callBoundsMs.map((ms) => [ms / 1000, latency.atMost(ms)] as const);
+      families.durations.addHistogram({ registry, generation }, buckets, totalMs / 1000, latency.count);
     }
   }
   return Object.values(families);
