@@ -17,6 +17,7 @@ const named = [
   'install',
   'workDir',
   'inspect',
+  'canaryKey',
   'startTimeoutMs',
   'drainTimeoutMs',
   'stopTimeoutMs',
@@ -42,6 +43,10 @@ export const appOptions = (): Option[] => [
   ),
   toggle('install', 'install the packages of a lockfile that has changed'),
   setting('--work-dir <dir>', "where the generations' directories are written"),
+  setting(
+    '--canary-key <key>',
+    'keeps a session on one side of a canary: address, cookie:NAME or header:NAME',
+  ),
   new Option('--inspect [[host:]port]', 'let a debugger attach to the app'),
   new Option(
     '--node-arg <flag>',

@@ -73,6 +73,7 @@ export class AppProcess {
   inspectorPort: number | undefined;
   readonly #child: ChildProcess;
   #words: LastWords;
+  #directory: string;
   readonly #family: AppFamily | undefined;
   readonly #dismissGuard: (() => void) | undefined;
   readonly #habits: Habits = { addresses: [], saysReady: false };
@@ -107,6 +108,7 @@ export class AppProcess {
       ready: () => (this.#habits.saysReady = true),
       warning: warn,
     });
+    this.#directory = launch.directory;
     this.#words = new LastWords(launch.directory);
     for (const stream of ['stdout', 'stderr'] as const) {
       child[stream]?.on('data', (chunk: Buffer) => {
@@ -141,6 +143,7 @@ export class AppProcess {
       preloads: splitFlags(nodeArgs).preloads,
     };
     this.startedAt = performance.now();
+    this.#directory = directory;
     this.#words = new LastWords(directory);
     // The pipe breaks only when the process dies, which `exit` reports.
     (this.#child.stdio.at(-1) as Writable).on('error', () => {}).end(JSON.stringify(assignment));
@@ -158,6 +161,20 @@ export class AppProcess {
     const { code: told, ...place } = this.#words.cause();
     const message = [summary, this.#words.text()].filter(Boolean).join('\n');
     return new RootswapError(code ?? told, phase, message, code ? {} : place);
+  }
+
+  /** `summary`, with the error that the app printed last if that was as it ended. */
+  errorFor(summary: string) {
+    const last = this.#words.endsInCrash ? this.#words.error() : undefined;
+    return { location: last?.location, message: last ? `${summary}: ${last.message}` : summary };
+  }
+
+  /** The message and place of a stack trace that the app made. */
+  errorIn(stack: string) {
+    const words = new LastWords(this.#directory);
+    // A wrapped error's own frames come first, before those of its cause.
+    words.add('stderr', Buffer.from(/^[^]*?(\n +at .*)+/.exec(stack)?.[0] ?? stack));
+    return words.error();
   }
 
   /** SIGTERM, and after `graceMs` SIGKILL for it and all that it started. Callers share the first one's grace. */

@@ -1,7 +1,7 @@
 // What a process printed last, as the reason for its failure.
 import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
-import type { ErrorCode, FailureDetails } from '../../model/errors.js';
+import type { ErrorCode, FailureDetails, SourceLocation } from '../../model/errors.js';
 
 const keptBytes = 16 * 1024;
 
@@ -40,6 +40,22 @@ export class LastWords {
     const [, file, line, column = 1] = own.exec(trace) ?? own.exec(text) ?? [];
     if (file === undefined) return { code };
     return { code, module: file, location: { file, line: Number(line), column: Number(column) } };
+  }
+
+  /** Node ends its report of an uncaught error with its version. */
+  get endsInCrash(): boolean {
+    return /\nNode\.js v\S+\s*$/.test(this.#kept.stderr.toString());
+  }
+
+  /** The heading and place of the last stack trace, if there is one. */
+  error(): { message: string; location: SourceLocation | undefined } | undefined {
+    const above =
+      this.#read('stderr')
+        .split(/(?:\n +at .*)+/)
+        .at(-2) ?? '';
+    const lines = above.split('\n').filter((line) => line.trim());
+    const heading = lines.findLast((line) => /(Error|Exception)\b.*:/.test(line)) ?? lines.at(-1);
+    return heading ? { message: heading.trim().slice(0, 300), location: this.cause().location } : undefined;
   }
 
   /** With the generation's directory, which means nothing to whoever pushed, replaced by `root`. */

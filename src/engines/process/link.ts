@@ -4,7 +4,7 @@ import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { cmd, questionsFd } from './messages.js';
 import type { Address, AppReport, Binding, Command, FromApp } from './messages.js';
-import type { Handle, ListenAnswer, Question, ToApp } from './messages.js';
+import type { Handle, ListenAnswer, Offer, Outcome, Question, ToApp, TrialTerms } from './messages.js';
 import type { Moving, Port, PortUser } from './port.js';
 import { listeningPorts } from './stray-ports.js';
 
@@ -17,6 +17,14 @@ export interface LinkHandlers {
   report?(report: AppReport): void;
   /** The app did something that a swap cannot carry over. */
   warning?(message: string): void;
+}
+
+interface TrialHandlers {
+  admits(offer: Offer): boolean;
+  outcomes(outcomes: Outcome[]): void;
+  opened(session: string): void;
+  /** Calls `then` once `admits` can tell whether a session that a client has named is the candidate's. */
+  whenPlaced(then: () => void): void;
 }
 
 export interface PortTable {
@@ -32,6 +40,7 @@ type Done = Omit<Extract<FromApp, { type: 'done' }>, 'type' | 'id'>;
 
 interface Server extends PortUser {
   port: Port;
+  movable?: boolean;
   state: 'opening' | 'listening' | 'closed';
 }
 
@@ -43,6 +52,7 @@ export class AppLink {
   /** Resolves once the process has been released and has no connection left, or has ended. */
   readonly drained: Promise<void>;
   lastReport: AppReport = { calls: 0, errors: 0, pinned: 0, pins: [] };
+  trial: TrialHandlers | undefined;
   readonly #child: ChildProcess;
   readonly #table: PortTable;
   readonly #handlers: LinkHandlers;
@@ -51,7 +61,13 @@ export class AppLink {
   readonly #commands = new Map<number, (done: Done) => void>();
   /** Connections that are not yet written to the process, and so can go elsewhere if it dies. */
   readonly #unsent = new Map<Moving, Port>();
-  #state: 'waiting' | 'accepting' | 'held' | 'released' | 'ended' = 'waiting';
+  /**
+   * Connections for a candidate, which gets the next only once it has answered since the last. A write to a blocked
+   * process cannot be taken back, whereas these can still go to the active code.
+   */
+  #loans: { connection: Moving; server: Server }[] = [];
+  #lending = false;
+  #state: 'waiting' | 'trying' | 'accepting' | 'held' | 'released' | 'ended' = 'waiting';
   #lastCommand = 0;
   #onDrained!: () => void;
 
@@ -78,6 +94,11 @@ export class AppLink {
 
   get addresses(): Address[] {
     return this.#listening().map((server) => server.port.address);
+  }
+
+  /** It serves HTTP/1 without TLS, which alone a trial can share by request. */
+  get canShare(): boolean {
+    return this.#listening().some(({ movable }) => movable);
   }
 
   /** The process accepts connections, or is only held by a barrier. */
@@ -123,9 +144,50 @@ export class AppLink {
     await this.#command({ type: 'abort', pin });
   }
 
+  /** Resolves once the process's event loop has turned. */
+  async ping(): Promise<void> {
+    await this.#command({ type: 'ping' });
+  }
+
+  /** Without `terms` the trial is over. A candidate finishes the requests that it has, and gets no more. */
+  setTrial(terms: TrialTerms | undefined): void {
+    if (terms?.side === 'candidate' && (this.#state === 'waiting' || this.#state === 'held'))
+      this.#state = 'trying';
+    if (!terms && this.#state === 'trying') this.#state = 'held';
+    if (!terms) this.trial = undefined;
+    void this.#command({ type: 'trial', terms });
+    this.#recallLoans();
+  }
+
   async report(): Promise<AppReport> {
     await this.#command({ type: 'report' });
     return this.lastReport;
+  }
+
+  #admits({ offer }: Moving, server: Server): boolean {
+    if (this.#state !== 'trying' || server.state !== 'listening' || !server.movable) return false;
+    return this.trial?.admits(offer!) ?? false;
+  }
+
+  #recallLoans(): void {
+    for (const loan of this.#loans.splice(0)) {
+      if (this.#admits(loan.connection, loan.server)) this.#loans.push(loan);
+      else loan.server.port.route(loan.connection);
+    }
+  }
+
+  async #lend(): Promise<void> {
+    if (this.#lending) return;
+    this.#lending = true;
+    for (let loan; (loan = this.#loans.shift());) {
+      const { connection, server } = loan;
+      if (!this.#admits(connection, server)) server.port.route(connection);
+      else {
+        server.take(connection);
+        await this.ping();
+      }
+    }
+    this.#lending = false;
   }
 
   #listening(): Server[] {
@@ -167,9 +229,16 @@ export class AppLink {
       offer: () => port.closed || this.#send({ type: 'port', server: id }, port.handle),
       take: (connection) => {
         this.#unsent.set(connection, port);
-        this.#send({ type: 'connection', server: id, used: connection.used }, connection.handle, (error) => {
+        const { used, head } = connection;
+        this.#send({ type: 'connection', server: id, used, head }, connection.handle, (error) => {
           if (!error && this.#unsent.delete(connection)) connection.handle.close();
         });
+      },
+      borrow: (connection) => {
+        if (!this.#admits(connection, server)) return false;
+        this.#loans.push({ connection, server });
+        void this.#lend();
+        return true;
       },
     };
     this.#servers.set(id, server);
@@ -195,14 +264,21 @@ export class AppLink {
         const server = this.#servers.get(message.server);
         if (server?.state !== 'opening') return;
         server.state = 'listening';
+        server.movable = message.movable;
         if (this.#state === 'accepting') this.#serve(server);
         else server.offer();
         return this.#handlers.listening?.(server.port.address);
       }
       case 'connection': {
         const port = this.#servers.get(message.server)?.port;
-        return port ? port.route({ handle, used: message.used }) : handle.close();
+        const { used, head, offer } = message;
+        const route = () => (port ? port.route({ handle, used, head, offer }) : handle.close());
+        return offer?.session && this.trial ? this.trial.whenPlaced(route) : route();
       }
+      case 'session':
+        return this.trial?.opened(message.session);
+      case 'outcomes':
+        return this.trial?.outcomes(message.outcomes);
       case 'report':
         this.lastReport = message.report;
         return this.#handlers.report?.(message.report);
@@ -244,6 +320,7 @@ export class AppLink {
     this.#table.ended();
     for (const [connection, port] of this.#unsent) port.route(connection);
     this.#unsent.clear();
+    this.#recallLoans();
     for (const resolve of this.#commands.values()) resolve({});
     this.#commands.clear();
     this.#onDrained();

@@ -3,6 +3,7 @@
  * so there is no version to negotiate.
  */
 import type { AddressInfo } from 'node:net';
+import type { TrialSide } from '../../model/trial-side.js';
 
 /** Node gives IPC messages whose `cmd` begins with NODE_ to `internalMessage` listeners, never to `message`. */
 export const cmd = 'NODE_ROOTSWAP';
@@ -65,8 +66,51 @@ export interface AppReport {
   pins: ConnectionPin[];
 }
 
+/** What keeps a session on one side of a trial. A header's name is in lower case. */
+export type KeyRule = { from: 'address' } | { from: 'cookie' | 'header'; name: string };
+
+export interface TrialTerms {
+  /** The side of the process that is told. */
+  side: TrialSide;
+  share: number;
+  salt: string;
+  secret: string;
+  slowMs: number | null;
+  key: KeyRule | undefined;
+}
+
+/** Why a request should go to the candidate: it carries the secret, or it or its key falls in the share. */
+export interface Offer {
+  forced?: true;
+  key?: string;
+  /** The socket.io session that it continues. Only the process that opened that session admits it. */
+  session?: string;
+}
+
+/** What goes with a connection from one process to another. */
+export interface Luggage {
+  /** The connection has carried a request. */
+  used: boolean;
+  /** In base64, what has been read of the next request. Whoever gets this serves that request. */
+  head?: string | undefined;
+  offer?: Offer | undefined;
+}
+
+/** A request in a trial that has ended, or, without `ms`, that is overdue and will be told of again. */
+export interface Outcome {
+  /** Unique within one process. */
+  id: number;
+  key: string | undefined;
+  ms?: number;
+  /** Such as `GET /cart answered 500`. */
+  failure?: string;
+  /** The error behind the failure, as the app would print it. */
+  stack?: string | undefined;
+}
+
 export type Command =
-  | { type: 'accept' | 'hold' | 'release' | 'report' }
+  | { type: 'accept' | 'hold' | 'release' | 'report' | 'ping' }
+  | { type: 'trial'; terms: TrialTerms | undefined }
   | { type: 'abort'; pin?: number | undefined }
   | { type: 'check'; path: string };
 
@@ -75,14 +119,17 @@ export type ToApp =
   | (Command & { id: number })
   /** Comes with the listening socket. */
   | { type: 'port'; server: number }
-  /** Comes with a connection. `used` says that it has carried a request. */
-  | { type: 'connection'; server: number; used: boolean };
+  /** Comes with a connection. */
+  | ({ type: 'connection'; server: number } & Luggage);
 
 export type FromApp =
   | { type: 'done'; id: number; status?: number | undefined; error?: string }
-  /** The server outlived its `listening` callback, so it is no probe. */
-  | { type: 'listening'; server: number }
-  | { type: 'connection'; server: number; used: boolean }
+  /** The server outlived its `listening` callback, so it is no probe. Only `movable` ones share requests. */
+  | { type: 'listening'; server: number; movable: boolean }
+  | ({ type: 'connection'; server: number } & Luggage)
+  /** The candidate has opened a socket.io session. */
+  | { type: 'session'; session: string }
+  | { type: 'outcomes'; outcomes: Outcome[] }
   | { type: 'report'; report: AppReport }
   | { type: 'warning'; message: string }
   /** The app has started its first worker thread or child. */

@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { checkNumber, checkOptions, invalidOption } from '../../model/options.js';
+import type { KeyRule } from './messages.js';
 
 export interface ProcessEngineOptions {
   /** The app's folder on this machine, with its packages and `.env`. Default: `ROOTSWAP_BASE`, or the working directory. */
@@ -35,6 +36,8 @@ export interface ProcessEngineOptions {
   shutdownTimeoutMs?: number | undefined;
   /** How long the fallback, or a process started again after a crash, may take to be ready. Default 60,000. */
   startTimeoutMs?: number | undefined;
+  /** What keeps a session on one side of a canary: `address`, `cookie:NAME` or `header:NAME`. Default: nothing. */
+  canaryKey?: string | undefined;
   /** Keeps one idle Node process booted for the next push. Default: false. */
   startAhead?: boolean | undefined;
   /** Where the app's output goes. Default: this process's own standard output and error. */
@@ -45,7 +48,7 @@ export type Output = Record<'stdout' | 'stderr', { write(chunk: Buffer | string)
 export type ProcessSettings = ReturnType<typeof resolveOptions>;
 
 const known = `base instances ready readyAfterMs minUptimeMs shared install workDir args nodeArgs env inspect
-  drainTimeoutMs stopTimeoutMs shutdownTimeoutMs startTimeoutMs startAhead output`.split(/\s+/);
+  drainTimeoutMs stopTimeoutMs shutdownTimeoutMs startTimeoutMs canaryKey startAhead output`.split(/\s+/);
 const maxInstances = 256;
 const inspectFlag = /^--inspect(?:=(.*))?$/;
 
@@ -62,6 +65,15 @@ function debuggerAddress(value: boolean | number | string | undefined) {
   const port = Number(parts?.[2]);
   if (port >= 1 && port <= 65_535) return { host: parts![1] ?? '127.0.0.1', port };
   throw invalid(`inspect must be true, a port or host:port, not ${JSON.stringify(value)}.`);
+}
+
+function keyRule(value: unknown): KeyRule | undefined {
+  if (value === undefined) return undefined;
+  if (value === 'address') return { from: 'address' };
+  const [, from, name] =
+    (typeof value === 'string' && /^(cookie|header):([\w!#$%&'*+.^`|~-]+)$/.exec(value)) || [];
+  if (name) return from === 'cookie' ? { from, name } : { from: 'header', name: name.toLowerCase() };
+  throw invalid(`canaryKey must be address, cookie:NAME or header:NAME, not ${JSON.stringify(value)}.`);
 }
 
 export function resolveOptions(options: ProcessEngineOptions) {
@@ -101,6 +113,7 @@ export function resolveOptions(options: ProcessEngineOptions) {
     nodeArgs: nodeArgs.filter((flag) => !inspectFlag.test(flag)),
     env: { ...options.env },
     inspect: debuggerAddress(options.inspect ?? (flagged ? (flagged[1] ?? true) : undefined)),
+    canaryKey: keyRule(options.canaryKey),
     startAhead: options.startAhead === true,
     output: options.output ?? (process as Output),
     readyAfterMs: ms('readyAfterMs', 1000),

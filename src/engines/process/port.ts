@@ -1,11 +1,10 @@
 import fs from 'node:fs';
 import { bind } from './bind.js';
-import type { Address, Binding, Handle } from './messages.js';
+import type { Address, Binding, Handle, Luggage } from './messages.js';
 
 /** A connection on its way between processes. Nothing reads from it meanwhile. */
-export interface Moving {
+export interface Moving extends Luggage {
   handle: Handle;
-  used: boolean;
 }
 
 /** One server of one process. */
@@ -15,6 +14,8 @@ export interface PortUser {
   /** Sends the process the listening socket. */
   offer(): void;
   take(connection: Moving): void;
+  /** Takes a connection for one request, if this is a candidate in a trial that admits its offer. */
+  borrow(connection: Moving): boolean;
 }
 
 /** A listening socket that the supervisor holds, and the connections that wait for a process to take them. */
@@ -42,6 +43,13 @@ export class Port {
 
   route(connection: Moving): void {
     if (this.closed) return connection.handle.close();
+    if (connection.offer) {
+      const users = [...this.users];
+      // Moving the borrower to the end of the set gives a candidate's instances equal turns.
+      const borrower = users.find((user) => user.borrow(connection));
+      if (borrower) return void (this.users.delete(borrower) && this.users.add(borrower));
+      connection.offer = undefined;
+    }
     const accepting = [...this.users].filter((user) => user.accepts());
     const user = accepting[this.#turn++ % accepting.length];
     if (user) user.take(connection);

@@ -2,10 +2,12 @@ import type { EngineRoot, OutsideWork } from '../engine.js';
 import { systemClock, within } from '../../model/clock.js';
 import { type Failure, RootswapError } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
-import type { Launch } from './app-process.js';
+import type { AppProcess, Launch } from './app-process.js';
 import type { AppDirectory } from './directories/index.js';
 import { Instance, type Supervision } from './instance.js';
 import type { Readiness } from './readiness.js';
+
+const blockedMs = 5000;
 
 /** The processes of one generation. */
 export class AppRoot implements EngineRoot, OutsideWork {
@@ -16,6 +18,8 @@ export class AppRoot implements EngineRoot, OutsideWork {
   readonly instances: Instance[] = [];
   /** The code on the disk of `base` has none. */
   readonly directory: AppDirectory | undefined;
+  /** It has served in a trial, and has not been swapped in. */
+  tried = false;
   readonly #supervision: Supervision;
 
   constructor({ generation, digest }: RootId, directory: AppDirectory | undefined, supervision: Supervision) {
@@ -111,7 +115,9 @@ export class AppRoot implements EngineRoot, OutsideWork {
 
   async drained(): Promise<void> {
     const { settings, warn } = this.#supervision;
-    const drained = Promise.all(this.instances.map(({ app }) => app.link.drained)).then(() => {});
+    const drained = Promise.all(
+      this.instances.map(({ app }) => (this.tried ? this.#finishRequests(app) : app.link.drained)),
+    ).then(() => {});
     await within(systemClock, settings.drainTimeoutMs, drained, () => {
       const labels = this.operations()
         .slice(0, 10)
@@ -135,6 +141,14 @@ export class AppRoot implements EngineRoot, OutsideWork {
       const { pinned, pins } = app.link.lastReport;
       return pinned - pins.filter(({ label }) => /^(WebSocket|connection)\b/.test(label)).length;
     });
+  }
+
+  /** A discarded candidate is not left its WebSockets: their clients should reconnect to the good code. */
+  async #finishRequests(app: AppProcess): Promise<void> {
+    const finished = app.link.hold();
+    // A process that is blocked for good finishes nothing, and would not hear SIGTERM.
+    await within(systemClock, blockedMs, app.link.ping(), () => void app.stop(0));
+    await finished;
   }
 
   #pins() {

@@ -4,7 +4,7 @@ import { appEngine } from '../../model/app.js';
 import { systemClock, within } from '../../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import { invalidOption } from '../../model/options.js';
-import type { Engine, EngineHost, PrepareRequest } from '../engine.js';
+import type { Engine, EngineHost, EngineTrial, PrepareRequest } from '../engine.js';
 import { mayStartAhead } from './ahead.js';
 import { AppProcess, type Launch } from './app-process.js';
 import { DebuggerPort } from './debugger.js';
@@ -14,6 +14,7 @@ import type { ProcessSettings } from './options.js';
 import { Ports } from './ports.js';
 import type { Readiness } from './readiness.js';
 import { AppRoot } from './root.js';
+import { ProcessTrial } from './trial.js';
 import { nodeArgsFor } from './typescript/index.js';
 
 type Request = Pick<
@@ -52,6 +53,7 @@ export class Supervisor implements Engine<AppRoot> {
   #leftBase: (() => void) | undefined;
   #ahead: AppProcess | undefined;
   #aheadTimer: NodeJS.Timeout | undefined;
+  #trial: ProcessTrial | undefined;
   #held = false;
   #opening: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
@@ -82,6 +84,7 @@ export class Supervisor implements Engine<AppRoot> {
         // The rest of the message is the app's output, which has been shown already.
         if (failure)
           this.#warn({ ...failure, message: `${failure.message.split('\n')[0]} It is started again.` });
+        this.#trial?.update();
         void this.#serve();
       },
     };
@@ -107,6 +110,25 @@ export class Supervisor implements Engine<AppRoot> {
 
   prepare(request: PrepareRequest<AppRoot>): Promise<AppRoot> {
     return this.#track((signal) => this.#startBundle({ ...request, signal }, 'prepare'), request.signal);
+  }
+
+  trial(candidate: AppRoot, trial: EngineTrial | undefined): void {
+    if (!trial) {
+      this.#trial?.end();
+      this.#trial = undefined;
+    } else if (this.#active && !this.#closed.signal.aborted) {
+      if (
+        !candidate.tried &&
+        ![candidate, this.#active].every((root) => root.instances[0]!.app.link.canShare)
+      ) {
+        this.#supervision.warn(
+          `Generation ${candidate.generation} gets no requests in its canary: only HTTP/1 without TLS can be shared, and both versions must serve it.`,
+        );
+      }
+      candidate.tried = true;
+      this.#trial ??= new ProcessTrial({ active: this.#active, candidate }, this.#settings.canaryKey, trial);
+      this.#trial.update(trial);
+    }
   }
 
   async swap(root: AppRoot): Promise<void> {
@@ -153,6 +175,7 @@ export class Supervisor implements Engine<AppRoot> {
   async #close(): Promise<void> {
     this.#closed.abort(new RootswapError('closed', 'close', 'The process engine is closed.'));
     this.#debugger.close();
+    this.#trial?.end();
     this.#dropAhead();
     const roots = [...this.#roots.keys()];
     for (const { instances } of roots) for (const instance of instances) instance.retire();
@@ -259,6 +282,7 @@ export class Supervisor implements Engine<AppRoot> {
     this.#closed.signal.throwIfAborted();
     const previous = this.#active;
     this.#active = root;
+    root.tried = false;
     for (const instance of root.instances) instance.activate();
     const moved = Promise.all([previous?.release(), this.#serve()]).then(() => {});
     if (previous?.generation === 0) void previous.drained().then(() => this.dispose(previous));

@@ -5,6 +5,7 @@ import { connections, countRequests, pinned, report, watchConnections } from './
 import { listeners } from './listener.js';
 import { withParserSnapshot } from './parsers.js';
 import { tell } from './supervisor.js';
+import { setTrial } from './trial.js';
 
 const reportEveryMs = 250;
 /** A connection can become quiet, or finish a handshake, with no event to say so. */
@@ -36,7 +37,7 @@ function obey(message: ToApp, handle: Handle): void {
     }
     case 'connection': {
       const listener = listeners.get(message.server);
-      if (listener) listener.adopt(handle, message.used);
+      if (listener) listener.adopt(handle, message);
       else tell(message, handle, () => handle.close());
       return;
     }
@@ -61,6 +62,16 @@ function obey(message: ToApp, handle: Handle): void {
     case 'abort':
       for (const { id, stream } of pinned()) if ((message.pin ?? id) === id) stream.destroy();
       sendReport();
+      break;
+    case 'trial':
+      setTrial(message.terms);
+      // A candidate gives each connection back after one request, so that it loses no idle one if it dies.
+      if (message.terms?.side === 'candidate' && state === 'waiting') {
+        state = 'held';
+        shed();
+      }
+      break;
+    case 'ping':
       break;
     case 'report':
       sendReport();

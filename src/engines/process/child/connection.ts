@@ -1,7 +1,7 @@
 import type { Server as HttpServer, ServerResponse } from 'node:http';
 import type { ServerHttp2Session } from 'node:http2';
 import type { Server, Socket } from 'node:net';
-import type { ConnectionPin, Handle } from '../messages.js';
+import type { ConnectionPin, Handle, Luggage } from '../messages.js';
 import { isParsing, spareWhileSilent } from './parsers.js';
 import { tell } from './supervisor.js';
 
@@ -12,7 +12,11 @@ export interface HttpSocket extends Socket {
   /** The response being written, until its last byte is flushed. */
   _httpMessage?: ServerResponse | null;
   /** Gone once the connection is upgraded. */
-  parser?: object | null;
+  parser?: {
+    _consumed?: boolean | undefined;
+    consume(handle: Handle): void;
+    unconsume(): void;
+  } | null;
 }
 
 /**
@@ -25,6 +29,7 @@ let lastId = 0;
 export const speaksHttp = (server: Server) => 'httpAllowHalfOpen' in server || speaksHttp2(server);
 export const speaksHttp2 = (server: Server) => 'updateSettings' in server;
 export const speaksTls = (server: Server) => 'setSecureContext' in server;
+export const speaksPlainHttp = (server: Server) => 'httpAllowHalfOpen' in server && !speaksTls(server);
 
 /** One client's connection to one of the app's servers. */
 export class Connection {
@@ -44,6 +49,10 @@ export class Connection {
   adoptedTimer: NodeJS.Timeout | undefined;
   /** False for the ready check. */
   counted = true;
+  /** In a trial: the start of a request, kept from the parser until its side is known. */
+  held: Buffer | undefined;
+  /** Bytes that another process read from it for this one. */
+  #carried = 0;
 
   constructor(
     readonly socket: HttpSocket,
@@ -63,10 +72,26 @@ export class Connection {
     if (this.session) return this.streams === 0;
     const { stream } = this;
     if (!stream.parser) return this.carriesRequests && stream.bytesRead === 0;
-    if (stream._httpMessage || stream.writableLength > 0 || stream.readableLength > 0) return false;
+    if (this.held || stream._httpMessage || stream.writableLength > 0 || stream.readableLength > 0)
+      return false;
     return (
-      stream.bytesRead === 0 || !(isParsing(stream.server ?? this.server, stream.parser) ?? this.movable)
+      this.bytesReceived === 0 || !(isParsing(stream.server ?? this.server, stream.parser) ?? this.movable)
     );
+  }
+
+  get bytesReceived(): number {
+    return this.stream.bytesRead + this.#carried;
+  }
+
+  /** The next byte that is read begins a request, and the connection could move. */
+  get betweenRequests(): boolean {
+    return this.carriesRequests && this.socket.writable && this.idle;
+  }
+
+  /** Gives the parser what another process has read. */
+  carry(head: Buffer): void {
+    this.#carried = head.length;
+    this.socket.push(head);
   }
 
   get #handshaking(): boolean {
@@ -75,7 +100,7 @@ export class Connection {
 
   /** Nothing but Node's HTTP parser has state about it. */
   get movable(): boolean {
-    return 'httpAllowHalfOpen' in this.server && !speaksTls(this.server) && this.counted;
+    return speaksPlainHttp(this.server) && this.counted;
   }
 
   pin(now: number): ConnectionPin {
@@ -101,7 +126,7 @@ export class Connection {
       // GOAWAY lets open streams finish. A new session first gets to make the request that it was opened for.
       if (this.method || quiet) session.close();
     } else if (this.movable) {
-      if (this.idle) this.#move();
+      if (this.idle) this.move();
     } else if (stream._httpMessage) {
       if (!stream._httpMessage.headersSent) stream._httpMessage.shouldKeepAlive = false;
     } else if (this.idle && quiet) {
@@ -109,16 +134,16 @@ export class Connection {
     }
   }
 
-  #move(): void {
+  move(luggage?: Omit<Luggage, 'used'>): void {
     const { socket } = this;
     const handle = socket._handle;
     if (!handle) return;
-    const used = socket.bytesRead > 0 || this.adoptedTimer !== undefined;
+    const used = this.bytesReceived > 0 || this.adoptedTimer !== undefined;
     handle.readStop();
     // Without its handle, the socket closes for the app and not for the client.
     socket._handle = null;
     socket.destroy();
-    tell({ type: 'connection', server: this.serverId, used }, handle, () => handle.close());
+    tell({ type: 'connection', server: this.serverId, used, ...luggage }, handle, () => handle.close());
   }
 
   /** Node takes a moved connection for a new one, which it would answer with 408 if it stayed silent. */

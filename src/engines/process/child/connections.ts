@@ -17,6 +17,18 @@ let errors = 0;
 /** Node emits `connection`, `secureConnection` and `session` in the tick that it learns of each. */
 let latest: Connection | undefined;
 let onChange: ((connection: Connection) => void) | undefined;
+let observer: Observer | undefined;
+
+interface Observer {
+  connected(connection: Connection): void;
+  /** An upgrade has no `response`. */
+  request(connection: Connection, request: IncomingMessage, response?: ServerResponse): void;
+}
+
+/** Lets a trial see each new connection and HTTP/1 request before the app does. */
+export function observe(next: Observer | undefined): void {
+  observer = next;
+}
 
 /** `listener` hears when a connection begins or ends a request, or closes. */
 export function watchConnections(listener: typeof onChange): void {
@@ -29,6 +41,7 @@ export function track(server: Server, serverId: number): () => void {
     latest = (socket as Tracked)[key] ??= new Connection(socket as Tracked, server, serverId);
     connections.add(latest);
     socket.on('close', onClose);
+    observer?.connected(latest);
   };
   server.prependListener('connection', onConnection);
   // A handshake can end after the server has closed, so these stay.
@@ -63,6 +76,7 @@ function onUpgrade(request: IncomingMessage): void {
     request.url,
   );
   connection.upgraded = true;
+  observer?.request(connection, request);
 }
 
 function onClose(this: Tracked): void {
@@ -113,6 +127,7 @@ export function countRequests(): void {
     const connection = socket[key];
     if (!connection) return;
     begin(connection, request.method, request.url);
+    observer?.request(connection, request, response);
     if (onChange && !connection.movable) response.shouldKeepAlive = false;
   });
   subscribe('http.server.response.finish', (message) => {

@@ -1,6 +1,7 @@
 import net from 'node:net';
 import path from 'node:path';
 import type { ListenAnswer } from '../messages.js';
+import { speaksPlainHttp } from './connection.js';
 import { Listener } from './listener.js';
 import { ask, tell } from './supervisor.js';
 import { warn } from './unsupported.js';
@@ -55,7 +56,7 @@ export function takeOverListen(): void {
     // A probe for a free port has closed by then.
     setImmediate(() => {
       if (listener.closed) return;
-      if (!answer.conflict) return tell({ type: 'listening', server: id });
+      if (!answer.conflict) return tell({ type: 'listening', server: id, movable: speaksPlainHttp(this) });
       this.close();
       const error = listenError(
         -process.getBuiltinModule('node:os').constants.errno.EADDRINUSE,

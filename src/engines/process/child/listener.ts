@@ -1,5 +1,5 @@
 import type { Server } from 'node:net';
-import type { Address, Handle } from '../messages.js';
+import type { Address, Handle, Luggage } from '../messages.js';
 import { closeAdopted, connectionOf, track } from './connections.js';
 import { ask } from './supervisor.js';
 
@@ -51,9 +51,10 @@ export class Listener {
     this.#socket = undefined;
   }
 
-  adopt(client: Handle, used: boolean): void {
+  adopt(client: Handle, { used, head }: Luggage): void {
     this.onconnection(0, client);
-    if (used) connectionOf(client)?.keepAlive();
+    if (head !== undefined) connectionOf(client)?.carry(Buffer.from(head, 'base64'));
+    else if (used) connectionOf(client)?.keepAlive();
   }
 
   // Node calls the rest.
