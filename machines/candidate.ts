@@ -1,5 +1,20 @@
-import { and, assign, fromPromise, not, setup } from 'xstate';
+import { and, assertEvent, assign, fromPromise, not, setup } from 'xstate';
 import { effect, unprovided } from './port.js';
+
+/** The settings of a canary that its statechart acts on. */
+export interface TrialPlan {
+  /** Rising percentages. */
+  steps: readonly number[];
+  stepMs: number;
+  timeoutMs: number;
+  /** Only an operator ends a step. */
+  manual: boolean;
+  onTimeout: 'abort' | 'commit';
+}
+
+/** Why a candidate failed its trial. */
+export type TrialFault = 'errors' | 'slowness' | 'stall' | 'crash';
+type TrialVerdict = 'passed' | 'promoted' | 'timed-out' | 'failed' | 'aborted' | 'inconclusive';
 
 export interface CandidateInput {
   key: string;
@@ -20,10 +35,14 @@ export interface CandidateInput {
   force?: boolean | undefined;
   /** How long a rollback waits for silent targets in each phase. Default 3,000. */
   patienceMs?: number | undefined;
+  /** The candidate is tried on a share of real operations before its commit. */
+  canary?: TrialPlan | undefined;
+  /** False if no participant can give the candidate a share. */
+  triable?: boolean | undefined;
 }
 
 /** The parts of a push that are timed and announced. Staging is timed by the targets, within `prepare`. */
-export type CandidatePhase = 'begin' | 'prepare' | 'hold' | 'commit' | 'swap';
+export type CandidatePhase = 'begin' | 'prepare' | 'trial' | 'hold' | 'commit' | 'swap';
 
 /** What a target or the orchestrator said went wrong. The chart only passes it on. */
 export interface CandidateFailure {
@@ -40,6 +59,12 @@ export type Cause =
   | 'drain-timeout'
   | 'undecided'
   | 'unwanted'
+  | 'untriable'
+  | 'migrates'
+  | 'failed'
+  | 'aborted'
+  | 'inconclusive'
+  | 'deserted'
   | 'store'
   | 'interrupted';
 
@@ -55,6 +80,14 @@ export interface CandidateContext extends CandidateInput {
   cause: Cause | null;
   /** The phase being timed. Null once the commit has been reported with a doubt. */
   phase: CandidatePhase | null;
+  /** The trial's step, as an index, and that step's percentage or the one that an operator set. */
+  step: number;
+  share: number;
+  /** Both of the judge's tests pass on this step's evidence. */
+  passing: boolean;
+  /** How the trial ended. Null if there was none, or if something else cut it short. */
+  verdict: TrialVerdict | null;
+  fault: TrialFault | null;
 }
 
 export type CandidateEvent =
@@ -63,9 +96,20 @@ export type CandidateEvent =
   | { type: 'held' | 'swapped' | 'settled'; target: string }
   /** `timedOut`: the target ran out of time, and found no error. */
   | { type: 'refused'; target: string; failure?: CandidateFailure; awaited?: boolean; timedOut?: boolean }
-  /** `awaited`: its answer in this phase was still missing. `first`: it was the first to try the code. */
-  | { type: 'lost'; target: string; awaited: boolean; first: boolean }
+  /**
+   * `awaited`: its answer in this phase was still missing. `first`: it was the first to load the code.
+   * `tried`: the candidate may have run operations on it, in a trial.
+   */
+  | { type: 'lost'; target: string; awaited: boolean; first: boolean; tried?: boolean }
   | { type: 'left'; target: string; awaited: boolean }
+  /** From the trial. `deserted`: no target is left that can take a share. */
+  | { type: 'measured' }
+  | { type: 'judged'; passing: boolean }
+  | { type: 'failed'; fault: TrialFault; target?: string }
+  | { type: 'deserted'; target?: string }
+  /** From an operator, during a trial. */
+  | { type: 'set'; share: number }
+  | { type: 'promote' | 'abort' }
   /** The term is over, or the orchestrator is closing. */
   | { type: 'interrupt'; failure?: CandidateFailure }
   /** `recover`: stop waiting on a doubt. */
@@ -80,6 +124,26 @@ const enter = (phase: CandidatePhase) =>
 const discard = (cause: Cause) =>
   ({ target: '#candidate.discarded', actions: { type: 'noteCause', params: { cause } } }) as const;
 
+const accept = (verdict: TrialVerdict) =>
+  ({ target: '#candidate.committing', actions: [{ type: 'noteVerdict', params: { verdict } }, 'noteTrial'] }) as const;
+
+const reject = (cause: Cause, verdict: TrialVerdict) =>
+  ({
+    target: '#candidate.discarded',
+    actions: [
+      { type: 'noteCause', params: { cause } },
+      { type: 'noteVerdict', params: { verdict } },
+    ],
+  }) as const;
+
+/** What follows once every participant has prepared, and the embedder agrees. */
+const proceed = [
+  { guard: 'migratesInTrial', ...discard('migrates') },
+  { guard: 'wantsTrial', target: 'trying' },
+  { guard: 'needsHold', target: 'holding' },
+  { target: 'committing' },
+] as const;
+
 const leaveSilent = (target: string) =>
   ({ guard: 'canSpareSilent', target, actions: ['leaveSilentBehind', 'countSilent'] }) as const;
 
@@ -92,6 +156,9 @@ const canSpare = (context: CandidateContext, count: number): boolean =>
   context.lost + count <= context.tolerate &&
   context.participants - count >= context.minTargets;
 
+const nextStepOf = ({ canary, share }: CandidateContext): number =>
+  canary!.steps.findIndex((step) => step > share);
+
 const patienceOf = ({ patienceMs = 3000 }: CandidateContext): number => patienceMs;
 const leastGraceMs = 1000;
 
@@ -102,7 +169,7 @@ export const candidateMachine = setup({
     context: {} as CandidateContext,
     events: {} as CandidateEvent,
     /** `writing`: the commit is on its way to the store. `irrevocable`: it can no longer be discarded, and has no outcome yet. */
-    tags: {} as 'writing' | 'irrevocable',
+    tags: {} as 'writing' | 'irrevocable' | 'trying',
   },
   actors: {
     reserve: fromPromise<void>(unprovided('reserve')),
@@ -123,6 +190,14 @@ export const candidateMachine = setup({
     leavesTooFew: ({ context }) => context.participants <= context.minTargets,
     isManual: ({ context }) => context.manual,
     needsHold: ({ context }) => context.barrier || context.migrates,
+    isUntriable: ({ context }) =>
+      context.canary !== undefined && (context.triable === false || context.participants === 0),
+    wantsTrial: ({ context }) => context.canary !== undefined,
+    migratesInTrial: ({ context }) => context.canary !== undefined && context.migrates,
+    wasTried: ({ event }) => event.type === 'lost' && event.tried === true,
+    passesStep: ({ context }) => context.passing && !context.canary!.manual,
+    hasNextStep: ({ context }) => nextStepOf(context) >= 0,
+    commitsOnTimeout: ({ context }) => context.canary!.onTimeout === 'commit',
     isStored: (_, { stored }: { stored: boolean }) => stored,
     hasDoubts: ({ context }) => context.doubtful > 0,
     wasDoubted: ({ context }) => context.lost > 0,
@@ -150,6 +225,21 @@ export const candidateMachine = setup({
     countSettled: assign({ doubtful: ({ context }) => context.doubtful - 1 }),
     noteCause: assign((_, { cause }: { cause: Cause }) => ({ cause })),
     notePhase: assign((_, { phase }: { phase: CandidatePhase | null }) => ({ phase })),
+    noteJudgement: assign({ passing: ({ event }) => event.type === 'judged' && event.passing }),
+    forgetJudgement: assign({ passing: false }),
+    takeNextStep: assign(({ context }) => {
+      const step = nextStepOf(context);
+      return { step, share: context.canary!.steps[step]! };
+    }),
+    takeShare: assign(({ context, event }) => {
+      assertEvent(event, 'set');
+      const reached = context.canary!.steps.filter((step) => step <= event.share).length;
+      return { step: Math.max(0, reached - 1), share: event.share };
+    }),
+    noteVerdict: assign(({ event }, { verdict }: { verdict: TrialVerdict }) => ({
+      verdict,
+      fault: event.type === 'failed' ? event.fault : verdict === 'failed' ? ('crash' as const) : null,
+    })),
     timePhase: effect as (_: unknown, params: { next: CandidatePhase }) => void,
     noteCommit: effect,
     askFirst: effect,
@@ -158,6 +248,10 @@ export const candidateMachine = setup({
     leaveSilentBehind: effect,
     leaveRefuserBehind: effect,
     offerDecision: effect,
+    beginTrial: effect,
+    permitStep: effect,
+    endTrial: effect,
+    noteTrial: effect,
     askHold: effect,
     askSwap: effect,
     dropSilent: effect,
@@ -169,6 +263,8 @@ export const candidateMachine = setup({
   delays: {
     prepareTimeout: ({ context }) => context.prepareTimeoutMs,
     decisionTimeout: ({ context }) => context.decisionTimeoutMs,
+    stepTime: ({ context }) => context.canary!.stepMs,
+    trialTimeout: ({ context }) => context.canary!.timeoutMs,
     drainTimeout: ({ context }) => context.drainTimeoutMs,
     swapTimeout: ({ context }) =>
       Math.min(context.swapTimeoutMs, isUrgent(context) ? patienceOf(context) : Infinity),
@@ -188,6 +284,11 @@ export const candidateMachine = setup({
     migrates: false,
     cause: null,
     phase: 'begin',
+    step: 0,
+    share: input.canary?.steps[0] ?? 0,
+    passing: false,
+    verdict: null,
+    fault: null,
   }),
   initial: 'staging',
   // These transitions apply before the commit. `committing` and `swapping` override each of them.
@@ -211,6 +312,7 @@ export const candidateMachine = setup({
         id: 'reserve',
         src: 'reserve',
         onDone: [
+          { guard: 'isUntriable', ...discard('untriable') },
           { guard: and(['hasParticipants', 'isUrgent']), target: 'preparing.all' },
           { guard: 'hasParticipants', target: 'preparing' },
           { guard: 'isManual', target: 'prepared' },
@@ -273,18 +375,64 @@ export const candidateMachine = setup({
         done: { description: 'Every participant holds a sealed root.', type: 'final' },
       },
       onDone: [
-        { guard: 'isManual', target: 'prepared' },
-        { guard: 'needsHold', target: 'holding' },
-        { target: 'committing' },
-      ],
+        { guard: 'isManual', target: 'prepared' }, ...proceed],
     },
     prepared: {
       description: 'The embedder asked to decide.',
       entry: 'offerDecision',
       after: { decisionTimeout: discard('undecided') },
       on: {
-        commit: [{ guard: 'needsHold', target: 'holding' }, { target: 'committing' }],
+        commit: proceed,
         discard: discard('unwanted'),
+      },
+    },
+    trying: {
+      description: 'A canary: the candidate takes a share of real operations, and is judged against the active code.',
+      tags: 'trying',
+      initial: 'measuring',
+      entry: [...enter('trial'), 'beginTrial'],
+      exit: 'endTrial',
+      after: {
+        trialTimeout: [{ guard: 'commitsOnTimeout', ...accept('timed-out') }, reject('inconclusive', 'inconclusive')],
+      },
+      on: {
+        failed: reject('failed', 'failed'),
+        refused: reject('refused', 'failed'),
+        lost: [{ guard: 'wasTried', ...reject('failed', 'failed') }, { actions: 'countDeparture' }],
+        left: { actions: 'countDeparture' },
+        deserted: reject('deserted', 'inconclusive'),
+        promote: accept('promoted'),
+        abort: reject('aborted', 'aborted'),
+      },
+      states: {
+        measuring: {
+          description: 'The share is 0. Targets time the active code, which shows what is slow and who has traffic.',
+          on: { measured: 'stepping', set: { actions: 'takeShare' } },
+        },
+        stepping: {
+          description: 'One step, on its own evidence. The first runs on one target.',
+          initial: 'soaking',
+          entry: ['forgetJudgement', 'permitStep'],
+          on: {
+            judged: { actions: 'noteJudgement' },
+            set: { target: 'stepping', reenter: true, actions: 'takeShare' },
+          },
+          states: {
+            soaking: { description: 'The step has not had its time.', after: { stepTime: 'judging' } },
+            judging: {
+              description: 'The step ends once both tests pass, unless it is left to an operator.',
+              always: [
+                {
+                  guard: and(['passesStep', 'hasNextStep']),
+                  target: '#candidate.trying.stepping',
+                  reenter: true,
+                  actions: 'takeNextStep',
+                },
+                { guard: 'passesStep', ...accept('passed') },
+              ],
+            },
+          },
+        },
       },
     },
     holding: {

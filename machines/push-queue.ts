@@ -16,6 +16,8 @@ export interface PushNeeds {
   barrier: boolean;
   /** A forced rollback waits for no other push, and for no catch-up. */
   force?: boolean | undefined;
+  /** It has a trial, which may take many minutes. No rollback waits for one. */
+  canary?: boolean | undefined;
   waitTimeoutMs: number;
 }
 
@@ -30,6 +32,8 @@ export interface QueuedPush extends PushNeeds {
   obstacle: Obstacle | null;
   /** Each push waits for running catch-ups once, for a limited time. */
   grace: 'unused' | 'running' | 'over';
+  /** A rollback that ended a canary. It takes that push's place, ahead of those that waited for it. */
+  endedCanary?: boolean | undefined;
 }
 
 /** What the scheduler knows of the fleet and the registry. Its size does not depend on the fleet's. */
@@ -74,10 +78,12 @@ export function verdictOf(push: QueuedPush, facts: SchedulerFacts): Verdict {
 export const isObstacle = (verdict: Verdict): verdict is Obstacle =>
   verdict === 'targets' || verdict === 'members' || verdict === 'doubt';
 
-/** The oldest push that no obstacle stops. Only a forced rollback may pass it. */
+/** The oldest push that no obstacle stops. Only a rollback may pass it: when forced, or for a canary's sake. */
 export function nextPush(queue: readonly QueuedPush[], facts: SchedulerFacts): QueuedPush | undefined {
-  const isFree = (push: QueuedPush): boolean => !isObstacle(verdictOf(push, facts));
-  return queue.find((push) => push.force && isFree(push)) ?? queue.find(isFree);
+  const free = queue.filter((push) => !isObstacle(verdictOf(push, facts)));
+  const urgent = free.find((push) => push.force) ?? free.find((push) => push.endedCanary);
+  const rollback = free[0]?.canary ? free.find(({ kind }) => kind === 'rollback') : undefined;
+  return urgent ?? rollback ?? free[0];
 }
 
 /** A barrier waits for lost members. Each start of a crash-looping target would add one more. */

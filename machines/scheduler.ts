@@ -23,7 +23,7 @@ export interface SchedulerContext {
   /** The pushes that have not begun, oldest first. Each says what it waits for. */
   queue: readonly QueuedPush[];
   /** The push under way. */
-  running: { id: number; key: string; barrier: boolean } | null;
+  running: { id: number; key: string; barrier: boolean; canary?: boolean } | null;
   /** As last reported. They are not reported while a push is under way. */
   facts: SchedulerFacts;
 }
@@ -140,11 +140,14 @@ export const schedulerMachine = setup({
         if (series !== null && series === event.push.series) dismiss(enqueue, id, 'newer-save');
       }
       const waitsFor = context.running ? 'push' : null;
+      const meetsCanary = event.push.kind === 'rollback' && context.running?.canary === true;
       const push: QueuedPush = { ...event.push, waitsFor, obstacle: null, grace: 'unused' };
+      if (meetsCanary) push.endedCanary = true;
       enqueue.assign({ queue: ({ context }) => [...context.queue, push] });
       // A mistyped generation must not cost the push that is under way.
       const exists = push.wanted === null || push.wanted in context.facts.retained;
-      if (push.force && exists && context.running)
+      if (meetsCanary && !exists) dismiss(enqueue, push.id, 'not-retained');
+      else if ((push.force || meetsCanary) && exists && context.running)
         enqueue({ type: 'endRunning', params: { id: context.running.id } });
     }),
     noteObstacles: steps(({ context, enqueue }) => {
@@ -192,10 +195,10 @@ export const schedulerMachine = setup({
       dismiss(enqueue, id, 'unchanged');
     }),
     beginNext: steps(({ context, enqueue }) => {
-      const { id, key, barrier } = next(context);
+      const { id, key, barrier, canary } = next(context);
       dequeue(enqueue, id);
       enqueue.assign({
-        running: { id, key, barrier },
+        running: { id, key, barrier, ...(canary && { canary }) },
         queue: ({ context }) => context.queue.map((push): QueuedPush => ({ ...push, waitsFor: 'push' })),
       });
     }),
@@ -293,7 +296,7 @@ export const schedulerMachine = setup({
     },
     pushing: {
       description:
-        'One push is under way, and other pushes wait. Targets outside it are answered until its hold or commit, unless it is a barrier.',
+        'One push is under way, and other pushes wait. Targets outside it are answered until its hold or commit, unless it is a barrier. A rollback ends a canary.',
       tags: 'pushing',
       entry: 'admitNewcomers',
       invoke: { id: 'beginPush', src: 'beginPush', input: ({ context }) => ({ id: context.running!.id }) },

@@ -57,6 +57,7 @@ export type TargetEvent =
   | { type: 'refused'; failure?: TargetFailure }
   // From a push
   | { type: 'prepare'; root: RootName }
+  | { type: 'try'; share?: number }
   | { type: 'hold' | 'swap' | 'discard' | 'preempt' }
   // From the registry. `answer` lets the target resume, or catch up if it is behind.
   | { type: 'answer'; committed: RootName | null; lastBarrier?: number | undefined }
@@ -155,6 +156,7 @@ export const targetMachine = setup({
     sendPong: effect,
     sendPrepare: effect,
     sendCatchUp: effect,
+    sendPermit: effect,
     sendHold: effect,
     sendSwap: effect,
     sendDiscard: effect,
@@ -234,7 +236,12 @@ export const targetMachine = setup({
                 },
                 prepared: {
                   description: 'It holds the sealed root, and waits for the decision.',
-                  on: { hold: 'holding', swap: 'swapping' },
+                  on: { try: 'trying', hold: 'holding', swap: 'swapping' },
+                },
+                trying: {
+                  description: "It has a permit to give the candidate a share, which may be 0, in a canary's trial.",
+                  entry: 'sendPermit',
+                  on: { try: { target: 'trying', reenter: true }, swap: 'swapping' },
                 },
                 holding: {
                   description: 'It drains and migrates.',

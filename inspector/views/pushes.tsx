@@ -7,7 +7,7 @@ import { Sequence } from '../parts/sequence.js';
 import { useSession } from '../session.js';
 import { count, duration, someOf, timeOf } from '../words.js';
 
-const phases = ['build', 'begin', 'stage', 'prepare', 'hold', 'commit', 'swap'] as const;
+const phases = ['build', 'begin', 'stage', 'prepare', 'trial', 'hold', 'commit', 'swap'] as const;
 
 function Waterfall({ push: { timings, failure } }: { push: PushRecord }) {
   const reached = phases.filter((phase) => timings[phase] !== undefined);

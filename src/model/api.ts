@@ -161,7 +161,7 @@ export interface RegistryEvents {
   phase: {
     key: string;
     generation: number | null;
-    phase: 'begin' | 'stage' | 'prepare' | 'hold' | 'commit' | 'swap';
+    phase: 'begin' | 'stage' | 'prepare' | 'trial' | 'hold' | 'commit' | 'swap';
     targets: number;
   };
   /** One participant answered. */

@@ -81,6 +81,7 @@ export const phases = [
   'begin',
   'stage',
   'prepare',
+  'trial',
   'hold',
   'commit',
   'swap',

@@ -11,7 +11,7 @@ export interface Changes {
 
 /** Milliseconds spent in each phase that the push reached. */
 export type Timings = Partial<
-  Record<'build' | 'begin' | 'stage' | 'prepare' | 'hold' | 'commit' | 'swap', number>
+  Record<'build' | 'begin' | 'stage' | 'prepare' | 'trial' | 'hold' | 'commit' | 'swap', number>
 > & {
   total: number;
 };

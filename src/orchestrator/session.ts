@@ -86,12 +86,13 @@ export class RegistrySession {
       listener: {
         changed,
         answered: (target, answer) => this.candidate?.answered(target, answer),
-        lost: (target) => this.candidate?.lost(target),
+        lost: (target, dismissed) => this.candidate?.lost(target, dismissed),
         left: (target) => this.candidate?.left(target),
         settled: (target) => this.candidate?.settled(target),
       },
       inbox: {
         result: (target, message) => this.calls.answered(target, message),
+        tried: (target, report) => this.candidate?.tried(target, report),
         order: (target, message) => this.orders.receive(target, message),
         disconnected: (target) => {
           this.calls.lost(target);
@@ -102,6 +103,9 @@ export class RegistrySession {
     const forCandidates: CandidateNeeds = {
       ...shared,
       fleet,
+      scope,
+      signer,
+      traffic,
       encodeOffer: (generation, timeoutMs, unseen) => new OfferEncoder(offers, generation, timeoutMs, unseen),
       ordersRebound: () => this.orders.rebound(),
     };
@@ -162,9 +166,7 @@ export class RegistrySession {
       digest: generations.committed?.digest ?? null,
       epoch: this.term.epoch,
       generations: generations.status(),
-      candidate: candidate
-        ? { key: candidate.key, generation: candidate.generation, state: candidate.state }
-        : null,
+      candidate: candidate?.status() ?? null,
       queued: this.scheduler.size,
     };
   }

@@ -8,6 +8,7 @@ import {
   type RegistryStatus,
 } from '../../model/api.js';
 import type { Artifact } from '../../model/artifact.js';
+import type { CanaryControl } from '../../model/canary.js';
 import { deferred, maxDelayMs } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
 import { Emitter, type Listener } from '../../model/emitter.js';
@@ -37,6 +38,7 @@ import {
   type InternalRollbackOptions,
 } from '../push/request.js';
 import type { RegistrySession } from '../session.js';
+import { canaryControl } from './canary-control.js';
 import { OrderApi, type OrderApiNeeds } from './order-api.js';
 import { namesOf } from '../push/participants.js';
 import {
@@ -65,6 +67,15 @@ interface RegistryNeeds extends Omit<OrderApiNeeds, 'settings'>, PusherNeeds {
 /** One line of generations, and the targets that follow it. */
 export class Registry {
   readonly name: string;
+  /**
+   * Steers the trial of a push that was made with `canary`.
+   *
+   * @example
+   * const pushed = registry.push('./logic', { canary: { manual: true } });
+   * // Once `status().candidate.canary` looks right:
+   * await registry.canary.promote();
+   */
+  readonly canary: CanaryControl = canaryControl(() => this.#leading());
   /** @internal */
   readonly events = new Emitter<RegistryEvents>(registryEvents);
   /** @internal */

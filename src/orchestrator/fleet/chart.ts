@@ -13,13 +13,15 @@ export interface TargetEffects {
   sendPong(): void;
   sendPrepare(from: RootId | null): void;
   sendCatchUp(from: RootId | null): void;
+  sendPermit(): void;
   sendHold(): void;
   sendSwap(previous: RootId | null): void;
   sendReset(type: 'discard' | 'resume'): void;
   sendFailure(type: 'ahead' | 'dismissed', failure: Failure): void;
   warn(failure: Failure): void;
   reportAnswer(answer: Answer): void;
-  report(what: 'lost' | 'left' | 'settled'): void;
+  reportLost(dismissed: boolean): void;
+  report(what: 'left' | 'settled'): void;
 }
 
 // machines/ cannot import the types of messages and failures. A `Target` sends its chart nothing else,
@@ -34,6 +36,7 @@ export const targetChart = bindChart((of: PortOf<TargetEffects>) =>
       sendPong: (args) => of(args).sendPong(),
       sendPrepare: (args) => of(args).sendPrepare(args.context.root),
       sendCatchUp: (args) => of(args).sendCatchUp(args.context.root),
+      sendPermit: (args) => of(args).sendPermit(),
       sendHold: (args) => of(args).sendHold(),
       sendSwap: (args) => of(args).sendSwap(args.context.root),
       sendDiscard: (args) => of(args).sendReset('discard'),
@@ -46,7 +49,7 @@ export const targetChart = bindChart((of: PortOf<TargetEffects>) =>
         if ('warnings' in answer) for (const warning of answer.warnings) of(args).warn(warning);
       },
       reportAnswer: (args) => of(args).reportAnswer(args.event as Answer),
-      reportLost: (args) => of(args).report('lost'),
+      reportLost: (args) => of(args).reportLost(args.context.dismissal !== null),
       reportLeft: (args) => of(args).report('left'),
       reportSettled: (args) => of(args).report('settled'),
     },

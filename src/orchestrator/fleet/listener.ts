@@ -28,7 +28,7 @@ export interface FleetListener<Target> {
   /** A participant replied to the push's current step. Replies during a catch-up are not passed on. */
   answered(target: Target, answer: Answer): void;
   /** The target's connection is gone, or the target was dismissed. Also called for targets outside any push. */
-  lost(target: Target): void;
+  lost(target: Target, dismissed: boolean): void;
   /** The target shut down cleanly. */
   left(target: Target): void;
   /** No doubt is left about the target's swap: it reported its root, its lease ran out, or it is no member. */

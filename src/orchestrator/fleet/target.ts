@@ -9,6 +9,7 @@ import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
 import type { AgentMessage, FromAgent, OrchestratorMessage, Report } from '../../protocol/messages.js';
 import type { OrderFromAgent } from '../../protocol/orders.js';
+import { type Permit, trialCapability, type TrialReport } from '../../protocol/trial.js';
 import type { Actors } from '../actors.js';
 import type { Settings } from '../settings.js';
 import { targetChart, type TargetEffects } from './chart.js';
@@ -23,6 +24,7 @@ export type { Answer };
 /** Takes the messages of a target that are not about its code. */
 export interface Inbox {
   result(target: Target, message: FromAgent<'result'>): void;
+  tried(target: Target, report: TrialReport): void;
   order(target: Target, message: OrderFromAgent): void;
   /** The target's socket is gone, so no reply to an earlier request will come. */
   disconnected(target: Target): void;
@@ -66,6 +68,9 @@ export class Target {
   readonly #connection: Connection;
   /** Waits here for the chart to take `prepare`, since an offer must not travel in an event. */
   #pushOffer: TargetOffer | undefined;
+  /** Waits here likewise for `try`, since it holds a secret. */
+  #permit: Permit | undefined;
+  #takesPermits = false;
   #report: Report | undefined;
   #lastNews = '';
 
@@ -145,6 +150,16 @@ export class Target {
     this.tell({ type: 'prepare', root: offer.frames.root });
   }
 
+  canTry(active: number): boolean {
+    return this.#takesPermits && this.root?.generation === active;
+  }
+
+  /** Lets the target give its prepared candidate a share. */
+  permit(permit: Permit): void {
+    this.#permit = permit;
+    this.tell({ type: 'try', share: permit.share });
+  }
+
   send(message: OrchestratorMessage): void {
     this.#connection.send(message);
   }
@@ -164,6 +179,7 @@ export class Target {
   greet(channel: Channel, hello: FromAgent<'hello'>, ahead: Failure | undefined): void {
     if (this.#connection.open) this.tell({ type: 'disconnected' });
     this.#connection.attach(channel, hello);
+    this.#takesPermits = hello.capabilities.includes(trialCapability);
     this.#noteReport(hello.report);
     this.tell({ type: 'hello', root: hello.root, epoch: hello.epoch, ahead: !!ahead, failure: ahead });
   }
@@ -200,6 +216,7 @@ export class Target {
       case 'order.report':
         return inbox.order(this, message);
       case 'tried':
+        if (connection.expects(message.turn)) inbox.tried(this, message);
         return;
       case 'need':
         return connection.sendArtifacts(message);
@@ -229,6 +246,7 @@ export class Target {
         this.#pushOffer = undefined;
       },
       sendCatchUp: (from) => connection.sendPrepare(owner.catchUpOffer(), from),
+      sendPermit: () => connection.send({ type: 'trial', permit: this.#permit! }),
       sendHold: () => connection.sendHold(),
       sendSwap: (previous) => connection.sendSwap(previous),
       sendReset: (type) => {
@@ -239,6 +257,7 @@ export class Target {
       sendFailure: (type, failure) => connection.send({ type, failure }),
       warn: (failure) => this.warn(failure),
       reportAnswer: (answer) => listener.answered(this, answer),
+      reportLost: (dismissed) => listener.lost(this, dismissed),
       report: (what) => listener[what](this),
     };
   }

@@ -24,8 +24,8 @@ const eventFields: Record<ActorKind, Listing> = {
   leadership: listing('epoch above', { failure: 'failure.code' }),
   scheduler: listing('id', { key: 'push.key' }),
   registry: listing('generation digest pin', { modules: 'modules.length' }),
-  candidate: listing('target migrates awaited first'),
-  target: listing('ahead migrates', { ...roots, committed: 'committed.generation' }),
+  candidate: listing('target migrates awaited first tried passing fault share'),
+  target: listing('ahead migrates share', { ...roots, committed: 'committed.generation' }),
   order: listing('timeoutMs abandoned'),
 };
 

@@ -139,6 +139,10 @@ export class Tap {
     };
     this.#undo.push(
       registry.on('phase', (phase) => note({ type: 'rootswap.phase', at: this.now(), phase })),
+      registry.on('canary', () => {
+        this.#changes.noteTrial();
+        this.#schedule();
+      }),
       registry.on('push', (push) => note({ type: 'rootswap.push', at: this.now(), push })),
       registry.on('order', (order) =>
         note({ type: 'rootswap.order', at: this.now(), order: listedOrder(order) }),

@@ -6,7 +6,7 @@ import {
   type CandidatePhase,
 } from '../../../machines/candidate.js';
 import { bindChart, type PortOf } from '../../../machines/port.js';
-import type { Random, Clock } from '../../model/clock.js';
+import type { Clock } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
@@ -16,6 +16,8 @@ import type { Write } from '../../store/store.js';
 import type { TargetOffer } from '../fleet/offer.js';
 import { artifactOf } from '../generations/admission.js';
 import type { Generation } from '../generations/generations.js';
+import { Trial, type TrialNeeds } from '../trial/trial.js';
+import { withFigures } from '../trial/words.js';
 import { explain } from './causes.js';
 import { namesOf, type Participant, Participants } from './participants.js';
 import { generationOf, type NumberedPlan } from './plan.js';
@@ -23,9 +25,8 @@ import { type Bystander, PushReport, type ReportNeeds } from './report.js';
 import { changesOf, type PendingPush } from './request.js';
 
 /** What a candidate's effects need from the rest of its registry. */
-export interface EffectNeeds extends ReportNeeds {
-  clock: Pick<Clock, 'now' | 'wall'>;
-  random: Random;
+export interface EffectNeeds extends ReportNeeds, TrialNeeds {
+  clock: Clock;
   logger: Logger;
   term: { readonly failure: Failure | undefined; invalidate(failure: Failure): void };
   generations: {
@@ -77,6 +78,10 @@ export const candidateChart = bindChart((of: PortOf<CandidateEffects>) =>
           // The decision may come after a timeout or a lost target has ended the candidate.
           if (args.self.getSnapshot().status === 'active') args.self.send({ type });
         }),
+      beginTrial: (args) => of(args).beginTrial((event) => args.self.send(event)),
+      permitStep: (args) => of(args).trial!.beginStep(args.context.step, args.context.share),
+      endTrial: (args) => of(args).trial!.end(),
+      noteTrial: (args) => of(args).noteTrial(args.context),
       askHold: (args) => of(args).askHold(),
       noteCommit: (args) => of(args).noteCommit(),
       askSwap: (args) => of(args).askSwap(),
@@ -93,6 +98,8 @@ export const candidateChart = bindChart((of: PortOf<CandidateEffects>) =>
 export class CandidateEffects {
   readonly participants: Participants;
   readonly report: PushReport;
+  /** From the start of a canary's trial on. */
+  trial: Trial | undefined;
   readonly #needs: EffectNeeds;
   readonly #push: PendingPush;
   readonly #listener: CandidateListener;
@@ -180,6 +187,36 @@ export class CandidateEffects {
     this.#push.request.onPrepared!({ generation, digest, changes: this.#changes, targets, decide: send });
   }
 
+  /** The participants that can give the candidate a share. */
+  triers(): Participant[] {
+    const active = this.#previous;
+    return active === null ? [] : [...this.participants.present].filter((target) => target.canTry(active));
+  }
+
+  beginTrial(tell: (event: CandidateEvent) => void): void {
+    const { key, options } = this.#push.request;
+    const { generation, manifest } = this.#generation;
+    this.trial = new Trial(
+      this.#needs,
+      {
+        settings: options.canary!,
+        turn: this.#offer.turn,
+        generation,
+        manifest,
+        active: this.#previous!,
+        tell,
+        announce: (status) => this.#needs.events.emit('canary', { ...status, key, generation }),
+      },
+      this.triers(),
+    );
+    this.trial.measure();
+  }
+
+  /** A trial that has no verdict of its own was cut short, as by a rollback or the end of the term. */
+  noteTrial({ verdict, fault }: CandidateContext): void {
+    this.report.canary = this.trial?.result(verdict ?? 'aborted', fault);
+  }
+
   askHold(): void {
     for (const target of this.participants.await(this.participants.present)) target.tell({ type: 'hold' });
   }
@@ -231,11 +268,14 @@ export class CandidateEffects {
     this.#listener.ended('confirmed');
   }
 
-  discard({ cause, phase, decisionTimeoutMs }: CandidateContext, event: CandidateEvent): void {
+  discard(context: CandidateContext, event: CandidateEvent): void {
+    const { cause, phase, decisionTimeoutMs } = context;
     const { generations, term } = this.#needs;
     const { request, ending } = this.#push;
     const said = 'failure' in event ? (event.failure as Failure) : undefined;
-    const failure = explain(cause!, {
+    this.noteTrial(context);
+    const { canary } = this.report;
+    const explained = explain(cause!, {
       request,
       generation: this.#number,
       phase: phase!,
@@ -244,7 +284,10 @@ export class CandidateEffects {
       failure: said ?? this.#storeFailure ?? term.failure,
       silent: namesOf(this.participants.awaited),
       decisionTimeoutMs,
+      previous: this.#previous,
+      trial: canary && { result: canary, maxStallMs: this.trial!.maxStallMs },
     });
+    const failure = canary ? withFigures(explained, canary) : explained;
     this.report.endPhase(phase!);
     this.#listener.finished();
     this.#listener.ended('discarded');
@@ -260,6 +303,7 @@ export class CandidateEffects {
     const generation = this.#number;
     const failure =
       this.#storeFailure ?? term.failure ?? toFailure('the push was interrupted', 'closed', 'commit');
+    this.trial?.end();
     term.invalidate(failure);
     logger.error({ generation }, `the commit's outcome is unknown: ${failure.message}`);
     events.emit('unknown', { key: request.key, generation });

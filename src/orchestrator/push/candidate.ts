@@ -1,8 +1,11 @@
 import type { Actor } from 'xstate';
 import type { CandidateEvent, CandidateInput, candidateMachine } from '../../../machines/candidate.js';
+import type { CanaryStatus } from '../../model/canary.js';
 import type { Failure } from '../../model/errors.js';
+import type { TrialReport } from '../../protocol/trial.js';
 import type { Actors } from '../actors.js';
 import type { Answer } from '../fleet/listener.js';
+import type { Trial } from '../trial/trial.js';
 import {
   candidateChart,
   CandidateEffects,
@@ -12,7 +15,7 @@ import {
 import { namesOf, type Participant, type Participants } from './participants.js';
 import type { NumberedPlan } from './plan.js';
 import type { PushReport } from './report.js';
-import type { PendingPush } from './request.js';
+import type { Ending, PendingPush } from './request.js';
 import { isTimeout, patienceMsOf } from './silence.js';
 
 export interface CandidateNeeds extends EffectNeeds {
@@ -27,8 +30,9 @@ export class Candidate {
   readonly generation: number;
   readonly participants: Participants;
   readonly #report: PushReport;
+  readonly #effects: CandidateEffects;
   readonly #actor: Actor<typeof candidateMachine>;
-  readonly #outcome: Promise<unknown>;
+  readonly #outcome: Promise<Ending>;
   readonly #ageMs: () => number;
 
   constructor(needs: CandidateNeeds, push: PendingPush, plan: NumberedPlan, listener: CandidateListener) {
@@ -45,6 +49,7 @@ export class Candidate {
     this.generation = plan.generation;
     this.participants = effects.participants;
     this.#report = effects.report;
+    this.#effects = effects;
     this.#outcome = push.ending.promise;
     const begunAt = clock.now();
     this.#ageMs = () => Math.round(clock.now() - begunAt);
@@ -63,6 +68,7 @@ export class Candidate {
       drainTimeoutMs: options.drainTimeoutMs,
       decisionTimeoutMs: settings.decisionTimeoutMs,
       swapTimeoutMs: settings.swapTimeoutMs,
+      ...(options.canary && { canary: options.canary, triable: effects.triers().length > 0 }),
     };
     const failed = (error: unknown): void => {
       term.crashed(error);
@@ -75,7 +81,27 @@ export class Candidate {
   /** The top-level state of the statechart. */
   get state(): string {
     const { value } = this.#actor.getSnapshot();
-    return typeof value === 'string' ? value : 'preparing';
+    return typeof value === 'string' ? value : Object.keys(value)[0]!;
+  }
+
+  /** The trial, while it runs. */
+  get trial(): Trial | undefined {
+    return this.#actor.getSnapshot().hasTag('trying') ? this.#effects.trial : undefined;
+  }
+
+  status(): { key: string; generation: number; state: string; canary?: CanaryStatus } {
+    const { key, generation, state, trial } = this;
+    return { key, generation, state, ...(trial && { canary: trial.status() }) };
+  }
+
+  /** Passes on an operator's word on the trial. Resolves once what it asks for is done, or has been refused. */
+  async steer(event: Extract<CandidateEvent, { type: 'set' | 'promote' | 'abort' }>): Promise<Ending | undefined> {
+    this.#tell(event);
+    return event.type === 'set' ? undefined : this.#outcome;
+  }
+
+  tried(target: Participant, report: TrialReport): void {
+    this.trial?.receive(target, report);
   }
 
   start(): void {
@@ -143,18 +169,22 @@ export class Candidate {
     }
   }
 
-  lost(target: Participant): void {
+  /** `dismissed`: it was evicted or displaced, which says nothing about the code. */
+  lost(target: Participant, dismissed = false): void {
     if (!this.includes(target)) return;
+    const { trial } = this;
     const awaited = this.participants.lose(target);
     const first = target === this.participants.first;
     this.#report.progress(target, 'lost');
-    this.#tell({ type: 'lost', target: target.name, awaited, first });
+    this.#tell({ type: 'lost', target: target.name, awaited, first, ...(trial && { tried: !dismissed && trial.wasTriedOn(target) }) });
+    trial?.remove(target);
   }
 
   left(target: Participant): void {
     if (!this.includes(target)) return;
     this.#report.progress(target, 'left');
     this.#tell({ type: 'left', target: target.name, awaited: this.participants.remove(target) });
+    this.trial?.remove(target);
   }
 
   settled(target: Participant): void {

@@ -1,5 +1,7 @@
 import type { Cause } from '../../../machines/candidate.js';
+import type { CanaryResult } from '../../model/canary.js';
 import type { Failure, Phase } from '../../model/errors.js';
+import { describeFault, describeTimeout } from '../trial/words.js';
 import type { PushRequest } from './request.js';
 import { listOf } from './participants.js';
 
@@ -15,6 +17,9 @@ interface Circumstances {
   failure: Failure | undefined;
   silent: string[];
   decisionTimeoutMs: number;
+  /** The generation that is active. */
+  previous: number | null;
+  trial: { result: CanaryResult; maxStallMs: number } | undefined;
 }
 
 export const overruled: Failure = {
@@ -23,10 +28,17 @@ export const overruled: Failure = {
   message: 'A forced rollback took the place of this push.',
 };
 
+export const rolledBack: Failure = {
+  code: 'canary-aborted',
+  phase: 'trial',
+  message: 'A rollback ended its canary.',
+};
+
 /** Why a candidate was discarded, in words. */
 export function explain(cause: Cause, circumstances: Circumstances): Failure {
   const { request, generation, phase, target, first, failure, silent, decisionTimeoutMs } = circumstances;
   const { prepareTimeoutMs, drainTimeoutMs, minTargets, barrier, force } = request.options;
+  const { previous, trial } = circumstances;
   const isRollback = request.kind === 'rollback';
   const subject = `Generation ${generation} was discarded`;
   switch (cause) {
@@ -64,6 +76,31 @@ export function explain(cause: Cause, circumstances: Circumstances): Failure {
       };
     case 'unwanted':
       return { code: 'discarded', phase, message: `${subject}, as was asked.` };
+    case 'untriable': {
+      const why =
+        previous === null
+          ? 'nothing is active yet, so there is no code to compare it with'
+          : `no target can give it a share. That takes one that serves generation ${previous}, ` +
+            'with an agent of this release and an engine that supports trials';
+      return { code: 'canary-unsupported', phase, message: `${subject}: ${why}. Push it without a canary.` };
+    }
+    case 'migrates': {
+      const message = `${subject}: it migrates state(), which both sides of a trial share. Push it without a canary.`;
+      return { code: 'canary-unsupported', phase, message };
+    }
+    case 'failed': {
+      const message = `${subject}: ${describeFault(trial!.result, target!, trial!.maxStallMs)}`;
+      return { code: 'canary-failed', phase, target, message };
+    }
+    case 'aborted':
+      return { code: 'canary-aborted', phase, message: `${subject}: an operator aborted its trial.` };
+    case 'inconclusive':
+      return { code: 'canary-inconclusive', phase, message: `${subject}: ${describeTimeout(trial!.result)}` };
+    case 'deserted': {
+      const last = target ? `, the last being ${target}` : '';
+      const message = `${subject}: every target that could try it has gone${last}. Push it again.`;
+      return { code: 'canary-inconclusive', phase, target, message };
+    }
     case 'store':
     case 'interrupted':
       return { code: failure!.code, phase, message: `${subject}: ${failure!.message}` };

@@ -1,13 +1,15 @@
 import type { Failure } from '../../model/errors.js';
 import type { TargetOffer } from '../fleet/offer.js';
+import type { Trier } from '../trial/trial.js';
 
 /** A target, as a push sees it. */
-export interface Participant {
-  readonly name: string;
+export interface Participant extends Trier {
   /** It could not load the committed generation. */
   readonly broken: boolean;
   /** The committed generation when it first connected. */
   readonly joinedAt: number;
+  /** Whether it serves this generation, and can give a candidate a share beside it. */
+  canTry(active: number): boolean;
   prepare(offer: TargetOffer): void;
   tell(event: { type: 'hold' | 'swap' | 'discard' | 'disconnected' }): void;
   warn(failure: Failure): void;

@@ -32,6 +32,8 @@ function behindOf(absent: readonly Bystander[]): Pick<PushRecord, 'behind'> {
 
 /** What listeners, history and the caller are told of one candidate: progress, timings, warnings and result. */
 export class PushReport {
+  /** Set once a trial has ended. */
+  canary: PushRecord['canary'];
   readonly #needs: ReportNeeds;
   readonly #request: PushRequest;
   readonly #subject: Subject;
@@ -84,7 +86,8 @@ export class PushReport {
   }
 
   record(fields: Partial<PushRecord> & Pick<PushRecord, 'outcome'>): PushRecord {
-    return recordOf(this.#request, this.#needs.clock.now(), { ...this.#subject, ...fields });
+    const { canary } = this;
+    return recordOf(this.#request, this.#needs.clock.now(), { ...this.#subject, ...(canary && { canary }), ...fields });
   }
 
   /** The line that is written with the commit. Every swap is in doubt, because a crash may come before any receipt. */

@@ -135,7 +135,7 @@ export function recordOf(
 }
 
 export function resultOf(registry: string, record: PushRecord): PushResult {
-  const { key, generation, previous, digest, changes, targets, inDoubt, timings, restores } = record;
+  const { key, generation, previous, digest, changes, targets, inDoubt, timings, restores, canary } = record;
   return {
     key,
     registry,
@@ -150,5 +150,6 @@ export function resultOf(registry: string, record: PushRecord): PushResult {
     warnings: [],
     timings,
     ...(restores !== undefined && { restores }),
+    ...(canary && { canary }),
   };
 }

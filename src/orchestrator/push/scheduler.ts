@@ -15,7 +15,7 @@ import type { Write } from '../../store/store.js';
 import type { Actors } from '../actors.js';
 import type { FleetCounts } from '../fleet/listener.js';
 import type { CandidateListener } from './candidate-effects.js';
-import { overruled } from './causes.js';
+import { overruled, rolledBack } from './causes.js';
 import { explainNoPlan, type History, type NumberedPlan, planOf } from './plan.js';
 import { type Ending, type PendingPush, type PushRequest, recordOf, resultOf } from './request.js';
 import { describeWait, explainTimeout, type Roster } from './shortage.js';
@@ -33,7 +33,7 @@ interface Scheduled<Target> {
 }
 
 /** The states of a candidate that come before its hold and its commit. */
-const undecided = ['staging', 'preparing', 'prepared'];
+const undecided = ['staging', 'preparing', 'prepared', 'trying'];
 
 interface SchedulerNeeds<Candidate, Target> {
   registry: string;
@@ -69,7 +69,7 @@ interface SchedulerPort {
   admitNewcomers(): void;
   preemptCatchUps(): void;
   recoverRegistry(): void;
-  endRunning(): void;
+  endRunning(canary: boolean): void;
   announceWait(id: number): void;
   beginPush(id: number): void;
   dismissPush(id: number, why: Dismissal): void;
@@ -87,7 +87,7 @@ const schedulerChart = bindChart((of: PortOf<SchedulerPort>) =>
       admitNewcomers: (args) => of(args).admitNewcomers(),
       preemptCatchUps: (args) => of(args).preemptCatchUps(),
       recoverRegistry: (args) => of(args).recoverRegistry(),
-      endRunning: (args) => of(args).endRunning(),
+      endRunning: (args) => of(args).endRunning(args.context.running!.canary ?? false),
       announceWait: (args, { id }) => of(args).announceWait(id),
       dismissPush: (args, { id, why }) => of(args).dismissPush(id, why),
       returnQueue: (args) => of(args).returnQueue(),
@@ -121,7 +121,7 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
       admitNewcomers: () => fleet.newcomers.admit(),
       preemptCatchUps: () => fleet.preempt(),
       recoverRegistry: () => this.recover(),
-      endRunning: () => void this.candidate?.finish(overruled),
+      endRunning: (canary) => void this.candidate?.finish(canary ? rolledBack : overruled),
       announceWait: (id) => this.#announceWait(id),
       beginPush: (id) => this.#begin(id),
       dismissPush: (id, why) => this.#dismiss(id, why),
@@ -207,6 +207,7 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
       minTargets,
       barrier,
       force,
+      ...(options.canary && { canary: true }),
       waitTimeoutMs,
     };
   }
