@@ -125,7 +125,10 @@ const discard = (cause: Cause) =>
   ({ target: '#candidate.discarded', actions: { type: 'noteCause', params: { cause } } }) as const;
 
 const accept = (verdict: TrialVerdict) =>
-  ({ target: '#candidate.committing', actions: [{ type: 'noteVerdict', params: { verdict } }, 'noteTrial'] }) as const;
+  ({
+    target: '#candidate.committing',
+    actions: [{ type: 'noteVerdict', params: { verdict } }, 'noteTrial'],
+  }) as const;
 
 const reject = (cause: Cause, verdict: TrialVerdict) =>
   ({
@@ -374,8 +377,7 @@ export const candidateMachine = setup({
         },
         done: { description: 'Every participant holds a sealed root.', type: 'final' },
       },
-      onDone: [
-        { guard: 'isManual', target: 'prepared' }, ...proceed],
+      onDone: [{ guard: 'isManual', target: 'prepared' }, ...proceed],
     },
     prepared: {
       description: 'The embedder asked to decide.',
@@ -387,13 +389,17 @@ export const candidateMachine = setup({
       },
     },
     trying: {
-      description: 'A canary: the candidate takes a share of real operations, and is judged against the active code.',
+      description:
+        'A canary: the candidate takes a share of real operations, and is judged against the active code.',
       tags: 'trying',
       initial: 'measuring',
       entry: [...enter('trial'), 'beginTrial'],
       exit: 'endTrial',
       after: {
-        trialTimeout: [{ guard: 'commitsOnTimeout', ...accept('timed-out') }, reject('inconclusive', 'inconclusive')],
+        trialTimeout: [
+          { guard: 'commitsOnTimeout', ...accept('timed-out') },
+          reject('inconclusive', 'inconclusive'),
+        ],
       },
       on: {
         failed: reject('failed', 'failed'),
@@ -406,7 +412,8 @@ export const candidateMachine = setup({
       },
       states: {
         measuring: {
-          description: 'The share is 0. Targets time the active code, which shows what is slow and who has traffic.',
+          description:
+            'The share is 0. Targets time the active code, which shows what is slow and who has traffic.',
           on: { measured: 'stepping', set: { actions: 'takeShare' } },
         },
         stepping: {

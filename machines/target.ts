@@ -239,7 +239,8 @@ export const targetMachine = setup({
                   on: { try: 'trying', hold: 'holding', swap: 'swapping' },
                 },
                 trying: {
-                  description: "It has a permit to give the candidate a share, which may be 0, in a canary's trial.",
+                  description:
+                    "It has a permit to give the candidate a share, which may be 0, in a canary's trial.",
                   entry: 'sendPermit',
                   on: { try: { target: 'trying', reenter: true }, swap: 'swapping' },
                 },

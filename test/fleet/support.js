@@ -53,7 +53,7 @@ class Agent {
 
   hello(name, { incarnation = name, runs = 0, epoch = 1 } = {}) {
     const rest = { engine: 'node', holdsWithoutLease: false, report: this.report() };
-    this.say({ type: 'hello', name, incarnation, root: root(runs), epoch, ...rest });
+    this.say({ type: 'hello', capabilities: [], name, incarnation, root: root(runs), epoch, ...rest });
   }
 
   /** Sends the receipt of a `prepare` that it was sent. */

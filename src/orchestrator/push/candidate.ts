@@ -95,7 +95,9 @@ export class Candidate {
   }
 
   /** Passes on an operator's word on the trial. Resolves once what it asks for is done, or has been refused. */
-  async steer(event: Extract<CandidateEvent, { type: 'set' | 'promote' | 'abort' }>): Promise<Ending | undefined> {
+  async steer(
+    event: Extract<CandidateEvent, { type: 'set' | 'promote' | 'abort' }>,
+  ): Promise<Ending | undefined> {
     this.#tell(event);
     return event.type === 'set' ? undefined : this.#outcome;
   }
@@ -172,11 +174,17 @@ export class Candidate {
   /** `dismissed`: it was evicted or displaced, which says nothing about the code. */
   lost(target: Participant, dismissed = false): void {
     if (!this.includes(target)) return;
-    const { trial } = this;
+    const { trial } = this.#effects;
     const awaited = this.participants.lose(target);
     const first = target === this.participants.first;
     this.#report.progress(target, 'lost');
-    this.#tell({ type: 'lost', target: target.name, awaited, first, ...(trial && { tried: !dismissed && trial.wasTriedOn(target) }) });
+    this.#tell({
+      type: 'lost',
+      target: target.name,
+      awaited,
+      first,
+      ...(trial && { tried: !dismissed && trial.wasTriedOn(target) }),
+    });
     trial?.remove(target);
   }
 
@@ -184,7 +192,7 @@ export class Candidate {
     if (!this.includes(target)) return;
     this.#report.progress(target, 'left');
     this.#tell({ type: 'left', target: target.name, awaited: this.participants.remove(target) });
-    this.trial?.remove(target);
+    this.#effects.trial?.remove(target);
   }
 
   settled(target: Participant): void {

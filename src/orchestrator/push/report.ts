@@ -87,7 +87,11 @@ export class PushReport {
 
   record(fields: Partial<PushRecord> & Pick<PushRecord, 'outcome'>): PushRecord {
     const { canary } = this;
-    return recordOf(this.#request, this.#needs.clock.now(), { ...this.#subject, ...(canary && { canary }), ...fields });
+    return recordOf(this.#request, this.#needs.clock.now(), {
+      ...this.#subject,
+      ...(canary && { canary }),
+      ...fields,
+    });
   }
 
   /** The line that is written with the commit. Every swap is in doubt, because a crash may come before any receipt. */

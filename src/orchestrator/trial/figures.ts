@@ -29,7 +29,14 @@ class Totals {
 
   sideOf(generation: number): CanarySide {
     const { calls, errors, slow, durations } = this;
-    return { generation, calls, errors, slow, p50Ms: durations.quantile(0.5), p95Ms: durations.quantile(0.95) };
+    return {
+      generation,
+      calls,
+      errors,
+      slow,
+      p50Ms: durations.quantile(0.5),
+      p95Ms: durations.quantile(0.95),
+    };
   }
 }
 

@@ -33,7 +33,11 @@ export class Scales {
     const { share } = report;
     if (share <= 0) return;
     // The candidate goes first, since a key that fails there moves to the active side, where it may fail again.
-    const observation = { share, candidate: this.#tally(report.candidate), active: this.#tally(report.active) };
+    const observation = {
+      share,
+      candidate: this.#tally(report.candidate),
+      active: this.#tally(report.active),
+    };
     this.#pooled = weigh(this.#pooled, observation);
     if (late) return;
     this.#ofStep = weigh(this.#ofStep, observation);

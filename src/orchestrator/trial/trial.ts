@@ -211,7 +211,8 @@ export class Trial {
     const { stage, share } = this.#terms;
     if (this.#durationMs !== undefined) return 'for the commit';
     if (stage === 0) return 'for traffic, to measure the active code';
-    if (this.#subject.settings.manual || share === 0) return 'for an operator to set a share, promote or abort';
+    if (this.#subject.settings.manual || share === 0)
+      return 'for an operator to set a share, promote or abort';
     return this.#passing ? "for the step's time to pass" : 'for more traffic';
   }
 

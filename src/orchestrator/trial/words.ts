@@ -47,7 +47,10 @@ export function describeTimeout({ timeoutMs, manual, slowMs, share, evidence }: 
 }
 
 /** Adds both sides' figures and the candidate's commonest errors to a refusal. */
-export function withFigures(failure: Failure, { active, candidate, slowMs, errors, cause }: CanaryResult): Failure {
+export function withFigures(
+  failure: Failure,
+  { active, candidate, slowMs, errors, cause }: CanaryResult,
+): Failure {
   const lines = [
     failure.message,
     describeSide('candidate', candidate, slowMs),
