@@ -8,15 +8,17 @@ export const projectDir = fileURLToPath(new URL('..', import.meta.url));
 
 /** Turns the sources into the JavaScript in dist/, file for file. */
 export async function compile() {
-  await build({
+  const options = {
     absWorkingDir: projectDir,
-    entryPoints: ['src/**/*.ts', 'machines/**/*.ts'],
     outbase: '.',
     outdir: 'dist',
     format: 'esm',
     platform: 'node',
     target: 'node20',
-  });
+  };
+  await build({ ...options, entryPoints: ['src/**/*.ts', 'machines/**/*.ts'] });
+  // Every start of an app waits for its preload, and Node takes about a millisecond for each file.
+  await build({ ...options, entryPoints: ['src/engines/process/child/preload.ts'], bundle: true });
   await joinAgent(projectDir);
   const cli = path.join(projectDir, 'dist/src/cli/main.js');
   if (fs.existsSync(cli)) fs.chmodSync(cli, 0o755);
