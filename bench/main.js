@@ -3,12 +3,27 @@ import { apps, throughput } from './rows/apps.js';
 import { failover } from './rows/failover.js';
 import { fleet } from './rows/fleet.js';
 import { load } from './rows/load.js';
+import { push } from './rows/push.js';
 import { reload, size } from './rows/reload.js';
 import { calls, heap, http, imports, stall } from './rows/target.js';
 import { publish, tables } from './report.js';
 import { clearScratch } from './support.js';
 
-const rows = { reload, size, load, apps, throughput, fleet, http, calls, stall, imports, failover, heap };
+const rows = {
+  reload,
+  size,
+  push,
+  load,
+  apps,
+  throughput,
+  fleet,
+  http,
+  calls,
+  stall,
+  imports,
+  failover,
+  heap,
+};
 const asked = process.argv.slice(2).filter((word) => word !== '--write');
 const unknown = asked.find((word) => !Object.hasOwn(rows, word.split('=')[0]));
 if (unknown) throw new Error(`There is no row ${unknown}. There are: ${Object.keys(rows).join(', ')}.`);

@@ -167,6 +167,18 @@ function wholeApps({ apps, throughput }) {
   ].join('\n\n');
 }
 
+const pushes = ({ push }) =>
+  table(
+    ['Measure', 'Result', 'Must reach', 'Aim', ''],
+    judged(
+      '`rootswap push` of one change in 2,000 modules, against the release (JS / TS)',
+      [push.js, push.ts].map(({ current, release }) => current / release),
+      times,
+      0.5,
+      0.25,
+    ),
+  );
+
 const isFull = (results) =>
   ['reload', 'size', 'load', 'fleet', 'http', 'calls', 'stall', 'imports', 'heap'].every(
     (row) => row in results,
@@ -181,6 +193,7 @@ export const tables = (results) => ({
     fleets: fleets(results),
     rest: rest(results),
   }),
+  ...(results.push && { push: pushes(results) }),
   ...(results.apps && results.throughput && { apps: wholeApps(results) }),
 });
 

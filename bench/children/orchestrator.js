@@ -13,6 +13,7 @@ answer(
     rollback: () => registry.rollback(),
     token: (role) => orchestrator.createToken({ role }),
     leads: () => orchestrator.leads,
+    registry: (name) => void orchestrator.registry(name),
     /** Times the push alone. */
     async push({ dir, ...options }) {
       const bundle = await build(dir);

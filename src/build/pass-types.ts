@@ -26,6 +26,12 @@ export interface BuiltModule extends Wanted, Route {
   readonly artifact: Artifact;
 }
 
+/** What spares a module its transform, while its key and its resolutions stay the same. */
+export type Reusable = Pick<
+  BuiltModule,
+  'key' | 'size' | 'async' | 'requests' | 'resolutions' | 'entry' | 'artifact'
+>;
+
 /** One reading of a folder. Each builds on the last, and none is changed once made. */
 export type Pass = {
   readonly listing: Listing | undefined;
@@ -46,5 +52,7 @@ export interface PassOptions {
   previous?: Pass | undefined;
   /** A watcher's word that, since `previous`, only the contents of these files have changed. */
   saved?: ReadonlySet<string> | undefined;
+  /** What an earlier process built, by name. */
+  stored?: ReadonlyMap<string, Reusable> | undefined;
   observe?: Observer | undefined;
 }

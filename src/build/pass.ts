@@ -198,8 +198,8 @@ class Walk {
   }
 
   #reuse(job: Job): boolean {
-    const { previous } = this.options;
-    const old = [previous?.modules, previous?.proven]
+    const { previous, stored } = this.options;
+    const old = [previous?.modules, previous?.proven, stored]
       .map((modules) => modules?.get(job.wanted.name))
       .find((module) => module?.key === job.key);
     if (!old) return false;
@@ -259,7 +259,7 @@ function bundleOf(listing: Listing, modules: ReadonlyMap<string, BuiltModule>): 
 /** Reads a folder once. It never rejects: a failure is part of the result. */
 export async function runPass(settings: Settings, options: PassOptions): Promise<Pass> {
   if (settings.app !== undefined) return runAppPass(settings, options);
-  const { previous, saved, observe = () => {} } = options;
+  const { previous, saved, stored, observe = () => {} } = options;
   let listing = saved && previous?.listing;
   let project: Project | undefined;
   let walk: Walk | undefined;
@@ -281,7 +281,7 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
     waiting = waitingModules(walk.modules);
     if ([...assumed, ...waiting].some((name) => assumed.has(name) !== waiting.has(name))) {
       const earlier = { modules: walk.modules, proven: previous?.proven ?? walk.modules };
-      walk = new Walk(settings, listing, project, router, waiting, { previous: earlier, observe });
+      walk = new Walk(settings, listing, project, router, waiting, { previous: earlier, stored, observe });
       await walk.run();
     }
     if (walk.failures.length > 0) throw RootswapError.from(firstFailure(walk.failures));

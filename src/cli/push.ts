@@ -6,9 +6,9 @@ import type { PushPreview } from '../model/api.js';
 import { invalidOption } from '../model/options.js';
 import { checkPushValues } from '../model/registry-options.js';
 import { addCanaryOptions, type CanaryFlags, canaryOptions } from './shared/canary-options.js';
-import { clientCommand, type Session, withClient } from './shared/connect.js';
+import { clientCommand, type Session, setting, withClient } from './shared/connect.js';
 import { exitCodeOf, stopRequested } from './shared/exit.js';
-import { checkWatchable, sourceOf } from './shared/folder.js';
+import { cacheBuilds, checkWatchable, sourceOf } from './shared/folder.js';
 import { note, print, printJson, showFailure, style, warn } from './shared/output.js';
 import {
   addFolderOptions,
@@ -24,7 +24,9 @@ import {
 import { showRefusal, TrialView, trialGoesOn, viewFor } from './shared/trial-view.js';
 import { count, some } from './shared/words.js';
 
-type Flags = PushFlags & FolderFlags & CanaryFlags & { dryRun?: boolean; watch?: boolean };
+type Flags = PushFlags &
+  FolderFlags &
+  CanaryFlags & { dryRun?: boolean; watch?: boolean; buildCache?: string | false };
 
 function showPreview({ generation, unchanged, changes, targets }: PushPreview): void {
   if (unchanged) return print(`generation ${generation} has this code already; a push would do nothing`);
@@ -93,6 +95,7 @@ async function push(dir: string, flags: Flags, session: Session): Promise<void> 
   const source = await sourceOf(dir, flags);
   if (flags.canary !== undefined && !flags.dryRun) return pushWithTrial(source, flags, session);
   const options = { ...pushOptions(flags), ...buildOptions(flags), canary: canaryOptions(flags) };
+  if (flags.buildCache !== false) await cacheBuilds(flags.buildCache);
   if (!flags.dryRun)
     return showResult(await untilInterrupted(client, registry.push(source, options)), flags.json);
   (flags.json ? printJson : showPreview)(await registry.preview(source, options));
@@ -103,6 +106,10 @@ export function pushCommand(): Command {
     .description('build a folder and make it the next generation, on every target or on none')
     .argument('<dir>', 'the folder')
     .option('--dry-run', 'show what would change, and change nothing')
+    .addOption(
+      setting('--build-cache <dir>', "where to keep compiled modules (default: in the user's cache)"),
+    )
+    .option('--no-build-cache', 'compile every module, and keep nothing')
     .addOption(new Option('--watch', 'push again after each change').conflicts(['dryRun', 'key']));
   addCanaryOptions(addFolderOptions(addPushOptions(command, 1)));
   return command.action((dir: string, flags: Flags) => {
