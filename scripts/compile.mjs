@@ -3,6 +3,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { joinAgent } from './agent.mjs';
+import { buildHot } from './hot.mjs';
 
 export const projectDir = fileURLToPath(new URL('..', import.meta.url));
 
@@ -20,6 +21,7 @@ export async function compile() {
   // Every start of an app waits for its preload, and Node takes about a millisecond for each file.
   await build({ ...options, entryPoints: ['src/engines/process/child/preload.ts'], bundle: true });
   await joinAgent(projectDir);
+  await buildHot(projectDir);
   const cli = path.join(projectDir, 'dist/src/cli/main.js');
   if (fs.existsSync(cli)) fs.chmodSync(cli, 0o755);
 }

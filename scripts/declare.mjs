@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
 import { projectDir } from './compile.mjs';
+import { declareHot } from './hot.mjs';
 
 // TypeScript loads neither unless a project asks, and the declarations need both.
 const references = '/// <reference types="node" />\n/// <reference lib="esnext.disposable" />\n';
@@ -16,4 +17,5 @@ export function declare() {
     const file = types && path.join(projectDir, types);
     if (file) fs.writeFileSync(file, references + fs.readFileSync(file, 'utf8'));
   }
+  declareHot(projectDir);
 }

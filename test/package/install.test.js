@@ -1,31 +1,10 @@
-// These copy the project's tracked files and run npm, as a newcomer would. They need the package registry or its cache.
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { folder } from '../support/folder.js';
-import { finish, launch, project } from '../support/launch.js';
-
-const slow = { timeout: 600_000 };
-const env = { npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_fund: 'false' };
-const git = (cwd, ...args) => execFileSync('git', args, { cwd, encoding: 'utf8' });
-
-async function succeed(cwd, program, ...args) {
-  const { code, text } = await finish(args, { program, cwd, env });
-  expect(code, text).toBe(0);
-  return text;
-}
-
-/** What a clone of the working tree would hold. */
-function clone() {
-  const dir = folder();
-  const files = git(project, 'ls-files', '-z', '--cached', '--others', '--exclude-standard').split('\0');
-  for (const file of files.filter((file) => file && fs.existsSync(path.join(project, file)))) {
-    fs.cpSync(path.join(project, file), path.join(dir, file));
-  }
-  return dir;
-}
+import { launch, project } from '../support/launch.js';
+import { clone, env, git, slow, succeed } from './tarball.js';
 
 /** Saves, refuses, loses a target, rolls back and presses Ctrl-C in the running example. */
 async function tryService(dir, running) {
