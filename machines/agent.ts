@@ -8,6 +8,8 @@ export interface AgentInput {
   /** `onLeaseLost: 'hold'`. */
   holdsWithoutLease: boolean;
   connectTimeoutMs: number;
+  /** The code on disk: `ready` while it may yet start, and `serving` until a generation replaces it. */
+  fallback?: 'ready' | 'serving' | undefined;
 }
 
 export interface AgentContext extends AgentInput {
@@ -42,7 +44,8 @@ export type AgentEvent =
   /** A hold ends only on a generation of at least `floor`. */
   | { type: 'discard' | 'resume'; turn: number; floor: number }
   | { type: 'pong'; leaseLeftMs: number }
-  | { type: 'dismissed' }
+  /** `refused`: because of its token. */
+  | { type: 'dismissed'; refused?: boolean }
   // From its own process
   | { type: 'disconnected' | 'roots.lost' | 'close' }
   // From one region to another
@@ -50,12 +53,18 @@ export type AgentEvent =
 
 /** How a dial ended. `refused` is an answer that dialling again would not change. */
 export type DialResult =
-  { outcome: 'welcomed'; heartbeatMs: number; leaseMs: number } | { outcome: 'refused' | 'unanswered' };
+  | { outcome: 'welcomed'; heartbeatMs: number; leaseMs: number; empty?: boolean }
+  | { outcome: 'refused' | 'unanswered' };
+
+/** No orchestrator is configured, its registry is empty, or none answered and nothing is cached. */
+export type FallbackReason = 'unconfigured' | 'empty' | 'unreachable';
 
 /** The step at which a candidate was refused. */
 export type RefusedAt = 'prepare' | 'drain' | 'drainTimeout' | 'migrate' | 'proof' | 'swap';
 
 const starting = stateIn({ life: 'starting' });
+/** Whether the event is the end of a dial that found the registry empty. */
+const isEmpty = (event: object): boolean => (event as { output?: { empty?: boolean } }).output?.empty === true;
 const refuse = (at: RefusedAt) =>
   ({ target: 'free', actions: { type: 'sendRefusal', params: { at } } }) as const;
 const reset = [
@@ -74,6 +83,7 @@ export const agentMachine = setup({
     dial: fromPromise<DialResult>(unprovided('dial')),
     /** Resolves to the generation that is now active. */
     restore: fromPromise<number>(unprovided('restore')),
+    fallBack: fromPromise<void, { reason: FallbackReason }>(unprovided('fallBack')),
     prepare: fromPromise<{ migrates: boolean }>(unprovided('prepare')),
     drain: fromPromise<void>(unprovided('drain')),
     migrate: fromPromise<void>(unprovided('migrate')),
@@ -85,6 +95,13 @@ export const agentMachine = setup({
     hasAddressLeft: ({ context }) => (context.failedDials + 1) % context.addresses !== 0,
     mayRestore: ({ context }) =>
       context.hasCache && context.generation === 0 && context.failedDials < context.addresses,
+    mayFallBack: ({ context }) => context.fallback === 'ready' && !context.holdsWithoutLease,
+    isOnDisk: ({ context }) => context.fallback === 'serving',
+    isAlone: ({ context }) => context.addresses === 0,
+    isRegistryEmpty: ({ event }) => isEmpty(event),
+    wasAnswered: ({ context }) => context.failedDials === 0,
+    isCacheEmpty: ({ event }) => (event as { error?: { code?: string } }).error?.code === 'no-generation',
+    isTokenRefused: ({ event }) => event.type === 'dismissed' && event.refused === true,
     holdsWithoutLease: ({ context }) => context.holdsWithoutLease,
     isNewTurn: ({ context, event }) => 'turn' in event && event.turn > context.turn,
     isCurrentTurn: ({ context, event }) => 'turn' in event && event.turn >= context.turn,
@@ -118,7 +135,10 @@ export const agentMachine = setup({
     noteGeneration: assign(({ context }, { generation }: { generation: number }) => ({
       generation,
       swappedTurn: context.slotTurn,
+      fallback: undefined,
     })),
+    noteOnDisk: assign({ fallback: 'serving' }),
+    ruleOutFallback: assign({ fallback: ({ context }) => (context.fallback === 'serving' ? 'serving' : undefined) }),
     holdGate: raise({ type: 'gate.hold' }),
     openGate: raise({ type: 'gate.open' }),
     expireLease: raise({ type: 'lease.expired' }),
@@ -139,6 +159,7 @@ export const agentMachine = setup({
     queueOperations: effect,
     resolveConnect: effect,
     rejectConnect: effect,
+    stopServing: effect,
   },
   delays: {
     connectTimeout: ({ context }) => context.connectTimeoutMs,
@@ -175,11 +196,23 @@ export const agentMachine = setup({
       states: {
         starting: {
           description: '`connect()` is waiting for an orchestrator, or for the cache.',
-          after: { connectTimeout: 'failed' },
+          // The dials end by themselves, and the fallback that follows them must not lose to this timer.
+          after: { connectTimeout: [{ guard: 'mayFallBack', target: 'starting', reenter: true }, { guard: 'isOnDisk', target: 'running' }, { target: 'failed' }] },
           on: { serving: 'running', 'link.refused': 'failed', dismissed: 'failed' },
         },
         failed: { description: '`connect()` rejects, and says why.', entry: 'rejectConnect' },
-        running: { description: 'It keeps serving, whatever becomes of its link.', entry: 'resolveConnect' },
+        running: {
+          description: 'A generation keeps serving, whatever becomes of its link.',
+          entry: 'resolveConnect',
+          on: {
+            'link.refused': { guard: 'isOnDisk', target: 'refused' },
+            dismissed: { guard: and(['isOnDisk', 'isTokenRefused']), target: 'refused' },
+          },
+        },
+        refused: {
+          description: 'Its token was refused while the code on disk served, so it closes.',
+          entry: 'stopServing',
+        },
         closed: { description: 'It has left.' },
       },
     },
@@ -190,10 +223,12 @@ export const agentMachine = setup({
       states: {
         dialling: {
           description: 'It opens a socket to its next address, and each side proves itself.',
+          always: { guard: 'isAlone', target: 'fallingBack' },
           invoke: {
             id: 'dial',
             src: 'dial',
             onDone: [
+              { guard: and([starting, 'mayFallBack', 'isRegistryEmpty']), target: 'fallingBack', actions: 'noteAnswered' },
               {
                 guard: {
                   type: 'isOutcome',
@@ -225,7 +260,9 @@ export const agentMachine = setup({
               target: 'restoring',
               actions: 'countFailedDial',
             },
-            { target: 'waiting', actions: 'countFailedDial' },
+            { guard: and([starting, stateIn({ slot: 'free' }), 'mayFallBack']), target: 'fallingBack', actions: 'countFailedDial' },
+            { guard: and([starting, 'isOnDisk']), target: 'waiting', actions: ['countFailedDial', 'announceServing'] },
+            { target: 'waiting', actions: ['countFailedDial', 'ruleOutFallback'] },
           ],
         },
         restoring: {
@@ -240,7 +277,32 @@ export const agentMachine = setup({
                 'announceServing',
               ],
             },
-            onError: 'waiting',
+            onError: [
+              { guard: and(['mayFallBack', 'isCacheEmpty']), target: 'fallingBack' },
+              // A cached generation that fails to start is no reason to run code that may be older still.
+              { target: 'waiting', actions: 'ruleOutFallback' },
+            ],
+          },
+        },
+        fallingBack: {
+          description: 'It builds and starts the code on its disk. It hangs up first, so that no offer competes.',
+          entry: 'closeSocket',
+          invoke: {
+            id: 'fallBack',
+            src: 'fallBack',
+            input: ({ context, event }) => ({
+              reason: context.addresses === 0 ? 'unconfigured' : isEmpty(event) ? 'empty' : 'unreachable',
+            }),
+            onDone: [
+              { guard: 'isAlone', target: 'ended', actions: ['noteOnDisk', 'announceServing'] },
+              // `connect()` waits for this dial, so that a push which follows it finds the target.
+              { guard: 'wasAnswered', target: 'dialling', actions: 'noteOnDisk' },
+              { target: 'waiting', actions: ['noteOnDisk', 'announceServing'] },
+            ],
+            onError: [
+              { guard: 'isAlone', target: 'ended', actions: ['ruleOutFallback', 'announceRefusal'] },
+              { target: 'waiting', actions: 'ruleOutFallback' },
+            ],
           },
         },
         waiting: {
@@ -279,7 +341,7 @@ export const agentMachine = setup({
           },
         },
         ended: {
-          description: 'It was displaced, evicted or closed, and dials no more.',
+          description: 'It was displaced, evicted or closed, or has no orchestrator, and dials no more.',
           entry: 'closeSocket',
         },
       },

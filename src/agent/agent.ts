@@ -2,6 +2,7 @@ import type { Exports } from '../engines/engine.js';
 import type { DrainingStatus } from '../model/api.js';
 import type { Listener } from '../model/emitter.js';
 import { invalidOption } from '../model/options.js';
+import type { FallbackStatus } from './disk.js';
 import type { AgentEvents } from './events.js';
 import type { Gate } from './gate.js';
 import { isAsyncIterator, pinIterator } from './iterator.js';
@@ -20,6 +21,8 @@ export interface AgentStatus {
   name: string;
   registry: string;
   generation: number | null;
+  /** Set while the code on disk serves. */
+  fallback?: FallbackStatus;
   connected: boolean;
   held: boolean;
   /** Operations running on any generation. */
@@ -37,7 +40,7 @@ const runUsage = "run takes a function: agent.run((root) => root.module('pricing
 export class Agent implements AsyncDisposable {
   readonly name: string;
   readonly registry: string;
-  /** Resolves once a generation is active. Rejects if the agent is closed first. */
+  /** Resolves once a generation or the `fallback` is active. Rejects if the agent is closed first. */
   readonly ready: Promise<void>;
   readonly #runtime: Runtime;
   readonly #gate: Gate;
@@ -50,11 +53,13 @@ export class Agent implements AsyncDisposable {
     this.ready = runtime.ready.promise;
     this.#runtime = runtime;
     this.#gate = runtime.gate;
+    // Nobody waits for this close, so a failure of it shows at the host's own.
+    runtime.refused.promise.then(() => this.close()).catch(() => {});
   }
 
-  /** The active generation, or null before the first. */
+  /** The active generation, or null before the first and while the `fallback` serves. */
   get generation(): number | null {
-    return this.#runtime.roots.active?.generation ?? null;
+    return this.#runtime.roots.active?.generation || null;
   }
 
   /**
@@ -115,10 +120,12 @@ export class Agent implements AsyncDisposable {
 
   status(): AgentStatus {
     const { roots, gate, slot, online } = this.#runtime;
+    const fallback = this.#runtime.disk.status;
     return {
       name: this.name,
       registry: this.registry,
       generation: this.generation,
+      ...(fallback && { fallback }),
       connected: online,
       held: gate.held,
       pins: roots.pins,

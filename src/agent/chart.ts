@@ -1,11 +1,12 @@
 // What each effect of the agent's statechart does.
 import { assertEvent, fromPromise } from 'xstate';
-import { agentMachine, backoffMs, type DialResult, type RefusedAt } from '../../machines/agent.js';
+import { agentMachine, backoffMs, type DialResult, type FallbackReason, type RefusedAt } from '../../machines/agent.js';
 import { bindChart, type PortOf } from '../../machines/port.js';
 import type { Engine, EngineRoot } from '../engines/engine.js';
 import type { Deferred } from '../model/clock.js';
 import type { Emitter } from '../model/emitter.js';
 import { type Failure, RootswapError, toFailure } from '../model/errors.js';
+import type { Disk } from './disk.js';
 import type { AgentEvents } from './events.js';
 import type { Heartbeat } from './heartbeat.js';
 import type { Link } from './link.js';
@@ -19,6 +20,7 @@ interface AgentPort {
   readonly engine: Pick<Engine, 'idle'>;
   readonly link: Link;
   readonly slot: Slot;
+  readonly disk: Pick<Disk, 'start' | 'failure' | 'notice'>;
   readonly roots: Pick<Roots, 'active' | 'idle' | 'blockers' | 'forget'>;
   readonly gate: { setHeld(held: boolean): void; refresh(): void };
   readonly heartbeat: Pick<Heartbeat, 'hello' | 'ping' | 'report' | 'newIncarnation'>;
@@ -29,6 +31,7 @@ interface AgentPort {
   /** What `connect()` waits for. */
   readonly connected: Deferred<void>;
   readonly online: boolean;
+  shutOut(failure: Failure): void;
 }
 
 export const agentChart = bindChart((of: PortOf<AgentPort>) =>
@@ -36,6 +39,7 @@ export const agentChart = bindChart((of: PortOf<AgentPort>) =>
     actors: {
       dial: fromPromise<DialResult>((args) => of(args).link.dial(args.signal)),
       restore: fromPromise<number>((args) => of(args).slot.restore(args.signal)),
+      fallBack: fromPromise<void, { reason: FallbackReason }>((args) => of(args).disk.start(args.input.reason, args.signal)),
       prepare: fromPromise<{ migrates: boolean }>((args) => of(args).slot.prepare(args.signal)),
       drain: fromPromise<void>(async (args) => {
         const { orders, slot, roots, engine } = of(args);
@@ -97,6 +101,7 @@ export const agentChart = bindChart((of: PortOf<AgentPort>) =>
       queueOperations: (args) => of(args).gate.setHeld(true),
       resolveConnect: (args) => of(args).connected.resolve(),
       rejectConnect: (args) => of(args).connected.reject(connectError(of(args))),
+      stopServing: (args) => of(args).shutOut(of(args).link.failure!),
     },
     delays: {
       backoff: ({ context, self }) => {
@@ -129,13 +134,14 @@ function refusalOf(at: RefusedAt, error: unknown, roots: Pick<Roots, 'blockers'>
 }
 
 /** Why `connect()` failed. It adds the last other warning, since nobody could listen for that. */
-function connectError({ settings, link, warnings }: AgentPort): RootswapError {
+function connectError({ settings, link, disk, warnings }: AgentPort): RootswapError {
+  if (settings.addresses.length === 0) return RootswapError.from(disk.failure!);
   const message = `No orchestrator answered at ${settings.addresses.join(', ')} within ${settings.connectTimeoutMs} ms.`;
   // An orchestrator that cannot store a new member says so and then hangs up, which looks like a lost connection.
   const noRoom = warnings.early.find(({ code, phase }) => code === 'store-full' && phase === 'connect');
   const cause = link.failure?.code === 'unreachable' ? (noRoom ?? link.failure) : link.failure;
   const failure = cause ?? { code: 'unreachable', phase: 'connect', message };
-  const also = warnings.early.findLast((warning) => warning.message !== failure.message);
+  const also = warnings.early.findLast((warning) => ![failure.message, disk.notice?.message].includes(warning.message));
   const whole = also ? `${failure.message} Also: ${also.message}` : failure.message;
   return RootswapError.from({ ...failure, message: whole });
 }

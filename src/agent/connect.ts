@@ -4,7 +4,7 @@ import { type AgentSettings, type ConnectOptions, resolveOptions } from './optio
 import { Runtime } from './runtime.js';
 
 /**
- * Makes this process a target. Resolves once it is connected, or serving from `cacheDir`.
+ * Makes this process a target. Resolves once it is connected, or serving from `cacheDir` or `fallback`.
  *
  * @example
  * const agent = await connect({ url, token, registry: 'shop', base: './logic' });

@@ -6,7 +6,7 @@ export interface AgentEvents {
   connect: { address: string };
   /** The connection was lost. The agent keeps serving, and reconnects. */
   disconnect: { address: string };
-  /** The agent was evicted, or displaced by another of its name. It does not reconnect, and serves on unless it is held. */
+  /** The agent was evicted, or displaced by another of its name. It does not reconnect, and serves on unless it is held. One whose token is refused while its `fallback` serves is closed. */
   dismissed: Failure;
   warning: Failure;
 }

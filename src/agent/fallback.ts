@@ -1,8 +1,6 @@
-// When a target may serve the code on its own disk, in place of a committed generation. With no orchestrator
-// configured there is no agent, and `checkMayRunAlone` is the whole rule.
+// When `rootswap supervise` may start the app on its disk, which runs outside any root of the agent.
 import { maxDelayMs } from '../model/clock.js';
 import type { Failure } from '../model/errors.js';
-import { invalidOption } from '../model/options.js';
 import { cacheOf, createRuntime, startAgent, type Starting } from './connect.js';
 import { refusals } from './link.js';
 import { type ConnectOptions, resolveOptions } from './options.js';
@@ -12,14 +10,6 @@ export interface Fallback {
   start(why: string): void;
   /** The token was refused while no generation is active. The code on disk must stop. */
   refused(failure: Failure): void;
-}
-
-/** Returns why the code on disk serves, for a target that has no orchestrator's address. */
-export function checkMayRunAlone({ onLeaseLost }: Pick<ConnectOptions, 'onLeaseLost'>): string {
-  if (onLeaseLost !== 'hold') return 'No orchestrator is configured.';
-  const message =
-    'A target that holds without a lease serves only what an orchestrator gives it, and none is configured. Set ROOTSWAP_URL.';
-  throw invalidOption(message, 'connect');
 }
 
 /**

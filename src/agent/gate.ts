@@ -1,5 +1,5 @@
 import type { Clock } from '../model/clock.js';
-import { RootswapError } from '../model/errors.js';
+import { type Failure, RootswapError } from '../model/errors.js';
 import { type LiveRoot, Operation } from './pin.js';
 import type { Roots } from './roots.js';
 
@@ -28,6 +28,7 @@ export class Gate {
   readonly #roots: Roots;
   readonly #options: GateOptions;
   #closed = false;
+  #closedBy: Failure | undefined;
   /** Oldest first. */
   readonly #queue = new Set<Waiter>();
   #timer: unknown;
@@ -56,7 +57,7 @@ export class Gate {
 
   /** Why nothing is admitted. */
   refusal(): RootswapError {
-    if (this.#closed) return new RootswapError('closed', 'call', 'The agent is closed.');
+    if (this.#closed) return new RootswapError('closed', 'call', this.#closedBy?.message ?? 'The agent is closed.');
     if (!this.#roots.active) {
       const message = 'No generation is active yet. Await agent.ready, or use agent.run, which waits.';
       return new RootswapError('no-generation', 'call', message);
@@ -92,7 +93,8 @@ export class Gate {
     if (this.#queue.size > 0) queueMicrotask(() => this.#flush());
   }
 
-  close(): void {
+  close(cause?: Failure): void {
+    this.#closedBy ??= cause;
     this.#closed = true;
     this.refresh();
     for (const waiter of this.#take()) waiter.reject(this.refusal());

@@ -16,6 +16,7 @@ interface HeartbeatParts {
   events: Pick<Emitter<AgentEvents>, 'emit'>;
   roots: Pick<Roots, 'report'>;
   gate: { readonly held: boolean };
+  disk: { readonly notice: Failure | undefined };
   slot: { readonly active: RootId | null };
   orders: { greeted(): void; repeat(connection: 'same' | 'new'): void };
   isOnline(): boolean;
@@ -42,7 +43,7 @@ export class Heartbeat {
   }
 
   setTrouble(failure: Failure | undefined): void {
-    this.#trouble = failure && bounded(failure);
+    this.#trouble = failure;
     this.pingIfOnline();
   }
 
@@ -75,8 +76,9 @@ export class Heartbeat {
   }
 
   report(): Report {
-    const { link, gate, roots } = this.#parts;
-    const trouble = this.#trouble && { trouble: this.#trouble };
+    const { link, gate, roots, disk } = this.#parts;
+    const failure = this.#trouble ?? disk.notice;
+    const trouble = failure && { trouble: bounded(failure) };
     return { seq: link.stamp(), held: gate.held, ...roots.report(), ...trouble };
   }
 

@@ -7,7 +7,7 @@ import type { OrderFromOrchestrator } from '../protocol/orders.js';
 import { answerCall } from './calls.js';
 import type { AgentEvents } from './events.js';
 import type { Gate } from './gate.js';
-import type { Link } from './link.js';
+import { type Link, refusals } from './link.js';
 import type { Roots } from './roots.js';
 import type { Slot } from './slot.js';
 import type { Warnings } from './warnings.js';
@@ -16,7 +16,7 @@ interface InboxParts {
   settings: { readonly holdsWithoutLease: boolean };
   link: Pick<Link, 'welcome' | 'failure' | 'send' | 'whenRoom'>;
   gate: Gate;
-  roots: Pick<Roots, 'abort'>;
+  roots: Pick<Roots, 'active' | 'abort'>;
   slot: Pick<Slot, 'receive' | 'acceptProof'>;
   orders: { receive(message: OrderFromOrchestrator): void };
   heartbeat: { pong(seq: number): void };
@@ -88,15 +88,18 @@ export class Inbox {
   }
 
   #dismissed(why: Failure): void {
-    const { settings, link, gate, warnings, events, send } = this.#parts;
+    const { settings, link, gate, roots, warnings, events, send } = this.#parts;
+    const refused = refusals.includes(why.code);
+    link.failure = why;
+    // The chart closes an agent that is refused while on disk, and that says its fate.
+    if (refused && roots.active?.generation === 0) return send({ type: 'dismissed', refused });
     const fate =
       gate.held || settings.holdsWithoutLease
         ? 'No orchestrator will end its hold or renew its lease, so it must be restarted to serve.'
         : 'It keeps serving.';
     const failure = { ...why, message: `${why.message} ${fate}` };
-    link.failure = why;
     warnings.log(failure);
     events.emit('dismissed', failure);
-    send({ type: 'dismissed' });
+    send({ type: 'dismissed', refused });
   }
 }

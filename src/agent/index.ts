@@ -9,6 +9,7 @@ export { type HttpHandler, httpHandler, type HttpOptions } from './adapters/http
 export { type Connection, socketHandler, type SocketOptions } from './adapters/socket.js';
 export type { Agent, AgentStatus, OperationOptions } from './agent.js';
 export { connect } from './connect.js';
+export type { FallbackStatus } from './disk.js';
 export type { ConnectOptions } from './options.js';
 export type { Pin, Root } from './pin.js';
 export type { AgentEvents } from './events.js';

@@ -55,12 +55,13 @@ export class Link {
         return { outcome: 'unanswered' };
       }
       const channel = (this.#channel = new Channel(socket));
-      const welcome = await introduce(channel, { token, purpose: 'target', registry, random, clock });
+      const welcome = await introduce(channel, { token: token!, purpose: 'target', registry, random, clock });
       if (signal.aborted) return { outcome: 'unanswered' };
       this.welcome = welcome;
       this.#refusal = undefined;
       this.highestEpoch = Math.max(this.highestEpoch, welcome.epoch);
-      return { outcome: 'welcomed', heartbeatMs: welcome.heartbeatMs, leaseMs: welcome.leaseMs };
+      const { heartbeatMs, leaseMs, floor } = welcome;
+      return { outcome: 'welcomed', heartbeatMs, leaseMs, empty: floor === 0 };
     } catch (error) {
       const failure = toFailure(error, 'unreachable', 'connect');
       const refused = refusals.includes(failure.code);

@@ -1,3 +1,4 @@
+import { existsSync, statSync } from 'node:fs';
 import { hostname } from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -11,6 +12,7 @@ import type { Dial } from '../protocol/socket.js';
 import { parseToken, type Token } from '../protocol/token.js';
 import { type DialTls, parseAddresses, websocketDial } from '../protocol/websocket.js';
 import type { InspectionEvent } from 'xstate';
+import { type DiskCode, diskCode } from './disk.js';
 
 export interface ConnectOptions {
   /** The orchestrator's address, or several. Default: `ROOTSWAP_URL`. */
@@ -21,10 +23,15 @@ export interface ConnectOptions {
   registry?: string | undefined;
   /** Unique among the registry's targets. Default: `ROOTSWAP_NAME`, or the host's name and process id; in a worker, with its thread id. */
   name?: string | undefined;
-  /** Where the folder would lie: originals resolve from there. Default: `ROOTSWAP_BASE`, or the working directory. */
+  /** Where the folder would lie: originals resolve from there. Default: `ROOTSWAP_BASE`, or `fallback`, or the working directory. */
   base?: string | URL | undefined;
   /** Keeps the last generation, to start on while no orchestrator answers. Default: `ROOTSWAP_CACHE_DIR`, or none. */
   cacheDir?: string | URL | undefined;
+  /**
+   * A folder to serve, until there is a generation, if no orchestrator is configured, the registry is empty, or
+   * none answers and nothing is cached. Default: none.
+   */
+  fallback?: string | URL | undefined;
   /** The host's own objects, by the specifier that swapped code imports them with. Default: none. */
   originals?: Readonly<Record<string, unknown>> | undefined;
   /** With `false`, every push runs every module again, so that generations share no instance. Default: true. */
@@ -60,11 +67,13 @@ export interface AgentSettings extends Pick<
   'originals' | 'keepInstances' | 'engine' | 'inspect'
 > {
   addresses: string[];
-  token: Token;
+  /** None for an agent with no addresses, which only serves its fallback. */
+  token: Token | undefined;
   registry: string;
   name: string;
   base: string;
   cacheDir: string | undefined;
+  fallback: DiskCode | undefined;
   holdsWithoutLease: boolean;
   connectTimeoutMs: number;
   maxQueued: number;
@@ -76,7 +85,7 @@ export interface AgentSettings extends Pick<
   random: Random;
 }
 
-const known = `url token registry name base cacheDir originals engine onLeaseLost connectTimeoutMs maxQueued
+const known = `url token registry name base cacheDir fallback originals engine onLeaseLost connectTimeoutMs maxQueued
   queueTimeoutMs closeTimeoutMs keepInstances tls logger inspect dial clock random`.split(/\s+/);
 
 /** The count of agents with a default name. It is global, since a thread may load several copies of this package. */
@@ -101,6 +110,25 @@ function directory(option: string, value: unknown): string {
   throw invalidOption(`${option} must be a path or a file: URL.`, 'connect');
 }
 
+/** A mistake in the path would otherwise show only in an outage, when the folder is first needed. */
+function fallbackOf({ fallback, engine }: ConnectOptions): DiskCode | undefined {
+  if (fallback === undefined) return undefined;
+  const dir = directory('fallback', fallback);
+  if (engine && engine.name !== 'node')
+    throw invalidOption(`fallback is for the Node engine, and this target runs "${engine.name}".`, 'connect');
+  if (!existsSync(dir) || !statSync(dir).isDirectory())
+    throw invalidOption(`fallback must be a folder, and ${dir} is none.`, 'connect');
+  return diskCode(dir);
+}
+
+/** Returns why the code on disk serves, for a target that has no orchestrator's address. */
+export function checkMayRunAlone({ onLeaseLost }: Pick<ConnectOptions, 'onLeaseLost'>): string {
+  if (onLeaseLost !== 'hold') return 'No orchestrator is configured.';
+  const message =
+    'A target that holds without a lease serves only what an orchestrator gives it, and none is configured. Set ROOTSWAP_URL.';
+  throw invalidOption(message, 'connect');
+}
+
 export function resolveOptions(options: ConnectOptions): AgentSettings {
   checkOptions('connect', options, known, 'connect');
   const env = (name: string): string | undefined => process.env[`ROOTSWAP_${name}`] || undefined;
@@ -117,16 +145,21 @@ export function resolveOptions(options: ConnectOptions): AgentSettings {
   if (engine !== undefined && typeof engine?.prepare !== 'function') {
     throw invalidOption('engine must be an engine, such as the result of bslEngine().', 'connect');
   }
-  const addresses = parseAddresses(options.url ?? env('URL') ?? []);
+  const fallback = fallbackOf(options);
+  const url = options.url ?? env('URL');
+  const alone = fallback !== undefined && !url;
+  if (alone) checkMayRunAlone({ onLeaseLost });
+  const addresses = alone ? [] : parseAddresses(url ?? []);
   const registry = checkName('registry', options.registry ?? env('REGISTRY') ?? 'default', 'connect');
   const name = checkName('name', options.name ?? defaultName(env('NAME')), 'connect');
   const cacheDir = options.cacheDir ?? env('CACHE_DIR');
   return {
     addresses,
-    token: parseToken(options.token ?? env('TOKEN')),
+    token: alone ? undefined : parseToken(options.token ?? env('TOKEN')),
     registry,
     name,
-    base: directory('base', options.base ?? env('BASE') ?? '.'),
+    base: directory('base', options.base ?? env('BASE') ?? fallback?.dir ?? '.'),
+    fallback,
     cacheDir: cacheDir === undefined ? undefined : directory('cacheDir', cacheDir),
     engine,
     originals,

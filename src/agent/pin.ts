@@ -4,6 +4,7 @@ import { RootswapError } from '../model/errors.js';
 
 /** One generation, as an operation sees it from start to end. */
 export interface Root {
+  /** 0 for the code on disk. */
   readonly generation: number;
   /** A module's exports. The name may leave out what an import could. */
   module<T = Exports>(name: string): T;

@@ -134,7 +134,10 @@ export class Roots {
 
   report(): Pick<Report, 'pins' | 'draining' | 'counts'> {
     for (const live of this.#draining) this.#reported.add(live);
-    const counts = [...this.#ended.splice(0), ...this.#all().map(countsOf)].slice(-maxReported);
+    const counts = [...this.#ended.splice(0), ...this.#all().map(countsOf)]
+      // The code on disk is no generation of the registry.
+      .filter(({ generation }) => generation > 0)
+      .slice(-maxReported);
     return { pins: this.pins, draining: this.draining(), counts };
   }
 

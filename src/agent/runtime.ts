@@ -7,6 +7,7 @@ import { type Failure, RootswapError } from '../model/errors.js';
 import type { Report } from '../protocol/messages.js';
 import type { Cache } from './cache.js';
 import { agentChart } from './chart.js';
+import { Disk } from './disk.js';
 import type { AgentEvents } from './events.js';
 import { Gate } from './gate.js';
 import { Handles } from './handles.js';
@@ -24,12 +25,15 @@ export class Runtime {
   readonly events = new Emitter<AgentEvents>(['swap', 'connect', 'disconnect', 'dismissed', 'warning']);
   readonly connected = deferred();
   readonly ready = deferred();
+  /** Resolves once the agent must be closed, because its token was refused while the code on disk served. */
+  readonly refused = deferred();
   readonly warnings: Warnings;
   readonly link: Link;
   readonly roots: Roots;
   readonly gate: Gate;
   readonly handles: Handles;
   readonly slot: Slot;
+  readonly disk: Disk;
   readonly orders: Orders;
   readonly heartbeat: Heartbeat;
   readonly inbox: Inbox;
@@ -84,13 +88,14 @@ export class Runtime {
       moved: (previous) => this.#swapped(previous),
     });
     const shared = { settings, engine, events, link, roots, gate, slot: this.slot };
+    this.disk = new Disk({ ...shared, warnings });
     this.orders = new Orders({ ...shared, inspection, isOnline, warn, incarnation: () => this.incarnation });
     const { orders } = this;
     const hasCandidate = (): boolean => !this.actor.getSnapshot().matches({ slot: 'free' });
-    this.heartbeat = new Heartbeat({ ...shared, orders, isOnline, hasCandidate, send });
+    this.heartbeat = new Heartbeat({ ...shared, disk: this.disk, orders, isOnline, hasCandidate, send });
     this.inbox = new Inbox({ ...shared, orders, warnings, heartbeat: this.heartbeat, send });
     this.actor = agentChart.createActor(this, {
-      input: { name, addresses: addresses.length, hasCache: !!cache, holdsWithoutLease, connectTimeoutMs },
+      input: { name, addresses: addresses.length, hasCache: !!cache, holdsWithoutLease, connectTimeoutMs, fallback: settings.fallback && 'ready' },
       clock,
       ...inspection,
     });
@@ -147,6 +152,14 @@ export class Runtime {
     await this.engine.close?.();
   }
 
+  shutOut(cause: Failure): void {
+    const failure = { ...cause, message: `${cause.message} The code on disk serves no more, and the agent is closed.` };
+    this.gate.close(failure);
+    this.warnings.log(failure);
+    this.events.emit('dismissed', failure);
+    this.refused.resolve();
+  }
+
   #send(event: AgentEvent): void {
     if (this.actor.getSnapshot().status === 'active') this.actor.send(event);
   }
@@ -156,8 +169,9 @@ export class Runtime {
     this.orders.swapped();
     this.gate.refresh();
     this.ready.resolve();
+    if (generation === 0) return;
     this.events.retract('warning');
-    this.events.emit('swap', { generation, previous });
+    this.events.emit('swap', { generation, previous: previous || null });
   }
 }
 

@@ -32,6 +32,8 @@ export interface Request {
 
 /** How long a receipt waits for hooks, so that their errors reach whoever pushed. */
 const activateMs = 1000;
+/** How long the code on disk may take to load. */
+const diskLoadMs = 30_000;
 
 function slowTransfer(how: string): RootswapError {
   const advice = 'What has arrived is kept: try again, or raise prepareTimeoutMs.';
@@ -69,8 +71,10 @@ export class Slot {
     this.served = new Served(parts.settings, parts.engine, parts.warn);
   }
 
+  /** The active generation. The code on disk is none, so to an orchestrator the target runs nothing. */
   get active(): RootId | null {
-    return nameOf(this.#parts.roots.active);
+    const { active } = this.#parts.roots;
+    return active?.generation ? nameOf(active) : null;
   }
 
   /** The root that waits beside the active one. */
@@ -120,7 +124,7 @@ export class Slot {
       registry: settings.registry,
       engine: engine.name,
       highestEpoch: link.highestEpoch,
-      active: this.#manifest && { ...this.active!, manifest: this.#manifest },
+      active: this.active ? { ...this.active, manifest: this.#manifest! } : undefined,
     });
     const { storeId, epoch, verifier } = welcome;
     const seal = { key: verifier.publicKey, storeId, epoch, offer: message.offer, proof: '' };
@@ -245,7 +249,7 @@ export class Slot {
     try {
       const { generation, manifest, artifacts } = entry;
       const cached = { generation, digest: manifest.digest };
-      const seal = checkSeal(entry.seal, cached, settings.registry, settings.token);
+      const seal = checkSeal(entry.seal, cached, settings.registry, settings.token!);
       checkEngine(manifest.engine, engine.name);
       const candidate = new StagedBundle(seal, manifest, diffManifests(undefined, manifest), this.staging);
       this.#candidate = candidate;
@@ -260,6 +264,24 @@ export class Slot {
     } catch (error) {
       this.empty();
       if (!signal.aborted) warn(toFailure(error, 'engine-failed', 'start'));
+      throw error;
+    }
+  }
+
+  /** Starts the code on disk, which nobody has signed and no cache keeps. */
+  async startOnDisk({ manifest, artifacts }: Bundle, signal: AbortSignal): Promise<void> {
+    checkEngine(manifest.engine, this.#parts.engine.name);
+    const { digest } = manifest;
+    const offer = { generation: 0, digest, commitHash: digest, resetState: [], signature: '' };
+    const seal = { key: '', storeId: '', epoch: 0, offer, proof: '' };
+    const candidate = new StagedBundle(seal, manifest, diffManifests(undefined, manifest), this.staging);
+    this.#candidate = candidate;
+    try {
+      for (const artifact of artifacts.values()) candidate.add(artifact);
+      await this.#load(candidate, diskLoadMs, signal);
+      await this.#activate(candidate, signal);
+    } catch (error) {
+      this.empty();
       throw error;
     }
   }

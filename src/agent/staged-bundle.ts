@@ -25,6 +25,7 @@ export class StagedBundle {
   readonly staged = new Map<Digest, Artifact>();
   root: EngineRoot | undefined;
   readonly #missing = new Map<Digest, ModuleEntry>();
+  readonly #active: ReadonlyMap<Digest, Artifact>;
 
   constructor(
     readonly seal: Seal,
@@ -33,6 +34,7 @@ export class StagedBundle {
     readonly change: ManifestChange,
     staging: Staging,
   ) {
+    this.#active = staging.active;
     for (const entry of change.set) {
       const artifact = staging.find(entry.artifact);
       if (artifact) this.staged.set(entry.artifact, artifact);
@@ -72,7 +74,8 @@ export class StagedBundle {
   }
 
   add(artifact: Artifact): void {
-    if (this.staged.has(artifact.digest)) return;
+    // An orchestrator does not know the code on disk, and may send what the two have in common.
+    if (this.staged.has(artifact.digest) || this.#active.has(artifact.digest)) return;
     const entry = this.#missing.get(artifact.digest);
     if (!entry) {
       const message = 'An artifact arrived whose digest is not in the signed manifest.';

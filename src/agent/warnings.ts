@@ -62,7 +62,8 @@ export class Warnings {
   /** A refused push is reported to whoever pushed. A failed catch-up has no such caller, so it is emitted here. */
   catchUpFailed(failure: Failure, wanted: number, active: number | undefined): void {
     const { settings, events } = this.#parts;
-    const fate = active === undefined ? 'has no code to run' : `stays on generation ${active}`;
+    const kept = active === 0 ? 'the code on disk' : `generation ${active}`;
+    const fate = active === undefined ? 'has no code to run' : `stays on ${kept}`;
     const message = `${settings.name} cannot load generation ${wanted}, and ${fate}: ${failure.message}`;
     if (message !== this.#lastCatchUpFailure) events.emitOrKeep('warning', bounded({ ...failure, message }));
     this.#lastCatchUpFailure = message;

@@ -4,10 +4,10 @@ import type { AddressInfo } from 'node:net';
 import { Command, Option } from 'commander';
 import type { Agent } from '../agent/index.js';
 import type { Engine } from '../engines/engine.js';
-import { maxDelayMs } from '../model/clock.js';
+import { deferred, maxDelayMs } from '../model/clock.js';
 import { messageOf, RootswapError } from '../model/errors.js';
 import { invalidOption } from '../model/options.js';
-import { addConnectionOptions, type ConnectionFlags, connectionOf, setting } from './shared/connect.js';
+import { addConnectionOptions, type Connection, type ConnectionFlags, connectionOf, hasOrchestrator, setting } from './shared/connect.js';
 import { stopRequested } from './shared/exit.js';
 import { print, warn } from './shared/output.js';
 import { defaultShutdownMs, reportCut, shutdownOption } from './shared/shutdown.js';
@@ -22,6 +22,7 @@ interface Flags extends ConnectionFlags {
   name?: string;
   base?: string;
   cacheDir?: string;
+  fallback?: string;
   onLeaseLost?: 'serve' | 'hold';
   executor?: string;
   context?: string;
@@ -49,6 +50,7 @@ export function runCommand(): Command {
       setting('--base <dir>', 'where originals resolve from (default: the folder of `dev`, or here)'),
     )
     .addOption(setting('--cache-dir <dir>', 'keep the last generation, to start on with no orchestrator'))
+    .addOption(setting('--fallback <dir>', 'serve this folder until an orchestrator has a generation'))
     .addOption(setting('--on-lease-lost <policy>', 'what to do when cut off').choices(['serve', 'hold']))
     .addOption(shutdownOption())
     .option('--no-keep-instances', 'run every module again at each push, changed or not')
@@ -106,13 +108,16 @@ function closerOf(server: Server): () => void {
 }
 
 async function run(module: string, flags: Flags): Promise<void> {
-  const { url, token, tls, registry, local } = connectionOf(flags, 'agent');
-  const watched = local?.registry === registry ? local.dir : undefined;
+  const { fallback } = flags;
+  const alone = fallback !== undefined && !hasOrchestrator(flags);
+  const { url, token, tls, registry = flags.registry, local }: Partial<Connection> = alone ? {} : connectionOf(flags, 'agent');
+  const watched = local?.registry === registry ? local?.dir : undefined;
   const { name, base = watched, cacheDir, onLeaseLost, connectTimeoutMs } = flags;
   const { connect } = await import('../agent/index.js');
+  const { refusals } = await import('../agent/link.js');
   const engine = await engineOf(flags);
   const makeServer = flags.http && !engine ? await serverFor(module, flags) : undefined;
-  const options = { url, token, tls, registry, name, base, cacheDir, onLeaseLost, connectTimeoutMs, engine };
+  const options = { url, token, tls, registry, name, base, cacheDir, fallback, onLeaseLost, connectTimeoutMs, engine };
   const agent = await connect(flags.keepInstances ? options : { ...options, keepInstances: false });
   const stopped = stopRequested();
   // With no HTTP, an agent that was dismissed has no socket or timer left to keep the process.
@@ -121,17 +126,21 @@ async function run(module: string, flags: Flags): Promise<void> {
   const closeServer = server && closerOf(server);
   try {
     const tell = (): void => print(`${agent.name} runs generation ${agent.generation}`);
-    if (agent.generation === null) print(`${agent.name} joined ${registry}`);
-    else tell();
+    if (agent.generation !== null) tell();
+    else if (agent.status().connected) print(`${agent.name} joined ${registry}`);
     agent.on('swap', tell);
     agent.on('warning', ({ message }) => warn(message));
-    agent.on('dismissed', ({ message }) => warn(message));
+    const refused = deferred();
+    agent.on('dismissed', (failure) => {
+      if (agent.status().fallback && refusals.includes(failure.code)) refused.reject(RootswapError.from(failure));
+      else warn(failure.message);
+    });
     agent.on('disconnect', () => {
       warn(`The connection was lost.${agent.generation === null ? '' : ' The active generation serves on.'}`);
     });
     agent.on('connect', () => print(`${agent.name} is connected`));
     if (server) await listen(server, module, flags);
-    await stopped;
+    await Promise.race([stopped, refused.promise]);
   } finally {
     const { shutdownTimeoutMs = defaultShutdownMs } = flags;
     closeServer?.();

@@ -41,7 +41,7 @@ async function runAlone(
   flags: Flags,
   stopped: Promise<unknown>,
 ): Promise<void> {
-  const { checkMayRunAlone } = await import('../agent/fallback.js');
+  const { checkMayRunAlone } = await import('../agent/options.js');
   note(`${checkMayRunAlone(flags)} Running ${entry} from disk; set ROOTSWAP_URL to take pushes.`);
   try {
     await Promise.race([stopped, engine.startFallback(entry).then(() => stopped)]);

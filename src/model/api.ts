@@ -104,7 +104,7 @@ export interface TargetStatus {
   /** Why it is `broken`. */
   reason?: 'in-doubt' | 'failed' | 'ahead';
   failure?: Failure;
-  /** What has gone wrong with its active generation, such as a crash of its process. It still takes pushes. */
+  /** What has gone wrong with its active generation, such as a crash of its process, or that it serves its fallback. It still takes pushes. */
   trouble?: Failure;
   held: boolean;
   /** Operations running on any generation, as of its last report. */

@@ -5,6 +5,7 @@ import { type AgentSettings, type ConnectOptions, resolveOptions } from '../agen
 import { Runtime } from '../agent/runtime.js';
 import type { Engine, EngineHost } from '../engines/engine.js';
 import { type Failure, messageOf, RootswapError } from '../model/errors.js';
+import type { Bundle } from '../model/manifest.js';
 import type { Socket } from '../protocol/socket.js';
 import { formatToken } from '../protocol/token.js';
 import type { Serving } from './checks/serving.js';
@@ -16,6 +17,10 @@ import { registryName, type Simulation } from './simulation.js';
 export interface TargetOptions extends Pick<ConnectOptions, 'onLeaseLost' | 'base' | 'originals'> {
   /** It has a disk cache, which outlives its crashes. Default false. */
   cache?: boolean | undefined;
+  /** @internal Stands for the folder of `connect({ fallback })`. */
+  fallback?: Bundle | undefined;
+  /** @internal It is given no orchestrator's address. */
+  alone?: boolean | undefined;
   /** Makes the engine of each run. Default: the fleet's. */
   engine?: ((target: SimulatedTarget) => Engine) | undefined;
 }
@@ -54,12 +59,15 @@ export class AgentRun extends Run {
       connectTimeoutMs: 30_000,
     });
     this.holdsWithoutLease = target.options.onLeaseLost === 'hold';
+    const { fallback, alone } = target.options;
     this.serving = fleet.watch(this);
     this.engine = simulatedEngine(inner, simulation, this, this.serving);
     const settings: AgentSettings = {
       ...defaults,
       ...{ name, addresses, inspect, token: agentToken, clock: life, random: simulation.dice.bytes },
       holdsWithoutLease: this.holdsWithoutLease,
+      ...(alone && { addresses: [] }),
+      fallback: fallback && { dir: 'logic', build: () => Promise.resolve(fallback) },
       closeTimeoutMs: simulation.settings.drainTimeoutMs,
       logger: simulation.loggerFor(name, life),
       dial: (address) => fleet.dial(this, address),
@@ -117,6 +125,7 @@ export class SimulatedTarget extends SimulatedProcess {
     const engine = this.options.engine!(this);
     const run = new AgentRun(this.#fleet, this, engine, this.options.cache ? cache : undefined);
     this.run = run;
+    void run.runtime.refused.promise.then(() => run.close());
     run.runtime.start().catch(() => run.close());
   }
 

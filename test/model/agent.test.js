@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { agentMachine } from '../../machines/index.ts';
-import { scriptedEngine } from '../../src/testing/index.ts';
+import { scriptedBundle, scriptedEngine } from '../../src/testing/index.ts';
 import { cover, done, failed, nameOf } from './follow.js';
 
 const input = (more) => ({
@@ -32,7 +32,7 @@ const engineStep = (id, output) => ({
 
 const moves = {
   welcomed: {
-    event: () => done('dial', { outcome: 'welcomed', heartbeatMs: 1, leaseMs: 1 }),
+    event: (_, { empty }) => done('dial', { outcome: 'welcomed', heartbeatMs: 1, leaseMs: 1, empty }),
     cause: (rig) => rig.release('welcome'),
   },
   unanswered: { event: () => done('dial', { outcome: 'unanswered' }), cause: (rig) => rig.web.disconnect() },
@@ -45,7 +45,12 @@ const moves = {
       }),
   },
   restored: { event: () => done('restore', 1), cause: (rig) => rig.release('engine.prepare') },
-  'not restored': { event: () => failed('restore'), cause: (rig) => rig.release('engine.prepare', 'fail') },
+  'not restored': {
+    event: (_, { empty }) => ({ ...failed('restore'), ...(empty && { error: { code: 'no-generation' } }) }),
+    cause: (rig) => rig.release('engine.prepare', 'fail'),
+  },
+  'fallen back': { event: () => done('fallBack'), cause: (rig) => rig.release('engine.prepare') },
+  'not fallen back': { event: () => failed('fallBack'), cause: (rig) => rig.release('engine.prepare', 'fail') },
   pong: {
     event: (snapshot) => snapshot.matches({ link: 'connected' }) && { type: 'pong', leaseLeftMs: 1 },
     async cause(rig) {
@@ -115,6 +120,10 @@ const moves = {
     event: (snapshot) => snapshot.matches({ link: 'connected' }) && { type: 'dismissed' },
     cause: (rig) => rig.registry.evict('web').catch(() => {}),
   },
+  'token revoked': {
+    event: (snapshot) => snapshot.matches({ link: { connected: 'live' } }) && { type: 'dismissed', refused: true },
+    cause: (rig) => rig.forge(rig.web, { type: 'dismissed', failure: { code: 'unauthorized', phase: 'connect', message: 'No.' } }),
+  },
   disconnected: { event: () => ({ type: 'disconnected' }), cause: (rig) => rig.web.disconnect() },
   'roots lost': { event: () => ({ type: 'roots.lost' }), cause: (rig) => rig.web.loseRoots() },
   close: { event: () => ({ type: 'close' }), cause: (rig) => (rig.pin?.release(), rig.web.stop()) },
@@ -137,18 +146,19 @@ const impossible = {
   }) => one.input.hasCache && from.context.generation === 0 && instead === 'agent.slot on prepare',
 };
 
-async function setUp(rig, { input }) {
+async function setUp(rig, { input, empty }) {
   const { hasCache: cache, holdsWithoutLease } = input;
   const job = () => new Promise((resolve) => (rig.endJob = resolve));
   const engine = () => scriptedEngine(() => (rig.lacksJob ? {} : { job }));
-  rig.web = rig.fleet.addTarget('web', { cache, engine, onLeaseLost: holdsWithoutLease ? 'hold' : 'serve' });
-  if (cache) {
+  const disk = input.fallback && { fallback: scriptedBundle({ version: 1, state: 1 }), alone: input.addresses === 0 };
+  rig.web = rig.fleet.addTarget('web', { ...disk, cache, engine, onLeaseLost: holdsWithoutLease ? 'hold' : 'serve' });
+  if (cache && !empty) {
     rig.web.start();
     await rig.push({ minTargets: 1 });
     rig.web.crash();
   }
-  // A restore has no step at which its swap waits.
-  const swap = !cache && 'engine.swap';
+  // Neither a restore nor a fallback has a step at which its swap waits.
+  const swap = !cache && !disk && 'engine.swap';
   rig.park('welcome', 'pong', 'hold', 'store.commit', 'engine.prepare', 'engine.migrate', swap);
   if (holdsWithoutLease) rig.fleet.faults.inject({ at: 'resume', fault: 'drop', times: Infinity });
   rig.watchNext();
@@ -158,10 +168,12 @@ async function setUp(rig, { input }) {
 async function observe(rig, snapshot) {
   const { life, link, gate, slot } = snapshot.value;
   if (life === 'failed' || life === 'closed') return expect(rig.web.alive).toBe(false);
+  if (life === 'refused') return expect(() => rig.web.run.agent.pin()).toThrow('serves no more');
   const { agent } = rig.web;
-  const serves = snapshot.context.generation > 0;
+  const onDisk = snapshot.context.fallback === 'serving';
+  const serves = onDisk || snapshot.context.generation > 0;
   expect(agent.status()).toMatchObject({ connected: link.connected === 'live', held: gate === 'held' });
-  expect(agent.generation !== null).toBe(serves);
+  expect([agent.generation !== null, 'fallback' in agent.status()]).toEqual([serves && !onDisk, onDisk]);
   if (snapshot.matches({ lease: 'lapsed' }) && snapshot.context.holdsWithoutLease) return;
   if (serves && gate === 'open') expect(agent.module('app').version()).toBeGreaterThan(0);
   else expect(() => agent.pin()).toThrow(serves ? 'held' : 'No generation');
@@ -177,15 +189,25 @@ test('a real orchestrator takes its agent through every transition', async () =>
       { input: input() },
       { input: input({ hasCache: true, holdsWithoutLease: true }) },
       { input: input({ addresses: 2 }), options: { orchestrators: 2 } },
+      { input: input({ fallback: 'ready' }), empty: true },
+      { input: input({ fallback: 'ready', hasCache: true }), empty: true },
+      { input: input({ fallback: 'ready', addresses: 0 }) },
     ],
     abstract: (context) => [
       Math.min(context.failedDials, context.addresses - 1),
+      context.fallback,
       ...[context.generation, context.slotTurn, context.swappedTurn, context.migrates].map(Boolean),
     ],
     moves,
     impossible,
     setUp,
     observe,
-    tidy: (rig) => (rig.pin?.release(), rig.endJob?.()),
+    tidy(rig) {
+      rig.pin?.release();
+      rig.endJob?.();
+      // Healing restarts it, and waits for every target to connect.
+      if (rig.web.options.alone) rig.web.stop();
+      rig.web.options.alone = false;
+    },
   });
 });
