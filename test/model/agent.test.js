@@ -195,7 +195,7 @@ test('a real orchestrator takes its agent through every transition', async () =>
     ],
     abstract: (context) => [
       Math.min(context.failedDials, context.addresses - 1),
-      context.fallback,
+      context.fallback && [context.fallback, context.failedDials > 0].join(),
       ...[context.generation, context.slotTurn, context.swappedTurn, context.migrates].map(Boolean),
     ],
     moves,
