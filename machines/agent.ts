@@ -64,7 +64,8 @@ export type RefusedAt = 'prepare' | 'drain' | 'drainTimeout' | 'migrate' | 'proo
 
 const starting = stateIn({ life: 'starting' });
 /** Whether the event is the end of a dial that found the registry empty. */
-const isEmpty = (event: object): boolean => (event as { output?: { empty?: boolean } }).output?.empty === true;
+const isEmpty = (event: object): boolean =>
+  (event as { output?: { empty?: boolean } }).output?.empty === true;
 const refuse = (at: RefusedAt) =>
   ({ target: 'free', actions: { type: 'sendRefusal', params: { at } } }) as const;
 const reset = [
@@ -138,7 +139,9 @@ export const agentMachine = setup({
       fallback: undefined,
     })),
     noteOnDisk: assign({ fallback: 'serving' }),
-    ruleOutFallback: assign({ fallback: ({ context }) => (context.fallback === 'serving' ? 'serving' : undefined) }),
+    ruleOutFallback: assign({
+      fallback: ({ context }) => (context.fallback === 'serving' ? 'serving' : undefined),
+    }),
     holdGate: raise({ type: 'gate.hold' }),
     openGate: raise({ type: 'gate.open' }),
     expireLease: raise({ type: 'lease.expired' }),
@@ -197,7 +200,13 @@ export const agentMachine = setup({
         starting: {
           description: '`connect()` is waiting for an orchestrator, or for the cache.',
           // The dials end by themselves, and the fallback that follows them must not lose to this timer.
-          after: { connectTimeout: [{ guard: 'mayFallBack', target: 'starting', reenter: true }, { guard: 'isOnDisk', target: 'running' }, { target: 'failed' }] },
+          after: {
+            connectTimeout: [
+              { guard: 'mayFallBack', target: 'starting', reenter: true },
+              { guard: 'isOnDisk', target: 'running' },
+              { target: 'failed' },
+            ],
+          },
           on: { serving: 'running', 'link.refused': 'failed', dismissed: 'failed' },
         },
         failed: { description: '`connect()` rejects, and says why.', entry: 'rejectConnect' },
@@ -228,7 +237,11 @@ export const agentMachine = setup({
             id: 'dial',
             src: 'dial',
             onDone: [
-              { guard: and([starting, 'mayFallBack', 'isRegistryEmpty']), target: 'fallingBack', actions: 'noteAnswered' },
+              {
+                guard: and([starting, 'mayFallBack', 'isRegistryEmpty']),
+                target: 'fallingBack',
+                actions: 'noteAnswered',
+              },
               {
                 guard: {
                   type: 'isOutcome',
@@ -260,8 +273,16 @@ export const agentMachine = setup({
               target: 'restoring',
               actions: 'countFailedDial',
             },
-            { guard: and([starting, stateIn({ slot: 'free' }), 'mayFallBack']), target: 'fallingBack', actions: 'countFailedDial' },
-            { guard: and([starting, 'isOnDisk']), target: 'waiting', actions: ['countFailedDial', 'announceServing'] },
+            {
+              guard: and([starting, stateIn({ slot: 'free' }), 'mayFallBack']),
+              target: 'fallingBack',
+              actions: 'countFailedDial',
+            },
+            {
+              guard: and([starting, 'isOnDisk']),
+              target: 'waiting',
+              actions: ['countFailedDial', 'announceServing'],
+            },
             { target: 'waiting', actions: ['countFailedDial', 'ruleOutFallback'] },
           ],
         },
@@ -285,7 +306,8 @@ export const agentMachine = setup({
           },
         },
         fallingBack: {
-          description: 'It builds and starts the code on its disk. It hangs up first, so that no offer competes.',
+          description:
+            'It builds and starts the code on its disk. It hangs up first, so that no offer competes.',
           entry: 'closeSocket',
           invoke: {
             id: 'fallBack',

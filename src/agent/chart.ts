@@ -1,6 +1,12 @@
 // What each effect of the agent's statechart does.
 import { assertEvent, fromPromise } from 'xstate';
-import { agentMachine, backoffMs, type DialResult, type FallbackReason, type RefusedAt } from '../../machines/agent.js';
+import {
+  agentMachine,
+  backoffMs,
+  type DialResult,
+  type FallbackReason,
+  type RefusedAt,
+} from '../../machines/agent.js';
 import { bindChart, type PortOf } from '../../machines/port.js';
 import type { Engine, EngineRoot } from '../engines/engine.js';
 import type { Deferred } from '../model/clock.js';
@@ -39,7 +45,9 @@ export const agentChart = bindChart((of: PortOf<AgentPort>) =>
     actors: {
       dial: fromPromise<DialResult>((args) => of(args).link.dial(args.signal)),
       restore: fromPromise<number>((args) => of(args).slot.restore(args.signal)),
-      fallBack: fromPromise<void, { reason: FallbackReason }>((args) => of(args).disk.start(args.input.reason, args.signal)),
+      fallBack: fromPromise<void, { reason: FallbackReason }>((args) =>
+        of(args).disk.start(args.input.reason, args.signal),
+      ),
       prepare: fromPromise<{ migrates: boolean }>((args) => of(args).slot.prepare(args.signal)),
       drain: fromPromise<void>(async (args) => {
         const { orders, slot, roots, engine } = of(args);
@@ -141,7 +149,9 @@ function connectError({ settings, link, disk, warnings }: AgentPort): RootswapEr
   const noRoom = warnings.early.find(({ code, phase }) => code === 'store-full' && phase === 'connect');
   const cause = link.failure?.code === 'unreachable' ? (noRoom ?? link.failure) : link.failure;
   const failure = cause ?? { code: 'unreachable', phase: 'connect', message };
-  const also = warnings.early.findLast((warning) => ![failure.message, disk.notice?.message].includes(warning.message));
+  const also = warnings.early.findLast(
+    (warning) => ![failure.message, disk.notice?.message].includes(warning.message),
+  );
   const whole = also ? `${failure.message} Also: ${also.message}` : failure.message;
   return RootswapError.from({ ...failure, message: whole });
 }

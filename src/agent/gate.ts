@@ -57,7 +57,8 @@ export class Gate {
 
   /** Why nothing is admitted. */
   refusal(): RootswapError {
-    if (this.#closed) return new RootswapError('closed', 'call', this.#closedBy?.message ?? 'The agent is closed.');
+    if (this.#closed)
+      return new RootswapError('closed', 'call', this.#closedBy?.message ?? 'The agent is closed.');
     if (!this.#roots.active) {
       const message = 'No generation is active yet. Await agent.ready, or use agent.run, which waits.';
       return new RootswapError('no-generation', 'call', message);

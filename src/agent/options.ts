@@ -85,7 +85,8 @@ export interface AgentSettings extends Pick<
   random: Random;
 }
 
-const known = `url token registry name base cacheDir fallback originals engine onLeaseLost connectTimeoutMs maxQueued
+const known =
+  `url token registry name base cacheDir fallback originals engine onLeaseLost connectTimeoutMs maxQueued
   queueTimeoutMs closeTimeoutMs keepInstances tls logger inspect dial clock random`.split(/\s+/);
 
 /** The count of agents with a default name. It is global, since a thread may load several copies of this package. */

@@ -95,7 +95,14 @@ export class Runtime {
     this.heartbeat = new Heartbeat({ ...shared, disk: this.disk, orders, isOnline, hasCandidate, send });
     this.inbox = new Inbox({ ...shared, orders, warnings, heartbeat: this.heartbeat, send });
     this.actor = agentChart.createActor(this, {
-      input: { name, addresses: addresses.length, hasCache: !!cache, holdsWithoutLease, connectTimeoutMs, fallback: settings.fallback && 'ready' },
+      input: {
+        name,
+        addresses: addresses.length,
+        hasCache: !!cache,
+        holdsWithoutLease,
+        connectTimeoutMs,
+        fallback: settings.fallback && 'ready',
+      },
       clock,
       ...inspection,
     });
@@ -153,7 +160,10 @@ export class Runtime {
   }
 
   shutOut(cause: Failure): void {
-    const failure = { ...cause, message: `${cause.message} The code on disk serves no more, and the agent is closed.` };
+    const failure = {
+      ...cause,
+      message: `${cause.message} The code on disk serves no more, and the agent is closed.`,
+    };
     this.gate.close(failure);
     this.warnings.log(failure);
     this.events.emit('dismissed', failure);

@@ -7,7 +7,14 @@ import type { Engine } from '../engines/engine.js';
 import { deferred, maxDelayMs } from '../model/clock.js';
 import { messageOf, RootswapError } from '../model/errors.js';
 import { invalidOption } from '../model/options.js';
-import { addConnectionOptions, type Connection, type ConnectionFlags, connectionOf, hasOrchestrator, setting } from './shared/connect.js';
+import {
+  addConnectionOptions,
+  type Connection,
+  type ConnectionFlags,
+  connectionOf,
+  hasOrchestrator,
+  setting,
+} from './shared/connect.js';
 import { stopRequested } from './shared/exit.js';
 import { print, warn } from './shared/output.js';
 import { defaultShutdownMs, reportCut, shutdownOption } from './shared/shutdown.js';
@@ -110,14 +117,32 @@ function closerOf(server: Server): () => void {
 async function run(module: string, flags: Flags): Promise<void> {
   const { fallback } = flags;
   const alone = fallback !== undefined && !hasOrchestrator(flags);
-  const { url, token, tls, registry = flags.registry, local }: Partial<Connection> = alone ? {} : connectionOf(flags, 'agent');
+  const {
+    url,
+    token,
+    tls,
+    registry = flags.registry,
+    local,
+  }: Partial<Connection> = alone ? {} : connectionOf(flags, 'agent');
   const watched = local?.registry === registry ? local?.dir : undefined;
   const { name, base = watched, cacheDir, onLeaseLost, connectTimeoutMs } = flags;
   const { connect } = await import('../agent/index.js');
   const { refusals } = await import('../agent/link.js');
   const engine = await engineOf(flags);
   const makeServer = flags.http && !engine ? await serverFor(module, flags) : undefined;
-  const options = { url, token, tls, registry, name, base, cacheDir, fallback, onLeaseLost, connectTimeoutMs, engine };
+  const options = {
+    url,
+    token,
+    tls,
+    registry,
+    name,
+    base,
+    cacheDir,
+    fallback,
+    onLeaseLost,
+    connectTimeoutMs,
+    engine,
+  };
   const agent = await connect(flags.keepInstances ? options : { ...options, keepInstances: false });
   const stopped = stopRequested();
   // With no HTTP, an agent that was dismissed has no socket or timer left to keep the process.
@@ -132,7 +157,8 @@ async function run(module: string, flags: Flags): Promise<void> {
     agent.on('warning', ({ message }) => warn(message));
     const refused = deferred();
     agent.on('dismissed', (failure) => {
-      if (agent.status().fallback && refusals.includes(failure.code)) refused.reject(RootswapError.from(failure));
+      if (agent.status().fallback && refusals.includes(failure.code))
+        refused.reject(RootswapError.from(failure));
       else warn(failure.message);
     });
     agent.on('disconnect', () => {

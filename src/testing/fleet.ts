@@ -150,7 +150,12 @@ export class SimulatedFleet implements AsyncDisposable {
 
   /** A target that is yet to be started. */
   addTarget(name: string, options: TargetOptions = {}): SimulatedTarget {
-    checkOptions('addTarget', options, ['onLeaseLost', 'base', 'originals', 'cache', 'engine', 'fallback', 'alone'], 'start');
+    checkOptions(
+      'addTarget',
+      options,
+      ['onLeaseLost', 'base', 'originals', 'cache', 'engine', 'fallback', 'alone'],
+      'start',
+    );
     if (!['serve', 'hold'].includes(options.onLeaseLost ?? 'serve')) {
       throw invalidOption("onLeaseLost must be 'serve' or 'hold'.", 'start');
     }

@@ -32,7 +32,13 @@ async function stopped(prepare) {
 test('with no orchestrator configured it serves the folder, and says so', async () => {
   const dir = disk();
   const logged = [];
-  const logger = { child: () => logger, debug() {}, info() {}, error() {}, warn: (_, text) => logged.push(text) };
+  const logger = {
+    child: () => logger,
+    debug() {},
+    info() {},
+    error() {},
+    warn: (_, text) => logged.push(text),
+  };
   const agent = await connect({ fallback: dir, logger });
   onTestFinished(() => agent.close());
   const warning = await new Promise((resolve) => agent.once('warning', resolve));
@@ -94,7 +100,8 @@ test.each([
   ['an empty cache', () => ({ cacheDir: folder() })],
 ])('it serves while none answers, with %s, then catches up and migrates', async (_, more) => {
   const options = '{ version: 2, migrations: { 2: { up: ({ count }) => ({ count: count + 10 }) } } }';
-  const push = async ({ registry }) => registry.push(await bundleOf(counting('pushed', options)), { minTargets: 0 });
+  const push = async ({ registry }) =>
+    registry.push(await bundleOf(counting('pushed', options)), { minTargets: 0 });
   const { join, again } = await stopped(push);
   const agent = await join('web', { fallback: disk(), ...more() });
   expect(agent.status().fallback.reason).toBe('unreachable');
@@ -200,7 +207,9 @@ test('a fallback that could never serve is refused at once', async () => {
   const { join } = await fleet();
   const dir = disk();
   for (const fallback of [path.join(dir, 'typo'), path.join(dir, 'app.js'), '', 1])
-    expect(await failureOf(join('web', { fallback }))).toMatchObject({ message: expect.stringContaining('fallback must be') });
+    expect(await failureOf(join('web', { fallback }))).toMatchObject({
+      message: expect.stringContaining('fallback must be'),
+    });
   const engine = bslEngine({ execute: async () => '' });
   expect((await failureOf(join('web', { fallback: dir, engine }))).message).toContain('for the Node engine');
 });

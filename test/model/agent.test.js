@@ -50,7 +50,10 @@ const moves = {
     cause: (rig) => rig.release('engine.prepare', 'fail'),
   },
   'fallen back': { event: () => done('fallBack'), cause: (rig) => rig.release('engine.prepare') },
-  'not fallen back': { event: () => failed('fallBack'), cause: (rig) => rig.release('engine.prepare', 'fail') },
+  'not fallen back': {
+    event: () => failed('fallBack'),
+    cause: (rig) => rig.release('engine.prepare', 'fail'),
+  },
   pong: {
     event: (snapshot) => snapshot.matches({ link: 'connected' }) && { type: 'pong', leaseLeftMs: 1 },
     async cause(rig) {
@@ -121,8 +124,13 @@ const moves = {
     cause: (rig) => rig.registry.evict('web').catch(() => {}),
   },
   'token revoked': {
-    event: (snapshot) => snapshot.matches({ link: { connected: 'live' } }) && { type: 'dismissed', refused: true },
-    cause: (rig) => rig.forge(rig.web, { type: 'dismissed', failure: { code: 'unauthorized', phase: 'connect', message: 'No.' } }),
+    event: (snapshot) =>
+      snapshot.matches({ link: { connected: 'live' } }) && { type: 'dismissed', refused: true },
+    cause: (rig) =>
+      rig.forge(rig.web, {
+        type: 'dismissed',
+        failure: { code: 'unauthorized', phase: 'connect', message: 'No.' },
+      }),
   },
   disconnected: { event: () => ({ type: 'disconnected' }), cause: (rig) => rig.web.disconnect() },
   'roots lost': { event: () => ({ type: 'roots.lost' }), cause: (rig) => rig.web.loseRoots() },
@@ -150,8 +158,16 @@ async function setUp(rig, { input, empty }) {
   const { hasCache: cache, holdsWithoutLease } = input;
   const job = () => new Promise((resolve) => (rig.endJob = resolve));
   const engine = () => scriptedEngine(() => (rig.lacksJob ? {} : { job }));
-  const disk = input.fallback && { fallback: scriptedBundle({ version: 1, state: 1 }), alone: input.addresses === 0 };
-  rig.web = rig.fleet.addTarget('web', { ...disk, cache, engine, onLeaseLost: holdsWithoutLease ? 'hold' : 'serve' });
+  const disk = input.fallback && {
+    fallback: scriptedBundle({ version: 1, state: 1 }),
+    alone: input.addresses === 0,
+  };
+  rig.web = rig.fleet.addTarget('web', {
+    ...disk,
+    cache,
+    engine,
+    onLeaseLost: holdsWithoutLease ? 'hold' : 'serve',
+  });
   if (cache && !empty) {
     rig.web.start();
     await rig.push({ minTargets: 1 });

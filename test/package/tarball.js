@@ -32,5 +32,8 @@ export async function pack() {
   fs.rmSync(path.join(dir, 'node_modules'), { force: true });
   fs.symlinkSync(path.join(project, 'node_modules'), path.join(dir, 'node_modules'));
   await succeed(dir, 'npm', 'pack');
-  return path.join(dir, fs.readdirSync(dir).find((name) => name.endsWith('.tgz')));
+  return path.join(
+    dir,
+    fs.readdirSync(dir).find((name) => name.endsWith('.tgz')),
+  );
 }

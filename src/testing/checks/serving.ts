@@ -73,7 +73,12 @@ export class Serving implements EngineWitness {
     const { generation, digest } = root;
     const facts = this.#facts;
     this.#simulation.trace?.(`${this.#run.name} activates generation ${generation}`);
-    if (generation === 0 && !this.active && !this.#run.holdsWithoutLease && this.#run.runtime.settings.fallback) {
+    if (
+      generation === 0 &&
+      !this.active &&
+      !this.#run.holdsWithoutLease &&
+      this.#run.runtime.settings.fallback
+    ) {
       // No orchestrator knows of the code on disk, so it stands outside the promises, as a cached start does.
       this.outside = true;
       return void (this.active = root);
