@@ -5,10 +5,10 @@ import { calledName, callsCreateRequire } from './create-require.js';
 import { passedOn } from './declarations.js';
 import { type Draft, nameOf, stringOf } from './draft.js';
 import { markServer, serverWords } from './listening.js';
-import { firstAtLeast } from './positions.js';
+import { firstAtLeast, offsetsOfWord } from './positions.js';
 import { createsRequire, escapes, isOwnRequire } from './require.js';
 import { isDeclared, isFunction } from './scope.js';
-import { isQuiet, watchTopLevel } from './top-level.js';
+import { isQuiet, runsNothing, watchTopLevel } from './top-level.js';
 
 type Node = ESTree.Node;
 
@@ -17,8 +17,15 @@ export function rewriteBody(draft: Draft): void {
   const mentions = findMentions(code, [...draft.bindings.keys(), ...draft.requireVariables]);
   const ancestors: Node[] = [program];
 
+  const hasMention = (node: Node): boolean => {
+    const next = firstAtLeast(mentions, node.start!);
+    return next < mentions.length && mentions[next]! < node.end!;
+  };
+  const visitChild = (child: Partial<Node> | null, key: string, topLevel: boolean): void => {
+    if (typeof child?.type === 'string') visit(child as Node, key, topLevel);
+  };
   const visit = (node: Node, key: string, topLevel: boolean): void => {
-    if (!topLevel && !(mentions[firstAtLeast(mentions, node.start!)]! < node.end!)) return;
+    if ((!topLevel || runsNothing(node)) && !hasMention(node)) return;
     if (key !== 'callee' && !isLabel(key, ancestors.at(-1)!) && isOwnRequire(draft, node, ancestors)) {
       draft.computed ||= escapes(draft, node, ancestors);
     }
@@ -33,14 +40,14 @@ export function rewriteBody(draft: Draft): void {
     const outer = topLevel ? watchTopLevel(draft, node) : undefined;
     const inner = rewriteNode(draft, node, ancestors);
     ancestors.push(node);
+    const inside = topLevel && !isFunction(node);
+    const isField = node.type === 'PropertyDefinition' && !node.static;
     for (const key in node) {
-      const value: unknown = Reflect.get(node, key);
+      const value: unknown = node[key as keyof Node];
       if (typeof value !== 'object' || value === null) continue;
-      const runsLater =
-        isFunction(node) || (node.type === 'PropertyDefinition' && key === 'value' && !node.static);
-      for (const child of Array.isArray(value) ? value : [value]) {
-        if (typeof child?.type === 'string') visit(child as Node, key, topLevel && !runsLater);
-      }
+      const runsNow = inside && !(isField && key === 'value');
+      if (!Array.isArray(value)) visitChild(value, key, runsNow);
+      else for (const child of value) visitChild(child, key, runsNow);
     }
     ancestors.pop();
     if (inner) draft.edits.insert(node.end!, inner);
@@ -55,13 +62,17 @@ export function rewriteBody(draft: Draft): void {
   }
 }
 
+const fixedWords = new RegExp(
+  String.raw`\b(?:import|require|createRequire|setInterval)\b|${serverWords}|\\u`,
+  'g',
+);
+
 /** Every offset at which a word of interest may stand. Most functions have none, and are not walked. */
 function findMentions(code: string, imports: readonly string[]): number[] {
-  const words = ['import', 'require', 'createRequire', 'setInterval', ...imports]
-    .join('|')
-    .replaceAll('$', '\\$');
-  const pattern = new RegExp(String.raw`(?<![\w$])(?:${words})(?![\w$])|${serverWords}|\\u`, 'g');
-  return Array.from(code.matchAll(pattern), ({ index }) => index);
+  const mentions = Array.from(code.matchAll(fixedWords), ({ index }) => index);
+  // A pattern of these names would have to be compiled for each module, which takes longer than the search.
+  for (const name of imports) for (const offset of offsetsOfWord(code, name)) mentions.push(offset);
+  return mentions.sort((a, b) => a - b);
 }
 
 /** Returns the text that closes what it opened. */

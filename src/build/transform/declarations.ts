@@ -22,8 +22,14 @@ export function findBindings({ parsed, bindings }: Draft): void {
     for (const specifier of declaration.specifiers) {
       let name: string | null = specifier.type === 'ImportDefaultSpecifier' ? 'default' : null;
       if (specifier.type === 'ImportSpecifier') name = nameOf(specifier.imported)!;
-      const uses = { used: false, membersUsed: false, exported: false };
-      bindings.set(specifier.local.name, { declaration, specifier, name, ...uses });
+      bindings.set(specifier.local.name, {
+        declaration,
+        specifier,
+        name,
+        used: false,
+        membersUsed: false,
+        exported: false,
+      });
     }
   }
   for (const node of parsed.program.body) {
@@ -50,8 +56,13 @@ export function rewriteDeclarations(draft: Draft): Declarations {
   const { parsed, edits, bindings, runtime } = draft;
   const { typescript, elides, code } = parsed;
   const result: Declarations = {
-    ...{ imports: [], locals: [], reexports: [], stars: [] },
-    ...{ importVariables: [], exportVariables: [], setup: '' },
+    imports: [],
+    locals: [],
+    reexports: [],
+    stars: [],
+    importVariables: [],
+    exportVariables: [],
+    setup: '',
   };
   const requestOf = new Map<ESTree.Node, number>();
   const readers = new Map<string, number>();
@@ -60,12 +71,12 @@ export function rewriteDeclarations(draft: Draft): Declarations {
     const type = node.attributes.find(({ key }) => nameOf(key) === 'type')?.value.value as string | undefined;
     return draft.request(node.source!, node.source!.value as string, 'import', { type, maybeType });
   };
-  const imported = (index: number, name: string | null, node: ESTree.Node, maybeType: boolean): Imported => ({
-    request: index,
-    name,
-    ...parsed.locate(node.start!),
-    ...(maybeType && name !== null && { maybeType }),
-  });
+  const imported = (index: number, name: string | null, node: ESTree.Node, maybeType: boolean): Imported => {
+    const { line, column } = parsed.locate(node.start!);
+    const found: Imported = { request: index, name, line, column };
+    if (maybeType && name !== null) found.maybeType = true;
+    return found;
+  };
   const importedBy = ({ declaration, name, specifier }: Binding, maybeType: boolean): Imported =>
     imported(requestOf.get(declaration)!, name, specifier, maybeType);
   const exportLocal = (name: string, variable: string): void => {

@@ -34,7 +34,7 @@ export class Draft {
   constructor(parsed: Parsed, requireVariables: readonly string[]) {
     this.requireVariables = requireVariables;
     this.parsed = parsed;
-    this.edits = new Edits(parsed.code);
+    this.edits = new Edits(parsed.code, parsed.inCode);
     let runtime = '$rs';
     while (parsed.code.includes(runtime)) runtime += '$';
     this.runtime = runtime;
@@ -55,7 +55,8 @@ export class Draft {
       return index;
     }
     this.#indexes.set(key, this.requests.length);
-    const request: ModuleRequest = { specifier, kind, ...this.parsed.locate(node.start!) };
+    const { line, column } = this.parsed.locate(node.start!);
+    const request: ModuleRequest = { specifier, kind, line, column };
     if (type !== undefined) request.type = type;
     if (maybeType) request.maybeType = true;
     if (optional) request.optional = true;

@@ -1,4 +1,5 @@
 import type { Parsed } from './language.js';
+import { offsetsOfWord } from './positions.js';
 import { boundNames } from './scope.js';
 
 /** Each costs a search of the module's text. */
@@ -25,12 +26,6 @@ export function fixedNames({ program, code }: Parsed): Set<string> {
   return fixed;
 }
 
-const wordCharacter = /[\w$]/;
-
 function isOnlyCalled(name: string, code: string): boolean {
-  for (let at = code.indexOf(name); at !== -1; at = code.indexOf(name, at + 1)) {
-    const [before, after] = [code.charAt(at - 1), code.charAt(at + name.length)];
-    if (after !== '(' && !wordCharacter.test(before) && !wordCharacter.test(after)) return false;
-  }
-  return true;
+  return offsetsOfWord(code, name).every((at) => code[at + name.length] === '(');
 }

@@ -38,7 +38,8 @@ export async function transformModule(input: TransformInput): Promise<Transforme
   const parsed = await parseModule(input, text);
   const misread = exact !== undefined ? undefined : misreadLiteral(parsed.program, parsed.code);
   if (misread !== undefined) throw misreadFailure(name, text, parsed.locate(misread));
-  const transformed = { name, source: utf8, ...rewrite(parsed) };
+  const { requests, computed, shape, code, sourceMap } = rewrite(parsed);
+  const transformed = { name, source: utf8, requests, computed, shape, code, sourceMap };
   return input.emitted?.commonjs ? withStatements(transformed, parsed, text) : transformed;
 }
 

@@ -25,6 +25,8 @@ export interface Parsed extends Tree {
   code: string;
   /** From `code` to the source. Absent when every position is the same in both. */
   mappings: string | undefined;
+  /** Where an offset of `code` lies in `code` itself. */
+  inCode(offset: number): Position;
   /** Where an offset of `code` lies in the source. */
   locate(offset: number): Position;
   typescript: boolean;
@@ -51,14 +53,26 @@ export async function parseModule(input: TransformInput, source: string): Promis
   // tsc would have inlined such an enum's values. One file cannot, so the enum has to exist.
   if (typescript) text = text.replace(/^(export +)?declare(?= +const +enum\b)/gm, '$1       ');
   const loadAs = typescript && assignsExports(text, input.loadAs) ? 'commonjs' : input.loadAs;
-  const traits = {
+  const emitted = input.emitted !== undefined;
+  const interop = typescript && loadAs === 'detect';
+  const hasRequire =
+    typescript &&
+    (/\bimport\s+\S+\s*=\s*require\b/.test(text) || (loadAs === 'detect' && !text.includes('import.meta')));
+  // Field by field: a spread gives each result a shape of its own in V8, which slows all that reads it.
+  const parsed = ({ program, format }: Tree, code: string, inCode: Parsed['locate']): Parsed => ({
+    program,
+    format,
+    code,
+    mappings: undefined,
+    inCode,
+    locate: inCode,
     typescript,
-    emitted: input.emitted !== undefined,
-    interop: typescript && loadAs === 'detect',
-    hasRequire:
-      typescript &&
-      (/\bimport\s+\S+\s*=\s*require\b/.test(text) || (loadAs === 'detect' && !text.includes('import.meta'))),
-  };
+    interop,
+    elides: false,
+    metadata: false,
+    hasRequire,
+    emitted,
+  });
 
   const compiled = (lowered: Lowered, as: TransformInput['loadAs']): Parsed => {
     const inCode = lineIndex(lowered.code);
@@ -67,7 +81,7 @@ export async function parseModule(input: TransformInput, source: string): Promis
       throughMappings(mappings, inCode(offset)) ?? { line: 1, column: 1 };
     const tree = parseAs(lowered.code, as, typescript);
     if ('why' in tree) throw syntaxFailure(name, source, locate(tree.offset), tree.why);
-    return { ...tree, ...traits, ...lowered, locate, elides: false };
+    return Object.assign(parsed(tree, lowered.code, inCode), lowered, { locate });
   };
   if (input.emitted) {
     const { code, mappings, commonjs } = input.emitted;
@@ -91,7 +105,7 @@ export async function parseModule(input: TransformInput, source: string): Promis
     if (!('why' in tree)) {
       if (!(typescript && mayExportType(tree.program))) {
         const elides = typescript && options.verbatimModuleSyntax !== true;
-        return { ...tree, ...traits, code, mappings: undefined, locate, elides, metadata: false };
+        return Object.assign(parsed(tree, code, locate), { elides });
       }
     } else if (!typescript) {
       jsx = /^<[\w>]/.test(code.slice(tree.offset, tree.offset + 2));

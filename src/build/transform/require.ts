@@ -14,6 +14,7 @@ export function createsRequire(parsed: Parsed, node: Node | null): boolean {
 
 /** The top-level variables that `createRequire` fills, and that only this module can call. */
 export function requireVariables(parsed: Parsed): string[] {
+  if (createRequireUses(parsed).own.size === 0) return [];
   const exported = parsed.program.body.flatMap((node) => {
     if (node.type === 'ExportDefaultDeclaration') return nameOf(node.declaration);
     return node.type === 'ExportNamedDeclaration' ? node.specifiers.map(({ local }) => nameOf(local)) : [];

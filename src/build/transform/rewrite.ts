@@ -17,7 +17,8 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   draft.computed = createRequireUses(parsed).escapes;
   findBindings(draft);
   rewriteBody(draft);
-  const { importVariables, exportVariables, setup, ...bindings } = rewriteDeclarations(draft);
+  const { imports, locals, reexports, stars, importVariables, exportVariables, setup } =
+    rewriteDeclarations(draft);
   const names = fixedNames(parsed);
   const fixed = exportVariables.flatMap((variable, reader) => (names.has(variable) ? reader : []));
   const { runtime, requests, computed, resolves, async, quiet } = draft;
@@ -32,7 +33,7 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
     let [outer, inner] = ['', typescript && !parsed.emitted ? '"use strict";' : ''];
     // Older agents take `module.exports` for the default export, unless they are given a reader of the real one.
     if (parsed.emitted && interop && /\bexports\.default = |\(exports, "default"/.test(parsed.code)) {
-      bindings.locals.push(['default', 0]);
+      locals.push(['default', 0]);
       outer = `let ${runtime}module;${runtime}.export([()=>${runtime}module?.exports.default]);`;
       inner = `"use strict";${runtime}module=module;`;
     }
@@ -51,8 +52,22 @@ export function rewrite(parsed: Parsed): Omit<Transformed, 'name' | 'source'> {
   }
   const { code, shifts } = draft.edits.apply(prologue, `\n${async ? `;${runtime}.end()` : ''}})})`);
   const positions: Positions = mappings === undefined ? { shifts } : { shifts, mappings };
-  const traits = { typescript, interop, resolves, async, quiet };
-  const facts = { flow: JSON.stringify(findFlow(draft)), ...(draft.listens && { listens: true as const }) };
-  const shape = { version: shapeVersion, format, ...bindings, fixed, ...traits, ...facts };
+  const flow = findFlow(draft);
+  const shape: Transformed['shape'] = {
+    version: shapeVersion,
+    format,
+    imports,
+    locals,
+    reexports,
+    stars,
+    fixed,
+    typescript,
+    interop,
+    resolves,
+    async,
+    quiet,
+    flow,
+  };
+  if (draft.listens) shape.listens = true;
   return { requests, computed, shape, code, sourceMap: JSON.stringify(positions) };
 }

@@ -4,10 +4,11 @@ type Node = ESTree.Node;
 type Maybe = Node | null | undefined;
 
 /** The names that a pattern or declaration binds. */
-export function boundNames(node: Maybe, names = new Set<string>()): Set<string> {
+export function boundNames(node: Maybe, names: string[] = []): string[] {
   switch (node?.type) {
     case 'Identifier':
-      return names.add(node.name);
+      names.push(node.name);
+      return names;
     case 'FunctionDeclaration':
     case 'ClassDeclaration':
     case 'VariableDeclarator':
@@ -33,33 +34,44 @@ export function boundNames(node: Maybe, names = new Set<string>()): Set<string> 
   }
 }
 
-function boundByAll(nodes: readonly Maybe[], names = new Set<string>()): Set<string> {
+function boundByAll(nodes: readonly Maybe[], names: string[] = []): string[] {
   for (const node of nodes) boundNames(node, names);
   return names;
 }
 
-/** Where each kind of statement has other statements or a declaration. */
-const innerKeys: Partial<Record<string, string[]>> = {
-  BlockStatement: ['body'],
-  CatchClause: ['body'],
-  DoWhileStatement: ['body'],
-  ForInStatement: ['left', 'body'],
-  ForOfStatement: ['left', 'body'],
-  ForStatement: ['init', 'body'],
-  IfStatement: ['consequent', 'alternate'],
-  LabeledStatement: ['body'],
-  SwitchCase: ['consequent'],
-  SwitchStatement: ['cases'],
-  TryStatement: ['block', 'handler', 'finalizer'],
-  WhileStatement: ['body'],
-  WithStatement: ['body'],
-};
+/** Adds each `var` of a statement, however deep in blocks. */
+function hoist(node: Maybe, names: string[]): string[] {
+  switch (node?.type) {
+    case 'VariableDeclaration':
+      return node.kind === 'var' ? boundNames(node, names) : names;
+    case 'BlockStatement':
+      return hoistAll(node.body, names);
+    case 'IfStatement':
+      return hoist(node.alternate, hoist(node.consequent, names));
+    case 'ForInStatement':
+    case 'ForOfStatement':
+      return hoist(node.body, hoist(node.left, names));
+    case 'ForStatement':
+      return hoist(node.body, hoist(node.init, names));
+    case 'CatchClause':
+    case 'DoWhileStatement':
+    case 'LabeledStatement':
+    case 'WhileStatement':
+    case 'WithStatement':
+      return hoist(node.body, names);
+    case 'SwitchCase':
+      return hoistAll(node.consequent, names);
+    case 'SwitchStatement':
+      return hoistAll(node.cases, names);
+    case 'TryStatement':
+      return hoistAll([node.block, node.handler, node.finalizer], names);
+    default:
+      return names;
+  }
+}
 
-/** Adds each `var` among these statements, however deep in blocks. */
-function hoist(node: Maybe | Maybe[], names: Set<string>): Set<string> {
-  if (Array.isArray(node)) for (const each of node) hoist(each, names);
-  else if (node?.type === 'VariableDeclaration') return node.kind === 'var' ? boundNames(node, names) : names;
-  else if (node) for (const key of innerKeys[node.type] ?? []) hoist(Reflect.get(node, key) as Maybe, names);
+function hoistAll(nodes: readonly Maybe[], names: string[]): string[] {
+  for (const node of nodes) hoist(node, names);
   return names;
 }
 
@@ -75,20 +87,20 @@ const declared = new WeakMap<Node, Set<string>>();
 /** The names that `node` declares for the code inside it. Imports are not counted. */
 export function declaredIn(node: Node, parent?: Node): ReadonlySet<string> {
   let names = declared.get(node);
-  if (!names) declared.set(node, (names = findDeclared(node, parent)));
+  if (!names) declared.set(node, (names = new Set(findDeclared(node, parent))));
   return names;
 }
 
-/** As `declaredIn`, for a caller that asks once: remembering costs more than finding. */
-export function findDeclared(node: Node, parent: Maybe): Set<string> {
+/** As `declaredIn`, for a caller that asks once: remembering costs more than finding. A name may repeat. */
+export function findDeclared(node: Node, parent: Maybe): string[] {
   switch (node.type) {
     case 'Program':
     case 'StaticBlock':
-      return hoist(node.body, boundByAll(node.body));
+      return hoistAll(node.body, boundByAll(node.body));
     case 'BlockStatement':
-      return isFunction(parent) ? hoist(node.body, boundByAll(node.body)) : boundByAll(node.body);
+      return isFunction(parent) ? hoistAll(node.body, boundByAll(node.body)) : boundByAll(node.body);
     case 'FunctionExpression':
-      return boundByAll([node.id, ...node.params]);
+      return boundByAll(node.params, boundNames(node.id));
     case 'FunctionDeclaration':
     case 'ArrowFunctionExpression':
       return boundByAll(node.params);
@@ -104,13 +116,19 @@ export function findDeclared(node: Node, parent: Maybe): Set<string> {
     case 'ForOfStatement':
       return boundNames(node.left.type === 'VariableDeclaration' ? node.left : null);
     default:
-      return new Set();
+      return [];
   }
 }
+
+const scopeTypes = new Set(
+  `ArrowFunctionExpression BlockStatement CatchClause ClassExpression ForInStatement ForOfStatement ForStatement
+  FunctionDeclaration FunctionExpression Program StaticBlock SwitchStatement`.split(/\s+/),
+);
 
 /** Whether one of `ancestors`, outermost first, declares `name` for the code inside the last of them. */
 export function isDeclared(name: string, node: Node, ancestors: readonly Node[]): boolean {
   return ancestors.some((scope, depth) => {
+    if (!scopeTypes.has(scope.type)) return false;
     if (scope.type === 'SwitchStatement' && (ancestors[depth + 1] ?? node) === scope.discriminant)
       return false;
     return declaredIn(scope, ancestors[depth - 1]).has(name);

@@ -1,6 +1,7 @@
 // A module's top level runs inside a serving process, so the engine is told where it is and can end it.
 import type { ESTree } from 'meriyah';
 import type { Draft } from './draft.js';
+import { isFunction } from './scope.js';
 
 type Node = ESTree.Node;
 
@@ -51,4 +52,9 @@ const quietTypes = new Set(
 /** Whether `node`, apart from its children, only makes a value. */
 export function isQuiet(node: Node): boolean {
   return quietTypes.has(node.type);
+}
+
+/** Whether `node` is quiet, and holds no code that runs where it stands. */
+export function runsNothing(node: Node): boolean {
+  return node.type === 'MethodDefinition' ? !node.computed : isFunction(node);
 }
