@@ -1,7 +1,7 @@
 // What operators, other pushes and a changing fleet do to a trial.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { createClient } from '../../src/client/index.ts';
-import { createOrchestrator } from '../../src/index.ts';
+
+import { connectClient, createOrchestrator } from '../../src/index.ts';
 import { failureOf, fleet, targetOf } from '../support/fleet.js';
 import { skipPostgres, startPostgres } from '../support/postgres.js';
 import { brisk, loadedFleet, manual, working } from './fleet.js';
@@ -31,7 +31,7 @@ describe('an operator', () => {
 
   test('aborts a trial that has outlived the client that began it', async () => {
     const { orchestrator, registry, url, trial } = await loadedFleet({ a: 4 });
-    const client = await createClient({ url, token: await orchestrator.createToken({ role: 'operator' }) });
+    const client = await connectClient({ url, token: await orchestrator.createToken({ role: 'operator' }) });
     client
       .registry('shop')
       .push(await working(2), { canary: manual })
