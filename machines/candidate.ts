@@ -64,7 +64,6 @@ export type Cause =
   | 'failed'
   | 'aborted'
   | 'inconclusive'
-  | 'deserted'
   | 'store'
   | 'interrupted';
 
@@ -102,11 +101,12 @@ export type CandidateEvent =
    */
   | { type: 'lost'; target: string; awaited: boolean; first: boolean; tried?: boolean }
   | { type: 'left'; target: string; awaited: boolean }
-  /** From the trial. `deserted`: no target is left that can take a share. */
+  /** From the trial. */
   | { type: 'measured' }
   | { type: 'judged'; passing: boolean }
   | { type: 'failed'; fault: TrialFault; target?: string }
-  | { type: 'deserted'; target?: string }
+  /** Every target that had a permit has gone, and this one has prepared to take their place. */
+  | { type: 'enlisted'; target: string; migrates: boolean }
   /** From an operator, during a trial. */
   | { type: 'set'; share: number }
   | { type: 'promote' | 'abort' }
@@ -197,6 +197,7 @@ export const candidateMachine = setup({
       context.canary !== undefined && (context.triable === false || context.participants === 0),
     wantsTrial: ({ context }) => context.canary !== undefined,
     migratesInTrial: ({ context }) => context.canary !== undefined && context.migrates,
+    recruitMigrates: ({ event }) => event.type === 'enlisted' && event.migrates,
     wasTried: ({ event }) => event.type === 'lost' && event.tried === true,
     passesStep: ({ context }) => context.passing && !context.canary!.manual,
     hasNextStep: ({ context }) => nextStepOf(context) >= 0,
@@ -223,6 +224,7 @@ export const candidateMachine = setup({
       lost: context.lost + context.awaited,
       awaited: 0,
     })),
+    countRecruit: assign({ participants: ({ context }) => context.participants + 1 }),
     forgetLosses: assign({ lost: 0 }),
     countDoubt: assign({ doubtful: ({ context }) => context.doubtful + 1 }),
     countSettled: assign({ doubtful: ({ context }) => context.doubtful - 1 }),
@@ -406,7 +408,7 @@ export const candidateMachine = setup({
         refused: reject('refused', 'failed'),
         lost: [{ guard: 'wasTried', ...reject('failed', 'failed') }, { actions: 'countDeparture' }],
         left: { actions: 'countDeparture' },
-        deserted: reject('deserted', 'inconclusive'),
+        enlisted: [{ guard: 'recruitMigrates', ...discard('migrates') }, { actions: 'countRecruit' }],
         promote: accept('promoted'),
         abort: reject('aborted', 'aborted'),
       },

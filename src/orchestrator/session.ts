@@ -84,7 +84,10 @@ export class RegistrySession {
       sharedStore: store.shared,
       encodeCommitted: () => new OfferEncoder(offers, generations.committed!, settings.prepareTimeoutMs),
       listener: {
-        changed,
+        changed: () => {
+          changed();
+          this.candidate?.fleetChanged();
+        },
         answered: (target, answer) => this.candidate?.answered(target, answer),
         lost: (target, dismissed) => this.candidate?.lost(target, dismissed),
         left: (target) => this.candidate?.left(target),

@@ -21,13 +21,13 @@ export async function loadedFleet(loads, options) {
     const worker = launch([path.join(import.meta.dirname, 'worker.mjs'), name, String(callers)], {
       env: { ROOTSWAP_URL: url, ROOTSWAP_TOKEN: token, ...env },
     });
-    const isReady = (target) => target.name === name && target.state === 'ready' && target.link === 'connected';
-    await expect.poll(() => registry.status().targets.some(isReady), { timeout: 60_000 }).toBe(true);
+    await worker.printed(/^ready$/m, { timeout: 60_000 });
     return worker;
   };
   await registry.push(await working(1), { minTargets: 0 });
   const started = Object.entries(loads).map(async ([name, callers]) => [name, await start(name, callers)]);
   const workers = Object.fromEntries(await Promise.all(started));
+  await expect.poll(() => registry.status().targets.every(({ state }) => state === 'ready')).toBe(true);
   const trial = () => registry.status().candidate?.canary;
 
   return {

@@ -84,7 +84,10 @@ describe('during a trial', () => {
     expect(trial()).toBeDefined();
 
     expect(await registry.rollback()).toMatchObject({ outcome: 'committed', restores: 1 });
-    expect(await outcome).toMatchObject({ code: 'canary-aborted', message: expect.stringContaining('A rollback ended') });
+    expect(await outcome).toMatchObject({
+      code: 'canary-aborted',
+      message: expect.stringContaining('A rollback ended'),
+    });
     expect((await waiting).code).toBe('superseded');
     expect(await registry.call('app', 'work')).toBe(1);
   });
@@ -106,11 +109,28 @@ describe('during a trial', () => {
     await expect.poll(() => targetOf(registry, 'a').generation).toBe(2);
   });
 
-  test('the last target that has the candidate leaves it inconclusive', async () => {
-    const { begin, workers } = await loadedFleet({ a: 4 });
+  test('the only target may restart, and then tries the candidate again', async () => {
+    const { registry, begin, start, trial, workers } = await loadedFleet({ a: 4 });
     const { outcome } = await begin();
     workers.a.signal('SIGTERM');
-    expect(await outcome).toMatchObject({ code: 'canary-inconclusive', target: 'a' });
+    await expect.poll(() => trial().waitsFor).toContain('for a target');
+    await workers.a.exited;
+    await (await start('a')).printed(/^met 2$/m);
+    expect(trial()).toMatchObject({ share: 25, targets: ['a'] });
+
+    await registry.canary.promote();
+    expect(await outcome).toMatchObject({ outcome: 'committed', targets: ['a'], inDoubt: [] });
+  });
+
+  test('a target that dies as it loads the candidate, in place of those that left, fails it', async () => {
+    const { registry, start, trial, workers } = await loadedFleet({ a: 0 });
+    const deadly = await working(2, '', 'if (process.env.FRAGILE) process.exit(7);');
+    const outcome = failureOf(registry.push(deadly, { canary: manual }));
+    await expect.poll(trial).toBeDefined();
+    workers.a.signal('SIGTERM');
+    await workers.a.exited;
+    await start('b', 0, { FRAGILE: '1' });
+    expect(await outcome).toMatchObject({ code: 'canary-failed', target: 'b' });
   });
 });
 
@@ -122,7 +142,9 @@ describe('a canary is refused', () => {
     expect(first.code).toBe('canary-unsupported');
     expect(first.message).toContain('nothing is active yet');
     await registry.push(await working(1), { minTargets: 0 });
-    expect((await failureOf(registry.push(await working(2), options))).message).toContain('no target can give');
+    expect((await failureOf(registry.push(await working(2), options))).message).toContain(
+      'no target can give',
+    );
     expect(registry.status().generation).toBe(2);
   });
 
@@ -133,7 +155,7 @@ describe('a canary is refused', () => {
         version,
         '',
         `import { state } from 'rootswap/hot';
-         state('cart', () => ({}), { version: ${version}, migrate: (old) => old });`,
+         state('cart', () => ({}), { version: ${version}, migrations: { 3: { up: (old) => ({ ...old }) } } });`,
       );
     await registry.push(await stateful(2));
     const barrier = await failureOf(registry.push(await working(3), { canary: true, barrier: true }));

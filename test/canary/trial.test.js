@@ -45,10 +45,26 @@ function measuring(names, options = {}) {
   const report = (name, { active, candidate, ...more }) => {
     const { round, share } = permits[name].at(-1);
     const sides = { active: side(active), candidate: side(candidate) };
-    trial.receive(triers[name], { turn: 1, seq: ++seq, round, share, stallMs: 0, errors: [], ...sides, ...more });
+    trial.receive(triers[name], {
+      turn: 1,
+      seq: ++seq,
+      round,
+      share,
+      stallMs: 0,
+      errors: [],
+      ...sides,
+      ...more,
+    });
   };
   trial.measure();
-  return { trial, clock, permits, told, report, shares: () => names.map((name) => permits[name].at(-1).share) };
+  return {
+    trial,
+    clock,
+    permits,
+    told,
+    report,
+    shares: () => names.map((name) => permits[name].at(-1).share),
+  };
 }
 
 /** A trial of `a` and `b` in which both have a share of 25%. */
@@ -64,7 +80,10 @@ function wide() {
 test('a permit is signed for one process and one share', () => {
   const { signature, ...terms } = wide().permits.a.at(-1);
   const holds = (incarnation, changes) =>
-    new Verifier(signer.publicKey).verify(permitStatement(scope, incarnation, { ...terms, ...changes }), signature);
+    new Verifier(signer.publicKey).verify(
+      permitStatement(scope, incarnation, { ...terms, ...changes }),
+      signature,
+    );
   expect([holds('a'), holds('b'), holds('a', { share: 50 })]).toEqual([true, false, false]);
 });
 

@@ -60,7 +60,11 @@ test('good code starts on one target that has traffic, steps up and commits', as
 
   expect([...steps]).toEqual(['0% ', '25% busy', '50% busy,idle,quiet']);
   expect(result).toMatchObject({ outcome: 'committed', targets: ['busy', 'idle', 'quiet'] });
-  expect(result.canary).toMatchObject({ verdict: 'passed', step: 1, candidate: { generation: 2, errors: 0 } });
+  expect(result.canary).toMatchObject({
+    verdict: 'passed',
+    step: 1,
+    candidate: { generation: 2, errors: 0 },
+  });
   expect(result.canary.candidate.calls).toBeGreaterThan(600);
   expect(result.canary.timeline.at(-1).share).toBe(50);
   expect(result.timings.trial).toBeGreaterThan(200);

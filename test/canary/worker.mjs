@@ -11,6 +11,7 @@ setInterval(() => {}, 60_000);
 await agent.ready;
 
 const print = (line) => writeSync(1, `${line}\n`);
+print('ready');
 const met = new Set();
 async function call() {
   for (;;) {

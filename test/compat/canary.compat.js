@@ -9,7 +9,7 @@ test('the release orchestrator is never left to commit a canary untried', async 
   await current.push(logic(1), [], { env });
 
   const { error } = await current.push(logic(2), ['--canary'], { env, exits: 1 });
-  expect(error.code).toBe('canary-unsupported');
+  expect(error.message).toContain('the option "canary"');
   expect(await current.run(['status'], { env })).toMatchObject({ generation: 1, candidate: null });
 });
 

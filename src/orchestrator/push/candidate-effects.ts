@@ -38,6 +38,8 @@ export interface EffectNeeds extends ReportNeeds, TrialNeeds {
   };
   fleet: {
     readonly available: ReadonlySet<Participant>;
+    /** Targets that wait to be told to resume, or to catch up. */
+    readonly owed: ReadonlySet<Participant>;
     targets(): readonly Bystander[];
     /** Every connected target outside `swapped` is now behind. */
     committed(swapped: ReadonlySet<Participant>): void;
@@ -80,7 +82,7 @@ export const candidateChart = bindChart((of: PortOf<CandidateEffects>) =>
         }),
       beginTrial: (args) => of(args).beginTrial((event) => args.self.send(event)),
       permitStep: (args) => of(args).trial!.beginStep(args.context.step, args.context.share),
-      endTrial: (args) => of(args).trial!.end(),
+      endTrial: (args) => of(args).endTrial(),
       noteTrial: (args) => of(args).noteTrial(args.context),
       askHold: (args) => of(args).askHold(),
       noteCommit: (args) => of(args).noteCommit(),
@@ -210,6 +212,22 @@ export class CandidateEffects {
       this.triers(),
     );
     this.trial.measure();
+  }
+
+  /** Asks one target to prepare, if the trial has none left. */
+  recruit(): void {
+    const { fleet, term, nextTurn } = this.#needs;
+    if (!this.trial?.lacksTargets || this.participants.recruit || term.failure) return;
+    const target = [...fleet.available].find((one) => one.canTry(this.#previous!) && !fleet.owed.has(one));
+    this.participants.recruit = target;
+    target?.prepare({ ...this.#offer, turn: nextTurn() });
+  }
+
+  endTrial(): void {
+    const { recruit } = this.participants;
+    this.trial!.end();
+    this.participants.recruit = undefined;
+    recruit?.tell({ type: 'discard' });
   }
 
   /** A trial that has no verdict of its own was cut short, as by a rollback or the end of the term. */

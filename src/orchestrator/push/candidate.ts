@@ -102,6 +102,11 @@ export class Candidate {
     return event.type === 'set' ? undefined : this.#outcome;
   }
 
+  /** Called inside a target's transition, which must end before that target is asked anything. */
+  fleetChanged(): void {
+    if (this.#effects.trial?.lacksTargets) queueMicrotask(() => this.#effects.recruit());
+  }
+
   tried(target: Participant, report: TrialReport): void {
     this.trial?.receive(target, report);
   }
@@ -137,6 +142,7 @@ export class Candidate {
   answered(target: Participant, answer: Answer): void {
     const { participants } = this;
     const { name } = target;
+    if (target === participants.recruit) return this.#recruitAnswered(target, answer);
     if (!this.includes(target)) return;
     // A target that refuses while the commit is being written is cut off, and catches up when it reconnects.
     // Sending it `discard` would end its hold, although the commit may still land.
@@ -173,6 +179,10 @@ export class Candidate {
 
   /** `dismissed`: it was evicted or displaced, which says nothing about the code. */
   lost(target: Participant, dismissed = false): void {
+    if (target === this.participants.recruit) {
+      this.participants.recruit = undefined;
+      if (!dismissed) this.#tell({ type: 'failed', fault: 'crash', target: target.name });
+    }
     if (!this.includes(target)) return;
     const { trial } = this.#effects;
     const awaited = this.participants.lose(target);
@@ -189,6 +199,7 @@ export class Candidate {
   }
 
   left(target: Participant): void {
+    if (target === this.participants.recruit) this.participants.recruit = undefined;
     if (!this.includes(target)) return;
     this.#report.progress(target, 'left');
     this.#tell({ type: 'left', target: target.name, awaited: this.participants.remove(target) });
@@ -197,6 +208,17 @@ export class Candidate {
 
   settled(target: Participant): void {
     if (this.participants.doubtful.delete(target)) this.#tell({ type: 'settled', target: target.name });
+  }
+
+  #recruitAnswered(target: Participant, answer: Answer): void {
+    this.#report.progress(target, answer.type);
+    if (answer.type === 'refused')
+      this.#tell({ type: 'refused', target: target.name, failure: answer.failure });
+    if (answer.type !== 'prepared') return;
+    this.participants.recruit = undefined;
+    this.participants.present.add(target);
+    this.#tell({ type: 'enlisted', target: target.name, migrates: answer.migrates });
+    this.trial?.enlist(target, answer.turn);
   }
 
   #tell(event: CandidateEvent): void {

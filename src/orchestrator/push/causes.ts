@@ -96,11 +96,6 @@ export function explain(cause: Cause, circumstances: Circumstances): Failure {
       return { code: 'canary-aborted', phase, message: `${subject}: an operator aborted its trial.` };
     case 'inconclusive':
       return { code: 'canary-inconclusive', phase, message: `${subject}: ${describeTimeout(trial!.result)}` };
-    case 'deserted': {
-      const last = target ? `, the last being ${target}` : '';
-      const message = `${subject}: every target that could try it has gone${last}. Push it again.`;
-      return { code: 'canary-inconclusive', phase, target, message };
-    }
     case 'store':
     case 'interrupted':
       return { code: failure!.code, phase, message: `${subject}: ${failure!.message}` };

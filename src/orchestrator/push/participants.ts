@@ -29,6 +29,8 @@ export class Participants {
   /** Those of `inDoubt` that have neither reported their root nor outlived their lease. */
   readonly doubtful = new Set<Participant>();
   first: Participant | undefined;
+  /** Loads the candidate for a trial that has no target left. It takes part only once it has prepared. */
+  recruit: Participant | undefined;
 
   constructor(targets: Iterable<Participant>) {
     this.present = new Set(targets);

@@ -40,6 +40,8 @@ interface Subject {
 
 /** What a trial knows of one target that has a permit. */
 interface Seat {
+  /** Of the offer that it prepared. */
+  turn: number;
   /** The share of its last permit, and that permit's round. */
   share: number;
   round: number;
@@ -95,8 +97,7 @@ export class Trial {
     this.#startedAtWall = needs.clock.wall();
     // A large fleet reports less often, so that all its reports come to at most 500 a second.
     this.#reportMs = Math.max(50, Math.min(500, Math.ceil(settings.stepMs / 4)), triers.length * 2);
-    const unused = { share: 0, round: 0, triedSince: undefined, stepRound: 0, seq: -1, calls: 0, pauses: 0 };
-    for (const trier of triers) this.#seats.set(trier, { ...unused, lastCallAt: this.#startedAt });
+    for (const trier of triers) this.#seat(trier, subject.turn);
   }
 
   /** The default leaves room for the stalls that the active code has by itself. */
@@ -114,7 +115,6 @@ export class Trial {
   }
 
   measure(): void {
-    if (this.#seats.size === 0) return this.#subject.tell({ type: 'deserted' });
     for (const trier of [...this.#seats.keys()]) this.#permit(trier);
     this.#announce();
   }
@@ -160,17 +160,37 @@ export class Trial {
     if (passing !== this.#passing) this.#subject.tell({ type: 'judged', passing: (this.#passing = passing) });
   }
 
-  /** Whether the candidate may have run operations on this target. */
+  /** Every target that had a permit has gone. */
+  get lacksTargets(): boolean {
+    return this.#seats.size === 0 && this.#durationMs === undefined;
+  }
+
+  /** Goes on with a target that has prepared the candidate since the trial began. */
+  enlist(trier: Trier, turn: number): void {
+    this.#seat(trier, turn);
+    if (this.#terms.stage > 0) this.#first = trier;
+    this.#permit(trier);
+    this.#announce();
+  }
+
+  /**
+   * Whether the candidate may have run operations on this target. The last target counts in any case, or code that
+   * kills its process soon after loading would kill one recruit after another.
+   */
   wasTriedOn(trier: Trier): boolean {
     const seat = this.#seats.get(trier);
-    return seat !== undefined && (seat.triedSince !== undefined || this.#secretIsOut);
+    return (
+      seat !== undefined && (seat.triedSince !== undefined || this.#secretIsOut || this.#seats.size === 1)
+    );
   }
 
   /** A target is gone, and the trial goes on without it. */
   remove(trier: Trier): void {
     if (this.#durationMs !== undefined || !this.#seats.delete(trier)) return;
-    if (this.#seats.size === 0) return this.#subject.tell({ type: 'deserted', target: trier.name });
-    if (trier === this.#first && !this.#wide) this.#permit((this.#first = this.#busiest()));
+    if (trier === this.#first) {
+      this.#first = this.#busiest();
+      if (this.#first && !this.#wide) this.#permit(this.#first);
+    }
     this.#announce();
   }
 
@@ -207,9 +227,15 @@ export class Trial {
     return { ...status, verdict, ...(cause && { cause }), durationMs: this.#durationMs ?? this.#elapsedMs };
   }
 
+  #seat(trier: Trier, turn: number): void {
+    const unused = { share: 0, round: 0, triedSince: undefined, stepRound: 0, seq: -1, calls: 0, pauses: 0 };
+    this.#seats.set(trier, { ...unused, turn, lastCallAt: this.#needs.clock.now() });
+  }
+
   #waitsFor(): string {
     const { stage, share } = this.#terms;
     if (this.#durationMs !== undefined) return 'for the commit';
+    if (this.lacksTargets) return 'for a target, since those that had the candidate have gone';
     if (stage === 0) return 'for traffic, to measure the active code';
     if (this.#subject.settings.manual || share === 0)
       return 'for an operator to set a share, promote or abort';
@@ -247,21 +273,21 @@ export class Trial {
     }
   }
 
-  #busiest(): Trier {
-    return [...this.#seats].reduce((best, next) => (next[1].calls > best[1].calls ? next : best))[0];
+  #busiest(): Trier | undefined {
+    return [...this.#seats].sort(([, a], [, b]) => b.calls - a.calls)[0]?.[0];
   }
 
   #permit(trier: Trier): void {
     const seat = this.#seats.get(trier);
     // Sending a permit can lose a target at once, and that can end the trial.
     if (!seat || this.#durationMs !== undefined) return;
-    const { turn, generation, manifest } = this.#subject;
+    const { generation, manifest } = this.#subject;
     const { scope, signer } = this.#needs;
     seat.share = this.#wide || trier === this.#first ? this.#terms.share : 0;
     seat.round = ++this.#round;
     if (seat.share > 0) seat.triedSince ??= seat.round;
     const terms = {
-      turn,
+      turn: seat.turn,
       generation,
       digest: manifest.digest,
       round: seat.round,

@@ -36,11 +36,19 @@ export function describeFault({ cause, share }: CanaryResult, target: string, ma
 }
 
 /** What a trial still lacked at its timeout. */
-export function describeTimeout({ timeoutMs, manual, slowMs, share, evidence }: CanaryResult): string {
+export function describeTimeout({
+  timeoutMs,
+  manual,
+  slowMs,
+  share,
+  trying,
+  evidence,
+}: CanaryResult): string {
   const subject = `its trial had no verdict after ${timeoutMs} ms (canary.timeoutMs)`;
   if (manual) return `${subject}, and nobody promoted it.`;
   if (slowMs === null) return `${subject}. There was too little traffic to measure the active code.`;
   if (share === 0) return `${subject}. Its share had been set to 0.`;
+  if (trying === 0) return `${subject}. Its targets had gone, and none that can take a share had come.`;
   if (evidence.errors.pass === 1 && evidence.slowness.pass === 1)
     return `${subject}. It was passing at ${share}%, and needed more time for its steps.`;
   return `${subject}. At a share of ${share}% there was too little traffic to tell. Allow more time, or use larger steps.`;
