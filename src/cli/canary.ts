@@ -1,5 +1,7 @@
 import { Command } from 'commander';
+import { recordOfTrial } from '../client/lost-trial.js';
 import type { RemoteRegistry } from '../client/registry.js';
+import { checkShare } from '../model/canary-options.js';
 import { canaryHeader, type CanaryStatus } from '../model/canary.js';
 import { deferred } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';
@@ -39,11 +41,8 @@ async function endOf(
   const isOurs = (push: { key: string; generation: number | null } | null): boolean =>
     push?.key === key && push.generation === generation;
   const catchUp = async (): Promise<void> => {
-    if (isOurs((await registry.status()).candidate)) return;
-    const record = (await registry.history()).find(isOurs);
-    if (record) return ended.resolve(record);
-    const message = `The trial of generation ${generation} ended without a verdict, as it does when its orchestrator is lost. It was not committed.`;
-    throw new RootswapError('canary-aborted', 'prepare', message);
+    const record = await recordOfTrial(registry, trial);
+    if (record) ended.resolve(record);
   };
   const subscription = await registry.subscribe(({ type, data }) => {
     if (type === 'canary' && isOurs(data)) onStatus?.(data);
@@ -142,6 +141,7 @@ export function canaryCommand(): Command {
     clientCommand('set')
       .description("change the candidate's share of operations")
       .argument('<percent>', 'from 0 to below 100', percentage)
+      .hook('preAction', ({ processedArgs }) => void checkShare(processedArgs[0]))
       .action((share: number, flags: ConnectionFlags) =>
         withClient(flags, (session) => set(share, flags, session)),
       ),

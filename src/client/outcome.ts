@@ -25,6 +25,7 @@ export async function pushToOutcome(link: Link, { key, send, onRetry }: Attempt)
       connection = await link.connection();
       return await send(connection, () => (acceptedAt = performance.now()));
     } catch (error) {
+      if (error instanceof RootswapError && error.code === 'canary-aborted') throw error;
       const unknown =
         error instanceof Unanswered || (error instanceof RootswapError && error.code === 'outcome-unknown');
       const turnedAway =

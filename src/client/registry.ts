@@ -28,6 +28,7 @@ import type { Method, Params, Result } from '../protocol/requests.js';
 import { tell } from './connection.js';
 import type { Link } from './link.js';
 import { offerBundle, type Turns, type UploadProgress } from './offers.js';
+import { readerOn, recordOfTrial, type TrialPush } from './lost-trial.js';
 import { RemoteOrders } from './orders.js';
 import { pushToOutcome } from './outcome.js';
 import { subscribe, type Subscription } from './subscription.js';
@@ -267,11 +268,18 @@ export class RemoteRegistry extends RemoteOrders {
     // The turn is taken before the build, or a quick build would overtake a push made earlier.
     return this.#turns.take(async (pass) => {
       const { bundle, buildMs } = await built();
+      let trial: TrialPush | undefined;
+      const follow = (progress: PushProgress): void => {
+        if (progress.type === 'canary') trial = progress.data;
+        onProgress?.(progress);
+      };
       const result = await pushToOutcome(this.#link, {
         key,
         onRetry: (reason) => tell(onProgress, { type: 'retry', data: { key, reason } }),
-        send: (connection, accepted) => {
-          const onEvent = progressTo(onProgress, accepted, pass);
+        send: async (connection, accepted) => {
+          // Repeating the key of a lost trial would start another, though the candidate may have caused the loss.
+          if (trial) await recordOfTrial(readerOn(connection, this.name), trial);
+          const onEvent = progressTo(follow, accepted, pass);
           return offerBundle<PushResult>(connection, {
             ...this.#offer(bundle, options),
             ask: (offer, payload) =>
