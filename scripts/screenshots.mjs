@@ -1,9 +1,10 @@
 // Runs a small fleet and photographs the inspector. Build first.
-//   node scripts/screenshots.mjs                      rewrites docs/images/inspector.png
-//   node scripts/screenshots.mjs <folder> [targets]   writes each view there, light and dark
+//   node scripts/screenshots.mjs                      rewrites inspector.png and canary.png in docs/images
+//   node scripts/screenshots.mjs <folder> [targets]   writes each view there, light and dark, and the canary's on a phone too
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createOrchestrator } from 'rootswap';
 import { launchChromium } from './chromium.mjs';
 import { projectDir } from './compile.mjs';
@@ -48,9 +49,9 @@ const orchestrator = await createOrchestrator({
   leaseMs: 120_000,
 });
 const registry = orchestrator.registry('shop');
-const push = (changes) => {
+const push = (changes, options) => {
   for (const [name, text] of Object.entries(changes)) fs.writeFileSync(path.join(logic, name), text);
-  return registry.push(logic).catch((error) => console.log(`Refused: ${error.message}`));
+  return registry.push(logic, options).catch((error) => console.log(`Refused: ${error.message}`));
 };
 const browser = await launchChromium();
 try {
@@ -104,6 +105,37 @@ try {
     await page.getByRole('button', { name: 'Roll back…' }).click();
     await shoot('rollback', '');
     await page.keyboard.press('Escape');
+  }
+
+  const traffic = setInterval(() => {
+    for (const agent of agents) {
+      const items = Math.random() < 0.01 ? [null] : [{ price: Math.random() * 200 }];
+      const checkout = async (root) => (await sleep(4 + Math.random() * 4), root.module('app').checkout(items));
+      agent.run(checkout).catch(() => {});
+    }
+  }, 5).unref();
+  const shootTrial = async (name) => {
+    await shoot(name, 'view=canary', outDir ? undefined : path.join(projectDir, 'docs/images', name));
+    if (!outDir) return;
+    await page.setViewportSize({ width: 390, height: 1800 });
+    await shoot(`${name}-phone`, 'view=canary');
+    await page.setViewportSize({ width: 1440, height: 900 });
+  };
+  const trial = push({ 'pricing.js': pricing(0.12) }, { canary: { steps: [10, 25, 50], stepMs: 12_000 } });
+  await page.evaluate(() => void (globalThis.location.hash = 'view=canary'));
+  await page.getByText('It takes 25%').waitFor({ timeout: 120_000 });
+  await sleep(5000);
+  await shootTrial('canary');
+  await registry.canary.abort();
+  await trial;
+  if (outDir) {
+    const tax = 'export const taxOn = (net) => net * (net < 150 ? 0.2 : rates.luxury);\n';
+    await push({ 'tax.js': tax }, { canary: true });
+    await shootTrial('canary-failed');
+  }
+  clearInterval(traffic);
+
+  if (outDir) {
     await page.getByRole('button', { name: 'Sign out' }).click();
     await shoot('sign-in', '');
   }

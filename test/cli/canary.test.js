@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { createClient } from '../../src/client/index.ts';
+import { connectClient } from '../../src/client/index.ts';
 import { failureOf, versioned } from '../support/fleet.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { cli, finish, launch, project } from '../support/launch.js';
@@ -98,7 +98,7 @@ test('a viewer can only watch, and an abort refuses the push', async () => {
 
 test('the remote client follows and steers a trial', async () => {
   const { url, token, registry } = await deploying();
-  const client = await createClient({ url, token });
+  const client = await connectClient({ url, token });
   onTestFinished(() => client.close());
   const remote = client.registry('shop');
   expect(await failureOf(remote.canary.abort())).toMatchObject({ code: 'no-canary' });
