@@ -110,7 +110,10 @@ try {
   const traffic = setInterval(() => {
     for (const agent of agents) {
       const items = Math.random() < 0.01 ? [null] : [{ price: Math.random() * 200 }];
-      const checkout = async (root) => (await sleep(4 + Math.random() * 4), root.module('app').checkout(items));
+      const checkout = async (root) => (
+        await sleep(4 + Math.random() * 4),
+        root.module('app').checkout(items)
+      );
       agent.run(checkout).catch(() => {});
     }
   }, 5).unref();

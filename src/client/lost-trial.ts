@@ -22,7 +22,10 @@ export const readerOn = (connection: Connection, registry: string): Reader => ({
  * The record of a push whose trial was seen to begin, or undefined while there may yet be one. It rejects if the
  * trial went down with its orchestrator, which leaves no record.
  */
-export async function recordOfTrial(reader: Reader, { key, generation }: TrialPush): Promise<PushRecord | undefined> {
+export async function recordOfTrial(
+  reader: Reader,
+  { key, generation }: TrialPush,
+): Promise<PushRecord | undefined> {
   const { candidate, state } = await reader.status();
   if (candidate?.key === key) return undefined;
   const history = await reader.history();

@@ -34,25 +34,36 @@ async function scrape(url) {
 
 test('good code shows both sides at each step, and is committed', async () => {
   const { rootswap, registry } = await deploying();
-  const { code, text } = await rootswap('push', '--canary', 'logic', '--canary-step-ms', '1', ...patient.flags);
+  const { code, text } = await rootswap(
+    'push',
+    '--canary',
+    'logic',
+    '--canary-step-ms',
+    '1',
+    ...patient.flags,
+  );
   expect(text).toMatch(/step 1 of 3, 5%.*: candidate \d+ calls?.*; active \d+[^]*step 3 of 3, 50%/);
   expect(text).toMatch(/trial of generation 2 passed at 50%[^]*generation 2 is live on 1 target/);
   expect([code, registry.status().generation]).toEqual([0, 2]);
-  expect((await rootswap('history')).text).toMatch(/push, canary +committed .* passed at 50%: 0 of \d+ calls/);
+  expect((await rootswap('history')).text).toMatch(
+    /push, canary +committed .* passed at 50%: 0 of \d+ calls/,
+  );
 });
 
 test('bad code exits with 1 and names its line, as do history and status afterwards', async () => {
   const { rootswap, registry } = await deploying(failing('no \\x1b[31m stock'));
   const { code, text } = await rootswap('push', 'logic', '--canary', ...patient.flags);
-  expect(text).toMatch(/failed on errors at 5%[^]*active +1 +\d+ +0[^]*candidate +2[^]*app\.js:3 +.*no .* stock/);
+  expect(text).toMatch(
+    /failed on errors at 5%[^]*active +1 +\d+ +0[^]*candidate +2[^]*app\.js:3 +.*no .* stock/,
+  );
   expect(text).not.toContain('\x1b');
   expect([code, registry.status().generation]).toEqual([1, 1]);
   expect((await rootswap('history')).text).toMatch(/refused .*failed on errors at 5%.*app\.js:3/);
   expect((await rootswap('canary', 'status')).text).toMatch(/^No canary is running[^]*failed on errors/);
 
   const again = await rootswap('push', 'logic', '--canary', '--json', ...patient.flags);
-  expect(again.json().error).toMatchObject({
-    code: 'canary-failed',
+  expect(again.json()).toMatchObject({
+    error: { code: 'canary-failed' },
     canary: { cause: 'errors', errors: [{ location: { file: 'app.js', line: 3 } }] },
   });
 });
@@ -104,7 +115,10 @@ test('the remote client follows and steers a trial', async () => {
   expect(await failureOf(remote.canary.abort())).toMatchObject({ code: 'no-canary' });
   const shares = new Set();
   const onProgress = ({ type, data }) => type === 'canary' && shares.add(data.share);
-  const pushed = remote.push(await versioned(2), { canary: { ...patient.options, manual: true }, onProgress });
+  const pushed = remote.push(await versioned(2), {
+    canary: { ...patient.options, manual: true },
+    onProgress,
+  });
   await onTrial(registry, 5);
   expect(await failureOf(remote.canary.set(NaN))).toMatchObject({ code: 'invalid-option' });
   await remote.canary.set(12.5);
@@ -115,7 +129,9 @@ test('the remote client follows and steers a trial', async () => {
 
 test('metrics count each call once, and time both sides of a trial', async () => {
   const { url, registry, agent, load } = await serving();
-  const pushed = registry.push(await versioned(2), { canary: { ...patient.options, steps: [50], manual: true } });
+  const pushed = registry.push(await versioned(2), {
+    canary: { ...patient.options, steps: [50], manual: true },
+  });
   await onTrial(registry, 50);
   await expect.poll(() => registry.status().candidate.canary.candidate.calls).toBeGreaterThan(20);
   const [one, two] = [1, 2].map((generation) => `registry="shop",generation="${generation}"`);
@@ -150,7 +166,9 @@ test('a trial ends with its orchestrator, and the push that waits does not start
   const address = await target.address();
   const get = async (headers) => (await fetch(address, { headers })).text();
   writeFiles(cwd, { 'logic/app.js': 'export default (request, response) => response.end("two");' });
-  const pushing = launch([cli, 'push', 'logic', '--canary', '90', '--canary-manual', ...patient.flags], { cwd });
+  const pushing = launch([cli, 'push', 'logic', '--canary', '90', '--canary-manual', ...patient.flags], {
+    cwd,
+  });
   await expect.poll(get, patient.wait).toBe('two');
   await pushing.printed(/90%/);
   const watching = launch([cli, 'canary', 'status', '--watch'], { cwd });

@@ -22,7 +22,9 @@ async function watched(role = 'operator') {
 describe.skipIf(skipChromium)('the canary view, in Chromium', () => {
   test('shows both sides as they grow, sets the share and promotes', async () => {
     const { registry, ended, page, region, button, confirm, text, texts } = await watched();
-    await text('Both sides').toMatch(/Active 1 Candidate 2 Calls [1-9][\d,]* [1-9][\d,]* Failed 0 \(0%\) 0 \(0%\)/);
+    await text('Both sides').toMatch(
+      /Active 1 Candidate 2 Calls [1-9][\d,]* [1-9][\d,]* Failed 0 \(0%\) 0 \(0%\)/,
+    );
     await texts('[aria-current=step]').toEqual([expect.stringMatching(/^10% .*until told/)]);
     const passing = page.getByRole('meter', { name: 'Errors: pass' });
     await expect.poll(() => passing.getAttribute('aria-valuenow')).toBe('100');
