@@ -1,5 +1,5 @@
 // Keeps each folder's compiled modules in one file, for the next process. Sources are still read and imports
-// still resolved: a stored module stands in only for the transform, and only for the very same input.
+// still resolved: a stored module stands in only for the compilers, and only for the very same input.
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { createRequire } from 'node:module';
@@ -59,19 +59,31 @@ function decode(file: Buffer): Modules | undefined {
   let offset = file.indexOf('\n') + 1;
   const rows = JSON.parse(file.toString('utf8', checksumBytes, offset)) as Row[];
   return new Map(
-    rows.map(({ length, ...row }) => {
+    rows.map((row) => {
       const artifact = Object.freeze({
         digest: row.entry.artifact,
-        bytes: file.subarray(offset, (offset += length)),
+        bytes: file.subarray(offset, (offset += row.length)),
       });
-      return [row.entry.name, { ...row, artifact }];
+      return [row.entry.name, Object.assign(row, { artifact })];
     }),
   );
 }
 
 function encode(modules: readonly Reusable[]): Buffer {
-  const rows = modules.map(({ key, size, async, requests, resolutions, entry, artifact }): Row => {
-    return { key, size, async, requests, resolutions, entry, length: artifact.bytes.length };
+  const rows = modules.map((module): Row => {
+    const { key, async, requests, resolutions, entry, artifact, doubts, lacks, basis, emittedWith } = module;
+    return {
+      key,
+      async,
+      requests,
+      resolutions,
+      entry,
+      length: artifact.bytes.length,
+      doubts,
+      lacks,
+      basis,
+      emittedWith,
+    };
   });
   const head = Buffer.from(`${' '.repeat(checksumBytes)}${JSON.stringify(rows)}\n`);
   const file = Buffer.concat([head, ...modules.map(({ artifact }) => artifact.bytes)]);
@@ -101,7 +113,10 @@ export class DiskCache {
   save(dir: string, modules: Modules, loaded: Modules | undefined): void {
     if (modules.size < minModules) return;
     const all = [...modules.values()];
-    const missed = all.filter(({ entry }) => loaded?.get(entry.name)?.entry !== entry).length;
+    const missed = all.filter(({ entry, basis, emittedWith }) => {
+      const old = loaded?.get(entry.name);
+      return old?.entry !== entry || old.basis !== basis || old.emittedWith !== emittedWith;
+    }).length;
     try {
       if (missed > all.length * rewriteShare) this.#write(this.#fileOf(dir), all);
       else fs.utimesSync(this.#fileOf(dir), new Date(), new Date());

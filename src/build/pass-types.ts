@@ -27,10 +27,7 @@ export interface BuiltModule extends Wanted, Route {
 }
 
 /** What spares a module its transform, while its key and its resolutions stay the same. */
-export type Reusable = Pick<
-  BuiltModule,
-  'key' | 'size' | 'async' | 'requests' | 'resolutions' | 'entry' | 'artifact'
->;
+export type Reusable = Omit<BuiltModule, keyof Wanted | 'size' | 'reaches'>;
 
 /** One reading of a folder. Each builds on the last, and none is changed once made. */
 export type Pass = {

@@ -9,7 +9,7 @@ import { decodeLossy } from '../model/text.js';
 import { runAppPass } from './app/pass.js';
 import { suggestApp } from './app/suggest.js';
 import type { Settings } from './options.js';
-import type { BuiltModule, Pass, PassOptions, Wanted } from './pass-types.js';
+import type { BuiltModule, Pass, PassOptions, Reusable, Wanted } from './pass-types.js';
 import { compileAll } from './pool.js';
 import { Project } from './project.js';
 import { freshResolver, resolveEntry, resolveRequest } from './resolve.js';
@@ -70,8 +70,35 @@ function jobFor(wanted: Wanted, input: TransformInput, route: Route = {}): Job {
   return {
     wanted,
     input,
-    route: { typed: false, doubts: [], ...route },
+    route,
     key: `${sha256(input.source)} ${input.loadAs} ${JSON.stringify(input.compilerOptions)} ${emitted}`,
+  };
+}
+
+/** Field by field: spreads would give each module a shape of its own in V8, and slow every pass over them. */
+function builtModule(
+  { wanted: { name, file, use }, route: { typed, doubts, lacks, basis, emittedWith }, key, input }: Job,
+  { resolutions, reaches }: Wiring,
+  { async, requests, entry, artifact }: Pick<BuiltModule, 'async' | 'requests' | 'entry' | 'artifact'>,
+): BuiltModule {
+  const size = input.source.length;
+  return {
+    name,
+    file,
+    use,
+    typed,
+    doubts,
+    lacks,
+    basis,
+    emittedWith,
+    key,
+    size,
+    async,
+    requests,
+    resolutions,
+    reaches,
+    entry,
+    artifact,
   };
 }
 
@@ -147,7 +174,10 @@ class Walk {
 
   async #route({ wanted, input }: Pick<Job, 'wanted' | 'input'>): Promise<Job | void> {
     try {
-      return jobFor(wanted, ...(await this.router.route(wanted, input, this.waiting.has(wanted.name))));
+      const stays = this.waiting.has(wanted.name);
+      const old = this.router.repeated(wanted, input, stays, this.#earlier(wanted));
+      if (old && this.#reuse({ wanted, input, route: old, key: old.key })) return;
+      return jobFor(wanted, ...(await this.router.route(wanted, input, stays)));
     } catch (error) {
       this.failures.push({ name: wanted.name, failure: asFailure(error) });
     }
@@ -182,31 +212,27 @@ class Walk {
         // A change that changes nothing, such as of a tsconfig option, leaves the objects as they were.
         const old = this.options.previous?.proven.get(job.wanted.name);
         const { entry, artifact } = old?.artifact.digest === sealed.artifact.digest ? old : sealed;
-        this.#keep({
-          ...job.wanted,
-          ...job.route,
-          key: job.key,
-          async: result.transformed.shape.async,
-          size: job.input.source.length,
-          requests,
-          ...wiring,
-          entry,
-          artifact,
-        });
+        this.#keep(
+          builtModule(job, wiring, { async: result.transformed.shape.async, requests, entry, artifact }),
+        );
       }),
     );
   }
 
-  #reuse(job: Job): boolean {
+  #earlier({ name }: Wanted): Reusable[] {
     const { previous, stored } = this.options;
-    const old = [previous?.modules, previous?.proven, stored]
-      .map((modules) => modules?.get(job.wanted.name))
-      .find((module) => module?.key === job.key);
+    return [previous?.modules.get(name), previous?.proven.get(name), stored?.get(name)].filter(
+      (old) => old !== undefined,
+    );
+  }
+
+  #reuse(job: Job): boolean {
+    const old = this.#earlier(job.wanted).find(({ key }) => key === job.key);
     if (!old) return false;
     // The same source can lead elsewhere once files have come or gone.
     const wiring = wire(this, job, old.requests);
     if (!sameResolutions(old.resolutions, wiring.resolutions)) return false;
-    this.#keep({ ...old, ...job.wanted, ...job.route, ...wiring });
+    this.#keep(builtModule(job, wiring, old));
     return true;
   }
 

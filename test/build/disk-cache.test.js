@@ -1,9 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { DiskCache } from '../../src/build/disk-cache.js';
 import { checkSettings } from '../../src/build/options.js';
 import { runPass } from '../../src/build/pass.js';
+import { Compiler } from '../../src/build/typescript/compiler.js';
 import { fleet } from '../support/fleet.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { cli, finish, project } from '../support/launch.js';
@@ -58,6 +59,47 @@ test.each([
   const { directory, dir } = await warm();
   writeFiles(dir, change);
   expect(await compiledBy(directory, dir)).toEqual(compiled);
+});
+
+test("tsc's output is kept until any option of tsconfig.json changes, or a type that it depends on", async () => {
+  const base = (options) => ({ 'configs/base.json': JSON.stringify({ compilerOptions: options }) });
+  const dir = folder({
+    ...files,
+    ...base({}),
+    'tsconfig.json':
+      '{"extends":"./configs/base.json","compilerOptions":{"module":"commonjs","target":"es2022"}}',
+    'noted.ts': '// A note.\nexport const noted = 1;\n',
+    'level.d.ts': 'declare const enum Level { High = 1 }\n',
+    'high.ts': 'export const high = Level.High;\n',
+  });
+  fs.mkdirSync(path.join(dir, 'node_modules'));
+  fs.symlinkSync(
+    path.join(project, 'node_modules/typescript'),
+    path.join(dir, 'node_modules/typescript'),
+    'junction',
+  );
+  const directory = folder();
+  await compiledBy(directory, dir);
+  const emit = vi.spyOn(Compiler.prototype, 'emit');
+  onTestFinished(() => emit.mockRestore());
+  await buildWith(directory, dir);
+  const emitted = emit.mock.calls.map(([{ file }]) => path.basename(file));
+  expect(emitted).toContain('high.ts');
+  expect(emitted).not.toContain('noted.ts');
+  writeFiles(dir, { 'level.d.ts': 'declare const enum Level { High = 2 }\n' });
+  expect(await compiledBy(directory, dir)).toEqual(['high.ts']);
+  writeFiles(dir, base({ removeComments: true }));
+  expect(await compiledBy(directory, dir)).toContain('noted.ts');
+});
+
+test('a cached module still warns of what may differ from tsc', async () => {
+  const [directory, dir] = [
+    folder(),
+    folder({ ...files, 'size.ts': 'const one = 1;\nexport enum Size { Small = one }\n' }),
+  ];
+  const { warnings } = (await buildWith(directory, dir)).bundle;
+  expect(warnings[0].message).toMatch(/no tsconfig.json, so size.ts .* enum members that are computed/);
+  expect(await buildWith(directory, dir)).toMatchObject({ bundle: { warnings }, compiled: [] });
 });
 
 test('a cached module still fails once its import has gone', async () => {

@@ -1,6 +1,7 @@
 // Compiles one file as its project's tsc would, to JavaScript and a source map. It knows nothing of bundles.
 import path from 'node:path';
 import type ts from 'typescript';
+import { sha256 } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
 import { Disk, inPackage } from './disk.js';
 import { emitOptions, followsNode, type Format } from './emit-options.js';
@@ -25,6 +26,12 @@ interface Kept extends EmitRequest {
   sees?: ReadonlySet<string> | undefined;
 }
 
+interface ParsedConfig {
+  options: ts.CompilerOptions;
+  files: readonly string[];
+  digest?: string;
+}
+
 /** The compiler writes every path with `/`. */
 const slashed = (file: string): string => file.replaceAll(path.sep, '/');
 
@@ -35,7 +42,7 @@ export class Compiler {
   readonly #disk: Disk;
   readonly #programs = new Map<Format, Programs>();
   readonly #kept = new Map<string, Kept>();
-  #parsed: { options: ts.CompilerOptions; files: readonly string[] } | undefined;
+  #parsed: ParsedConfig | undefined;
 
   constructor(installed: Installed, config: string) {
     this.#typescript = loadTypeScript(installed);
@@ -66,6 +73,12 @@ export class Compiler {
     for (const [name, { sees }] of this.#kept) {
       if (sees && (all || files.some((file) => sees.has(file)))) this.#kept.delete(name);
     }
+  }
+
+  /** Stands for all of the tsconfig that the output of a file that is not `typed` depends on. */
+  optionsDigest(): string {
+    const project = this.#project();
+    return (project.digest ??= sha256(JSON.stringify(project.options)));
   }
 
   emit(request: EmitRequest): Output {
@@ -115,7 +128,7 @@ export class Compiler {
     return isGlobal(text) || specifiers(before) !== specifiers(text);
   }
 
-  #project(): { options: ts.CompilerOptions; files: readonly string[] } {
+  #project(): ParsedConfig {
     if (this.#parsed) return this.#parsed;
     const { readFile, fileExists, readDirectory } = this.#disk;
     const parsed = this.#typescript.getParsedCommandLineOfConfigFile(this.#config, undefined, {

@@ -24,6 +24,11 @@ const declared = /\b(?:class|const|let|var|function|enum|namespace)\s+([\p{ID_Co
 const namesIn = (text: string, pattern: RegExp): Set<string> =>
   new Set(Array.from(text.matchAll(pattern), (match) => match[1]!));
 
+function lazy<T>(make: () => T): () => T {
+  let made: T | undefined;
+  return () => (made ??= make());
+}
+
 /** The names that are read like an enum, each with whether a capital letter makes that likely. */
 function readNames(code: string): Map<string, boolean> {
   const names = new Map<string, boolean>();
@@ -47,21 +52,27 @@ function importedNames(text: string): Map<string, string> {
 /** With `likelyOnly`, an enum is expected to have a capital letter, since a needless warning costs more than a needless compile. */
 export async function mayReadConstEnum(
   text: string,
+  withoutItsProse: string,
   read: ReadImport,
   likelyOnly: boolean,
 ): Promise<boolean> {
   const imports = importedNames(text);
   const reads = (code: string, bound: RegExp): boolean => {
-    const [declarations, variables] = [namesIn(code, declared), namesIn(code, bound)];
+    // Each costs a search of the whole text, and most names are settled without.
+    const declarations = lazy(() => namesIn(code, declared));
+    const variables = lazy(() => namesIn(code, bound));
     // The text of a template, such as `SELECT u.id`, reads like code.
-    const outsideTemplates = readNames(code.replace(/`[^`]*`/g, (all) => String(all.match(/\$\{[^}]*/g))));
+    const outsideTemplates = lazy(() =>
+      readNames(code.replace(/`[^`]*`/g, (all) => String(all.match(/\$\{[^}]*/g)))),
+    );
     return [...readNames(code)].some(([name, likely]) => {
       const specifier = imports.get(name);
       if (specifier === undefined) {
-        if (name in globalThis || alwaysDefined.test(name) || declarations.has(name)) return false;
         const capital = /^\p{Lu}/u.test(name);
-        if (likelyOnly) return capital && !variables.has(name);
-        return capital || (!variables.has(name) && outsideTemplates.has(name));
+        if (likelyOnly && !capital) return false;
+        if (name in globalThis || alwaysDefined.test(name) || declarations().has(name)) return false;
+        if (likelyOnly) return !variables().has(name);
+        return capital || (!variables().has(name) && outsideTemplates().has(name));
       }
       // An enum of the folder exists at run time, so only a likely one is worth reading its file at each save.
       if (isBuiltin(specifier) || (!likely && (likelyOnly || specifier.startsWith('.')))) return false;
@@ -71,7 +82,7 @@ export async function mayReadConstEnum(
       return likely && (/\bconst\s+enum\b|\bexport\s*\*/.test(other) || passesOn.test(other));
     });
   };
-  if (!reads(withoutProse(text), standsAsValue)) return false;
+  if (!reads(withoutItsProse, standsAsValue)) return false;
   // Most such paths are types, such as `NodeJS.Timeout`.
   const stripped = await stripTypes(text);
   return stripped === undefined || reads(withoutProse(stripped), standsAlone);

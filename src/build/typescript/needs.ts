@@ -42,7 +42,7 @@ export async function needsOf(
   );
   const decorated = decorator.test(code);
   const metadata = decorated && options.emitDecoratorMetadata === true;
-  const enums = await mayReadConstEnum(text, read, major === undefined);
+  const enums = await mayReadConstEnum(text, code, read, major === undefined);
   const computed = computedEnum.test(code);
   const merged = mergedNamespace.test(code);
   const fields = defaultsToEs5 && options.useDefineForClassFields === undefined && /\bclass\b/.test(code);

@@ -2,6 +2,7 @@
 // Chooses, for each TypeScript file of a folder, between the project's own compiler and the fast ones.
 import fs from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { sha256 } from '../../model/digest.js';
 import type { Failure } from '../../model/errors.js';
 import { compareNames } from '../../model/names.js';
 import { decodeLossy } from '../../model/text.js';
@@ -17,10 +18,14 @@ import { needsOf } from './needs.js';
 
 export interface Route {
   /** A change to another file can change its output. */
-  readonly typed?: boolean;
+  readonly typed?: boolean | undefined;
   /** What may differ from tsc's result, since the project `lacks` what it takes to ask. */
-  readonly doubts?: readonly string[];
-  readonly lacks?: keyof typeof remedies;
+  readonly doubts?: readonly string[] | undefined;
+  readonly lacks?: keyof typeof remedies | undefined;
+  /** A digest of all that chose this route. Absent where other files had a say. */
+  readonly basis?: string | undefined;
+  /** A digest of tsc's options, if tsc wrote the code. */
+  readonly emittedWith?: string | undefined;
 }
 
 /** `require` has no way to ask for text or bytes. */
@@ -51,12 +56,60 @@ export class Router {
     return [...this.#compilers.values()].flatMap((compiler) => compiler.ownFiles());
   }
 
+  /** The first of a file's `earlier` routes for which `route` would give the same again, output included. */
+  repeated<T extends Route>(
+    from: FolderFile,
+    input: TransformInput,
+    stays: boolean,
+    earlier: readonly T[],
+  ): T | undefined {
+    if (!earlier.some(({ basis }) => basis !== undefined)) return undefined;
+    const config = this.#project.tsconfigOf(from.file);
+    const basis = this.#basisOf(from, input, stays, config);
+    return earlier.find(
+      (old) =>
+        old.basis === basis &&
+        (!old.emittedWith || old.emittedWith === this.#compilerAt(config!).optionsDigest()),
+    );
+  }
+
   /** Gives `input` with tsc's output, if it needs that. With `stays`, it remains an ES module. */
   async route(from: FolderFile, input: TransformInput, stays: boolean): Promise<[TransformInput, Route]> {
-    const { file } = from;
-    const { name, loadAs, compilerOptions } = input;
+    const { name, compilerOptions } = input;
     if (!compilerOptions || !typeScriptFile.test(name) || declarationFile.test(name)) return [input, {}];
-    const config = this.#project.tsconfigOf(file);
+    const config = this.#project.tsconfigOf(from.file);
+    const [routed, route] = await this.#choose(from, input, stays, config);
+    if (route.typed) return [routed, route];
+    const emittedWith = routed.emitted && this.#compilerAt(config!).optionsDigest();
+    return [routed, { ...route, basis: this.#basisOf(from, input, stays, config), emittedWith }];
+  }
+
+  #basisOf({ file }: FolderFile, input: TransformInput, stays: boolean, config: string | undefined): string {
+    const { source, loadAs, compilerOptions } = input;
+    const installed = config && this.#installedAt(config);
+    return sha256(JSON.stringify([file, sha256(source), loadAs, compilerOptions, stays, config, installed]));
+  }
+
+  #installedAt(config: string): Installed | undefined {
+    if (!this.#installed.has(config)) this.#installed.set(config, findTypeScript(config));
+    return this.#installed.get(config);
+  }
+
+  /** Only for a project that has TypeScript installed. */
+  #compilerAt(config: string): Compiler {
+    if (!this.#compilers.has(config))
+      this.#compilers.set(config, compilerFor(this.#installedAt(config)!, config));
+    return this.#compilers.get(config)!;
+  }
+
+  async #choose(
+    from: FolderFile,
+    input: TransformInput,
+    stays: boolean,
+    config: string | undefined,
+  ): Promise<[TransformInput, Route]> {
+    const { file } = from;
+    const { name, loadAs, compilerOptions = {} } = input;
     const text = decodeLossy(input.source);
     let looked = false;
     const read = (specifier: string): string | undefined => {
@@ -68,8 +121,7 @@ export class Router {
       const { doubts } = await needsOf(text, 'esm', asNodeRunsIt, read, undefined);
       return [input, { typed: looked, doubts, lacks: 'tsconfig' }];
     }
-    if (!this.#installed.has(config)) this.#installed.set(config, findTypeScript(config));
-    const installed = this.#installed.get(config);
+    const installed = this.#installedAt(config);
     const needs = await needsOf(text, loadAs, compilerOptions, read, installed?.major);
     if (!installed) return [input, { typed: looked, doubts: needs.doubts, lacks: 'typescript' }];
     const { typed, lowered } = needs;
@@ -82,8 +134,7 @@ export class Router {
       await nextTurn();
       this.#sliceEnd = performance.now() + sliceMs;
     }
-    const compiler = this.#compilers.get(config) ?? compilerFor(installed, config);
-    this.#compilers.set(config, compiler);
+    const compiler = this.#compilerAt(config);
     const commonjs =
       needs.commonjs &&
       (loadAs === 'commonjs' || !(stays || dataAttribute.test(text) || compiler.needsModule(file, text)));
