@@ -9,6 +9,7 @@ const layers = {
   store: ['model'],
   build: ['model'],
   hot: ['model'],
+  spool: ['model', 'os'],
   engines: ['model', 'os', 'hot', 'build'],
   client: ['model', 'protocol', 'build'],
   agent: ['model', 'os', 'protocol', 'engines', 'machines'],

@@ -27,6 +27,10 @@ export type LeaseEvent =
   | { type: 'outdated' }
   /** The export returned or threw, or its process died. */
   | { type: 'settled' }
+  /** The export has adopted a worker, so a hold needs no checkpoint. */
+  | { type: 'adopted' }
+  /** The next lease has taken over the export's call and its worker. */
+  | { type: 'handedOn' }
   | { type: 'hold.expired' };
 
 /** The target's half of a work order: one lease, from its offer until its receipt is stored. */
@@ -107,12 +111,14 @@ export const leaseMachine = setup({
         hold: { actions: ['noteHold', 'untimeHold', 'timeHold'] },
         'hold.expired': { actions: ['refuseHold', 'forgetHold'] },
         settled: 'sealing',
+        handedOn: 'gone',
         revoke: { target: 'sealing', actions: 'noteRevoked' },
         drop: { target: 'sealing', actions: ['noteDropped', 'noteRevoked'] },
       },
       states: {
         takingOver: {
-          description: 'What is left here of the lease before it is ended first.',
+          description:
+            'What is left here of the lease before it is ended first, unless that has a worker to hand on.',
           invoke: { id: 'takeOver', src: 'takeOver', onDone: 'still' },
         },
         still: {
@@ -133,7 +139,9 @@ export const leaseMachine = setup({
           ],
         },
         stopping: {
-          description: 'Its call ends at the next checkpoint, or its process group is being stopped.',
+          description:
+            'Its call ends at the next checkpoint, or its process group or its worker is being stopped.',
+          on: { adopted: { target: 'stopping', reenter: true } },
           always: { guard: and(['isOpen', not('isHoldAsked')]), target: 'running' },
           invoke: {
             id: 'stop',

@@ -23,23 +23,28 @@ const commands = {
   hold: {
     verb: 'Hold',
     from: ['running'],
-    effect: ({ isolation }: ListedOrder) =>
-      isolation === 'process'
-        ? 'Its processes stop where they are. A rebind ends them, and starts again from the last checkpoint, if any.'
-        : 'It stops at its next checkpoint, until it is rebound.',
+    effect: ({ isolation, worker }: ListedOrder) =>
+      worker
+        ? `Its worker, process ${worker.pid}, stops where it is, until the order is rebound.`
+        : isolation === 'process'
+          ? 'Its processes stop where they are. A rebind ends them, and starts again from the last checkpoint, if any.'
+          : 'It stops at its next checkpoint, until it is rebound.',
   },
   rebind: {
     verb: 'Rebind',
     from: ['held', 'unknown'],
-    effect: ({ checkpoints }: ListedOrder) =>
-      checkpoints === 0
-        ? 'It has made no checkpoint, so it starts again on the active generation. All its work is repeated.'
-        : 'It continues on the active generation. Work done after its last checkpoint is repeated.',
+    effect: ({ checkpoints, worker, state }: ListedOrder) =>
+      worker && state === 'held'
+        ? `Its worker, process ${worker.pid}, goes on from where it stopped. Nothing is repeated.`
+        : checkpoints === 0
+          ? 'It has made no checkpoint, so it starts again on the active generation. All its work is repeated.'
+          : 'It continues on the active generation. Work done after its last checkpoint is repeated.',
   },
   revoke: {
     verb: 'Revoke',
     from: ['running', 'held', 'unknown'],
-    effect: () => 'Its lease ends and it is aborted. It cannot be continued.',
+    effect: ({ worker, state }: ListedOrder) =>
+      `Its lease ends and it is aborted. It cannot be continued.${worker && state !== 'unknown' ? ` Its worker, process ${worker.pid}, gets SIGTERM.` : ''}`,
   },
 };
 type Command = keyof typeof commands;
@@ -103,6 +108,7 @@ function Order({ order }: { order: ListedOrder }) {
             ),
             Lease: `${lease.number}, of epoch ${lease.epoch}`,
             Process: order.pid,
+            Worker: order.worker?.pid,
             Checkpoints: order.checkpoints,
             Dispatched: `${timeOf(order.at, feed.at)} by ${order.by}`,
             Progress: progress !== undefined && <Progress progress={progress} />,

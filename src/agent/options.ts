@@ -13,6 +13,7 @@ import { parseToken, type Token } from '../protocol/token.js';
 import { type DialTls, parseAddresses, websocketDial } from '../protocol/websocket.js';
 import type { InspectionEvent } from 'xstate';
 import { type DiskCode, diskCode } from './disk.js';
+import type { Worker } from './orders/runner.js';
 
 export interface ConnectOptions {
   /** The orchestrator's address, or several. Default: `ROOTSWAP_URL`. */
@@ -79,6 +80,8 @@ export interface AgentSettings extends Pick<
   maxQueued: number;
   queueTimeoutMs: number;
   closeTimeoutMs: number;
+  /** Stands in for the operating system's process groups in the simulator. */
+  adoptWorker?: (pid: number) => Promise<Worker>;
   logger: Logger;
   dial: Dial;
   clock: Clock;

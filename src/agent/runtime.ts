@@ -138,6 +138,7 @@ export class Runtime {
     const { clock, closeTimeoutMs } = this.settings;
     const closed = new RootswapError('closed', 'close', 'The agent is closed.');
     this.ready.reject(closed);
+    this.orders.closing();
     this.gate.close();
     if (this.engine.stop) await this.engine.stop();
     // Short operations end by themselves. Only those that do not are asked to stop.

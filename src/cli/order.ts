@@ -72,6 +72,7 @@ function show(order: OrderStatus): void {
     lease: `number ${lease.number}, on ${target}, generation ${generation}, epoch ${lease.epoch}`,
     dispatched: `${instant(order.at)} by ${order.by}`,
     process: order.process?.pid,
+    worker: order.worker?.pid,
     progress: json(order.progress),
     checkpoint:
       checkpoints > 0 ? `${json(order.checkpoint) ?? ''} (number ${checkpoints})`.trim() : undefined,

@@ -46,6 +46,14 @@ export interface OrderContext<State = unknown> {
   checkpoint(state: State): Promise<void>;
   /** Shows how far it is, such as `{ done: 40, total: 100 }`. */
   progress(value: unknown): void;
+  /**
+   * Puts a worker that something else owns under this order: a hold stops its process group, a rebind resumes it
+   * and a revoke sends it SIGTERM. `pid` must lead a group that holds only its own descendants.
+   *
+   * @example
+   * await order.adopt(workerPid);
+   */
+  adopt(pid: number): Promise<OrderProcess>;
 }
 
 /** The right of one incarnation of a target to run one request on one generation. */
@@ -116,6 +124,8 @@ export interface OrderSummary {
   failure?: Failure;
   /** The leader of its process group. */
   process?: OrderProcess;
+  /** The worker that its export has adopted. */
+  worker?: OrderProcess;
   /** Who dispatched it: a token's name, or `embedder`. */
   by: string;
   /** `at` and `updatedAt` are milliseconds since 1970. */
@@ -204,6 +214,13 @@ export function toStored(value: unknown, subject: string, limits: ValueLimits, c
   if (bytes <= limits.bytes) return JSON.parse(json);
   const message = `${subject} takes ${bytes} ${allowed}`;
   throw new RootswapError('limit-exceeded', 'order', message);
+}
+
+export function checkPid(pid: unknown): number {
+  if (typeof pid === 'number' && Number.isSafeInteger(pid) && pid > 0) return pid;
+  const given = typeof pid === 'number' ? pid : `a value of type ${typeof pid}`;
+  const message = `order.adopt takes a process id, which is a whole number above 0, and got ${given}.`;
+  throw new RootswapError('invalid-option', 'order', message);
 }
 
 export const storedCheckpoint = (state: unknown, limits: ValueLimits): unknown =>

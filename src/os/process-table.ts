@@ -85,3 +85,14 @@ export const psTable: Table = async () => {
 };
 
 export const systemTable = process.platform === 'linux' ? procTable : psTable;
+
+/** A process's arguments, joined by spaces. Empty if it has gone, or is hidden from this user. */
+export async function commandLine(pid: number): Promise<string> {
+  const reading =
+    process.platform === 'linux'
+      ? fs.promises.readFile(`/proc/${pid}/cmdline`, 'utf8')
+      : promisify(execFile)('/bin/ps', ['-ww', '-o', 'args=', '-p', String(pid)]).then(
+          ({ stdout }) => stdout,
+        );
+  return (await reading.catch(() => '')).replaceAll('\0', ' ').trim();
+}

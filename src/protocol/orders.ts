@@ -60,6 +60,7 @@ export const orderPosition = z.object({
   progress: z.optional(z.unknown()),
   workspace: z.optional(workspace),
   process: z.optional(orderProcess),
+  worker: z.optional(orderProcess),
 });
 export type Position = z.infer<typeof orderPosition>;
 
@@ -88,6 +89,8 @@ export const ordersFromOrchestrator = [
     position: orderPosition,
     replaces: z.nullable(name),
     limits: z.object({ bytes: count, depth: count }),
+    /** The orchestrator keeps an order that has a `worker` on its target. Without this, none may be adopted. */
+    adoption: z.optional(z.boolean()),
   }),
   /** The store's key signs a lease only once it is stored. */
   about('order.arm', { lease: orderLease, signature }),

@@ -6,6 +6,7 @@ import type { Write } from '../store/store.js';
 import type { SimulatedFleet } from './fleet.js';
 import { scriptedEngine } from './scripted.js';
 import type { AgentRun, SimulatedTarget } from './target.js';
+import type { SimulatedWorker } from './workers.js';
 
 interface Tally {
   /** How often each item was done. */
@@ -17,12 +18,18 @@ interface Tally {
   /** `incarnation generation` for each lease that was stored. */
   leases: Set<string>;
   stored: OrderHead | undefined;
+  /** Its export hands the items to a worker. */
+  adopts: boolean;
+  /** The worker that it has adopted on each incarnation. */
+  workers: Map<string, SimulatedWorker>;
 }
 
 /** The work orders of one seed: the job that they run, what operators ask of them, and what is promised. */
 export class SimulatedOrders {
   readonly #fleet: SimulatedFleet;
   readonly #tallies = new Map<string, Tally>();
+  /** The orders that an operator has asked to revoke. */
+  readonly #revoked = new Set<string>();
 
   constructor(fleet: SimulatedFleet) {
     this.#fleet = fleet;
@@ -43,6 +50,7 @@ export class SimulatedOrders {
     const id = dice.pick([...this.#tallies.keys()]);
     const verb = dice.pick(['holds', 'holds', 'rebinds', 'rebinds', 'revokes', 'observes'] as const);
     simulation.note(`an operator ${verb} ${id}`);
+    if (verb === 'revokes') this.#revoked.add(id);
     if (verb === 'rebinds') return this.#rebind(id, dice.pick([undefined, dice.pick(targets).name]));
     if (verb === 'holds') return this.#follow(registry.hold(id));
     this.#follow(verb === 'revokes' ? registry.revoke(id, { graceMs: 100 }) : registry.observe(id));
@@ -66,6 +74,11 @@ export class SimulatedOrders {
       // A target that was evicted earlier may only now have heard of it.
       if (open().length > 0) await fleet.heal();
     }
+    for (const [id, tally] of this.#tallies) {
+      const signalled = [...tally.workers.values()].some((worker) => worker.signalled);
+      if (!signalled || this.#revoked.has(id) || this.#mayRepeat(tally)) continue;
+      fleet.simulation.violated('orders', `The worker of ${id} was signalled, though nobody revoked it.`);
+    }
   }
 
   /** Many orders at once, each with one short item. */
@@ -76,13 +89,15 @@ export class SimulatedOrders {
     this.#fleet.faults.sustain({ fault: 'order-burst', count, order });
   }
 
-  #expect(id: string, items: number): void {
+  #expect(id: string, items: number, adopts = false): void {
     this.#tallies.set(id, {
       items: Array<number>(items).fill(0),
       calls: new Set(),
       mayRepeat: false,
       leases: new Set(),
       stored: undefined,
+      adopts,
+      workers: new Map(),
     });
   }
 
@@ -90,7 +105,7 @@ export class SimulatedOrders {
     const { registry, simulation } = this.#fleet;
     const { dice } = simulation;
     const id = `order-${this.#tallies.size + 1}`;
-    this.#expect(id, dice.between(1, 5));
+    this.#expect(id, dice.between(1, 5), this.#tallies.size % 3 === 1);
     simulation.note(`an operator dispatches ${id}`);
     const request = { id, module: 'app', export: 'job', args: [dice.pick([20, 150, 400, 800])] };
     this.#follow(registry.dispatch(request));
@@ -133,12 +148,19 @@ export class SimulatedOrders {
         violated(`runs on ${name} and on ${other.run.name} at once`);
       }
     }
+    if (tally.workers.has(call.incarnation)) violated(`was called again on ${name}, where it has a worker`);
     tally.calls.add(call);
     try {
+      const worker = tally.adopts ? simulation.workers.start(10) : undefined;
+      if (worker) {
+        await context.adopt(worker.leader.pid);
+        tally.workers.set(call.incarnation, worker);
+      }
       for (let item = Number(context.state ?? 0); item < tally.items.length; item++) {
         const work = serving.begin(generation);
         await new Promise<void>((resolve) => life.setTimeout(resolve, itemMs));
         serving.running.delete(work);
+        await worker?.resumed?.promise;
         simulation.trace?.(`${name} does item ${item} of ${id} on generation ${generation}`);
         if (++tally.items[item]! > 1 && !this.#mayRepeat(tally)) violated(`did item ${item} twice unasked`);
         await context.checkpoint(item + 1);

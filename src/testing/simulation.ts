@@ -4,6 +4,7 @@ import type { Logger } from '../model/logger.js';
 import { Dice } from './dice.js';
 import { Faults } from './faults.js';
 import { Life, Time } from './time.js';
+import { SimulatedWorkers } from './workers.js';
 
 /** `orders`: a promise about work orders. `time`: a bound in virtual time. `bug`: something threw that never should. */
 export type PromiseName = `P${1 | 2 | 3 | 4 | 5 | 6 | 7 | 8}` | 'orders' | 'time' | 'bug';
@@ -27,6 +28,7 @@ export const registryName = 'default';
 /** What every part of one simulation shares. */
 export class Simulation {
   readonly time = new Time();
+  readonly workers = new SimulatedWorkers();
   readonly dice: Dice;
   readonly faults: Faults;
   readonly latency: () => number;

@@ -71,6 +71,7 @@ export class AgentRun extends Run {
       closeTimeoutMs: simulation.settings.drainTimeoutMs,
       logger: simulation.loggerFor(name, life),
       dial: (address) => fleet.dial(this, address),
+      adoptWorker: (pid) => simulation.workers.adopt(pid, life),
     };
     this.runtime = new Runtime(settings, this.engine, cache);
     this.agent = new Agent(this.runtime);

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { leaseMachine } from '../../machines/index.ts';
 import { cover, done, failed, nameOf } from './follow.js';
-import { dispatch, finishJob, joinWorker } from './job.js';
+import { command, dispatch, finishJob, joinWorker } from './job.js';
 
 const move = (event, cause) => ({ event: () => event, cause });
 /** The orchestrator's commands, whatever state it believes the order to be in. */
@@ -38,7 +38,23 @@ const moves = {
     event: ({ context }) => context.holdAsked && { type: 'hold.expired' },
     cause: (rig) => rig.fleet.advance(100),
   },
-  stopped: move(done('stop'), (rig) => rig.job('checkpoint')),
+  stopped: move(done('stop'), (rig) => (rig.worker ? rig.fleet.advance(5) : rig.job('checkpoint'))),
+  adopted: {
+    event: (snapshot) =>
+      snapshot.matches({ armed: 'stopping' }) && snapshot.context.open && { type: 'adopted' },
+    cause: (rig) => rig.job('adopt'),
+  },
+  'handed on': {
+    event: (snapshot) => snapshot.matches({ armed: 'held' }) && snapshot.context.open && { type: 'handedOn' },
+    async cause(rig) {
+      // The forged hold has used up turns that the orchestrator has yet to reach.
+      rig.web.run.runtime.orders.greeted();
+      rig.park();
+      rig.release('order.report');
+      await rig.settle();
+      command(rig, 'rebind');
+    },
+  },
   'not stopped': move(failed('stop')),
   settled: { event: whileRunning({ type: 'settled' }), cause: (rig) => rig.job('return') },
   revoke: {
@@ -63,7 +79,7 @@ const impossible = {
 };
 
 async function setUp(rig, { held }, path) {
-  await joinWorker(rig);
+  await joinWorker(rig, { adopts: path.some(({ name }) => name === 'handed on') });
   rig.turn = 100;
   rig.watchNext();
   rig.park('order.arm', 'order.report', 'store.commit');
@@ -76,6 +92,12 @@ async function setUp(rig, { held }, path) {
 
 function observe(rig, { value }) {
   const state = nameOf(value.armed ?? value);
+  if (rig.worker) {
+    // The one call lasts through a hold, and goes on under the next lease.
+    expect([rig.calls, rig.worker.resumed !== undefined]).toEqual([1, state === 'held']);
+    if (state === 'gone') expect(rig.worker).toMatchObject({ signalled: false, owner: expect.anything() });
+    return;
+  }
   if (state !== 'sealing')
     expect(rig.calls).toBe(Number(['running', 'stopping', 'unstopped'].includes(state)));
   if (state === 'gone') expect(rig.web.run.runtime.orders.find(rig.key)).toBeUndefined();

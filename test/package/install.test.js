@@ -94,6 +94,10 @@ test('`npm start` works alone in a fresh clone, and so does its packed tarball',
   );
   await succeed(dir, 'npx', 'publint', 'run', '--strict', tarball);
   const user = await install(tarball);
+  const workerExample = 'node_modules/rootswap/examples/worker/main.js';
+  expect(await succeed(user, process.execPath, workerExample)).toContain(
+    'done, under lease 2: 60 files changed',
+  );
   fs.cpSync(path.join(project, 'examples/service'), path.join(user, 'examples/service'), { recursive: true });
   const dev = ['rootswap', 'dev', 'examples/service/logic', '--', 'node', 'examples/service/main.js'];
   await tryService(user, launch(dev, { program: 'npx', cwd: user, env: { PORT: '0' } }));

@@ -49,3 +49,70 @@ test("an order paused by a barrier whose swap failed goes on with the next push'
   await fleet.advance(5000);
   expect(await observe(fleet)).toMatchObject({ state: 'done', result: 20, lease: { generation } });
 });
+
+/** An order whose export adopts a worker, and returns at `finish()`. */
+async function adopting(options) {
+  const shop = { calls: 0 };
+  const engine = () =>
+    scriptedEngine(() => ({
+      async job(_, context) {
+        shop.calls++;
+        await context.adopt(shop.worker.leader.pid);
+        return new Promise((resolve) => (shop.finish = resolve));
+      },
+    }));
+  Object.assign(shop, await fleetOf({ a: { engine, ...options } }));
+  shop.worker = shop.fleet.simulation.workers.start(10);
+  await dispatch(shop.fleet, 0);
+  await shop.fleet.advance(500);
+  return shop;
+}
+
+test.each([
+  { at: 'order.stage', fault: 'drop' },
+  { at: 'order.staged', fault: 'drop' },
+  { at: 'order.arm', fault: 'drop' },
+  { at: 'store.order', fault: 'full' },
+])('a worker is resumed under one call, though its rebind meets $fault at $at', async (fault) => {
+  const shop = await adopting();
+  const { fleet, inject, worker } = shop;
+  await fleet.until(fleet.registry.hold('job'));
+  await fleet.advance(500);
+  inject(fault);
+  if (
+    await fleet.until(
+      fleet.registry.rebind('job').then(
+        () => false,
+        () => true,
+      ),
+    )
+  ) {
+    expect([(await observe(fleet)).state, worker.resumed]).toEqual(['held', expect.anything()]);
+    await fleet.until(fleet.registry.rebind('job'));
+  }
+  await fleet.advance(5000);
+  expect(worker).toMatchObject({ resumed: undefined, signalled: false });
+  shop.finish('result');
+  await fleet.advance(1000);
+  expect([await observe(fleet), shop.calls]).toMatchObject([{ result: 'result', lease: { number: 2 } }, 1]);
+});
+
+test('a revoke reaches a held worker whose new lease was never armed', async () => {
+  const { fleet, inject, worker } = await adopting();
+  await fleet.until(fleet.registry.hold('job'));
+  inject({ at: 'order.arm', fault: 'drop' });
+  await fleet.until(fleet.registry.rebind('job'));
+  await fleet.until(fleet.registry.revoke('job'));
+  await fleet.advance(5000);
+  expect(worker).toMatchObject({ resumed: undefined, signalled: true, owner: undefined });
+});
+
+test("a worker is stopped while its target has no lease, under onLeaseLost: 'hold'", async () => {
+  const shop = await adopting({ onLeaseLost: 'hold' });
+  const { fleet, worker } = shop;
+  fleet.targets[0].isolate();
+  await fleet.until(() => worker.resumed !== undefined);
+  fleet.targets[0].rejoin();
+  await fleet.until(() => worker.resumed === undefined);
+  expect([worker.signalled, shop.calls]).toEqual([false, 1]);
+});

@@ -2,12 +2,12 @@ import { fromPromise } from 'xstate';
 import { leaseMachine } from '../../../machines/lease.js';
 import { bindChart, type PortOf } from '../../../machines/port.js';
 import type { Reports } from './reports.js';
-import type { Runner } from './runner.js';
+import type { Work } from './work.js';
 
 /** The effects of the statechart of an order's lease. */
 export interface LeasePort {
   /** Set by `check`. */
-  readonly runner: Runner | undefined;
+  readonly work: Pick<Work, 'run' | 'stop'> | undefined;
   readonly reports: Pick<Reports, 'enter'>;
   check(): Promise<void>;
   takeOver(): Promise<void>;
@@ -29,7 +29,7 @@ export const leaseChart = bindChart((of: PortOf<LeasePort>) =>
     actors: {
       check: fromPromise<void>((args) => of(args).check()),
       takeOver: fromPromise<void>((args) => of(args).takeOver()),
-      stop: fromPromise<void>((args) => of(args).runner!.stop(args.signal)),
+      stop: fromPromise<void>((args) => of(args).work!.stop(args.signal)),
       seal: fromPromise<void, { graceMs: number | undefined }>((args) => of(args).seal(args.input.graceMs)),
     },
     actions: {
@@ -38,7 +38,7 @@ export const leaseChart = bindChart((of: PortOf<LeasePort>) =>
       sendStaged: (args) => of(args).sendStaged(),
       sendRefusal: (args) => of(args).refuse(errorOf(args)),
       acceptLease: (args) => of(args).accept(),
-      run: (args) => of(args).runner!.run(),
+      run: (args) => of(args).work!.run(),
       report: (args, { state }) => of(args).reports.enter(state),
       refuseHold: (args) => of(args).refuseHold(args.context.stopFailure),
       forget: (args) => of(args).forget(),

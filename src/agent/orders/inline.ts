@@ -1,7 +1,7 @@
 import type { Engine } from '../../engines/engine.js';
 import { type Deferred, deferred, within } from '../../model/clock.js';
 import { type Failure, RootswapError } from '../../model/errors.js';
-import { type OrderContext, storedCheckpoint, storedProgress } from '../../model/order.js';
+import { checkPid, type OrderContext, storedCheckpoint, storedProgress } from '../../model/order.js';
 import { callExport, type LeasedOrder, revoked, type Runner } from './runner.js';
 
 /** A loop that awaits nothing but checkpoints must still let heartbeats and holds through. */
@@ -58,6 +58,8 @@ export class InlineRunner implements Runner {
   #call: Call | undefined;
   #wanted = false;
   #breathedAt = 0;
+  /** What the checkpoints of a call with a worker wait for during a hold. */
+  #resumed: Deferred<void> | undefined;
 
   constructor(order: LeasedOrder, engine: Engine, checkLease: () => void) {
     this.#order = order;
@@ -67,12 +69,15 @@ export class InlineRunner implements Runner {
 
   run(): void {
     this.#wanted = true;
-    if (!this.#call) void this.#perform();
+    this.#resumed?.resolve();
+    this.#resumed = undefined;
+    if (!this.#call && !this.#order.adopted) void this.#perform();
   }
 
   async stop(): Promise<void> {
     this.#wanted = false;
-    await this.#call?.over.promise;
+    if (this.#order.adopted) this.#resumed ??= deferred();
+    else await this.#call?.over.promise;
   }
 
   async end(graceMs: number): Promise<{ stopped: boolean }> {
@@ -94,6 +99,7 @@ export class InlineRunner implements Runner {
       call.interrupted ||= reason.code === 'closed';
       controller.abort(reason);
     });
+    controller.signal.addEventListener('abort', () => this.#resumed?.resolve());
     const abandoned = deferred<undefined>();
     const context: OrderContext = {
       id: order.id,
@@ -104,6 +110,10 @@ export class InlineRunner implements Runner {
       checkpoint: (state) => this.#checkpoint(call, state, () => abandoned.resolve(undefined)),
       progress: (value) => {
         if (this.#call === call) order.advance({ progress: storedProgress(value, order.limits) });
+      },
+      adopt: async (pid) => {
+        if (this.#call !== call) throw revoked(order.id);
+        return order.adopt(checkPid(pid), controller.signal);
       },
     };
     // User code must not run in the middle of a transition.
@@ -119,7 +129,7 @@ export class InlineRunner implements Runner {
     if (ending) order.settle(ending);
     operation.release(ending && 'failure' in ending);
     call.over.resolve();
-    if (call.interrupted && this.#wanted) void this.#perform();
+    if (call.interrupted && this.#wanted && !order.adopted) void this.#perform();
   }
 
   #checkpoint(call: Call, state: unknown, abandon: () => void): Promise<void> {
@@ -149,7 +159,9 @@ export class InlineRunner implements Runner {
       this.#breathedAt = clock.now();
     }
     this.#checkLease();
-    if (!this.#wanted && !controller.signal.aborted) {
+    if (this.#order.adopted) {
+      if (!controller.signal.aborted) await this.#resumed?.promise;
+    } else if (!this.#wanted && !controller.signal.aborted) {
       call.interrupted = true;
       const message = `The order ${id} is held at this checkpoint, and will be continued from it.`;
       controller.abort(new RootswapError('held', 'order', message));

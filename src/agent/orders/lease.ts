@@ -23,11 +23,12 @@ import { leaseChart, type LeasePort } from './chart.js';
 import { InlineRunner } from './inline.js';
 import type { Pacer } from './pacer.js';
 import { Reports } from './reports.js';
-import { exportOf, type LeasedOrder, type Runner, type Settlement } from './runner.js';
+import { exportOf, type Worker } from './runner.js';
+import { Work, type WorkLease } from './work.js';
 
 /** What work orders need of their agent. */
 export interface OrderParts {
-  settings: Pick<AgentSettings, 'clock' | 'registry' | 'base'>;
+  settings: Pick<AgentSettings, 'clock' | 'registry' | 'base' | 'adoptWorker'>;
   engine: Engine;
   link: Pick<Link, 'welcome' | 'highestEpoch' | 'send'>;
   gate: Pick<Gate, 'admit' | 'begin' | 'held'>;
@@ -47,7 +48,7 @@ interface Leases {
 }
 
 /** One order's lease on this target: what its statechart's decisions do to the export and to the link. */
-export class Lease implements LeasedOrder, LeasePort {
+export class Lease implements WorkLease, LeasePort {
   readonly id: string;
   readonly key: string;
   readonly task: OrderTask;
@@ -56,23 +57,25 @@ export class Lease implements LeasedOrder, LeasePort {
   readonly reports: Reports;
   readonly gone = deferred();
   position: Position;
-  runner: Runner | undefined;
+  work: Work | undefined;
   readonly #parts: OrderParts;
   readonly #leases: Leases;
   readonly #actor: Actor<typeof leaseMachine>;
   readonly #replaces: string | null;
+  readonly #mayAdopt: boolean;
   #live: LiveRoot | undefined;
   #release: (() => void) | undefined;
   #begun = false;
   #offered: OrderLease | undefined;
   #terms: OrderLease | undefined;
-  #settlement: Settlement | undefined;
+  /** The agent lets go of the order without a verdict on it, so its worker is not signalled. */
+  #leaving = false;
   #receipt: OrderReceipt | undefined;
 
   constructor(
     parts: OrderParts,
     leases: Leases,
-    { order, key, task, limits, position, replaces }: FromOrchestrator<'order.stage'>,
+    { order, key, task, limits, position, replaces, adoption }: FromOrchestrator<'order.stage'>,
   ) {
     const { link, settings } = parts;
     this.#parts = parts;
@@ -81,8 +84,9 @@ export class Lease implements LeasedOrder, LeasePort {
     this.key = key;
     this.task = task;
     this.limits = limits;
-    this.position = { ...position, process: undefined };
+    this.position = { ...position, process: undefined, worker: undefined };
     this.#replaces = replaces;
+    this.#mayAdopt = adoption === true;
     this.clock = settings.clock;
     this.reports = new Reports((report) => {
       const { position } = this;
@@ -103,8 +107,18 @@ export class Lease implements LeasedOrder, LeasePort {
     return this.reports.pending || snapshot.matches('sealing') || snapshot.matches({ armed: 'stopping' });
   }
 
+  get hasWorker(): boolean {
+    return this.work?.adopted === true && this.#actor.getSnapshot().matches('armed');
+  }
+
   tell(event: LeaseEvent): void {
     if (this.#actor.getSnapshot().status === 'active') this.#actor.send(event);
+  }
+
+  /** Drops the lease because the agent closes or has been evicted. */
+  leave(): void {
+    this.#leaving = true;
+    this.tell({ type: 'drop' });
   }
 
   arm({ lease, signature }: FromOrchestrator<'order.arm'>): void {
@@ -132,6 +146,9 @@ export class Lease implements LeasedOrder, LeasePort {
   obstacle(root: EngineRoot): string | undefined {
     const snapshot = this.#actor.getSnapshot();
     if (!snapshot.matches('armed') && !snapshot.matches('staged')) return undefined;
+    const worker = this.work?.position.worker;
+    if (worker)
+      return `It has adopted the worker ${worker.pid}, so its export cannot be called again on new code.`;
     try {
       exportOf(root, this.task);
     } catch (error) {
@@ -141,7 +158,7 @@ export class Lease implements LeasedOrder, LeasePort {
     return 'Its process has made no checkpoint, so all its work would be repeated.';
   }
 
-  // What its runner asks
+  // What its work asks
 
   pin(): Operation {
     this.#begun = true;
@@ -154,9 +171,18 @@ export class Lease implements LeasedOrder, LeasePort {
     this.reports.advanced();
   }
 
-  settle(settlement: Settlement): void {
-    this.#settlement ??= settlement;
-    this.tell({ type: 'settled' });
+  async claim(pid: number): Promise<Worker> {
+    if (!this.#mayAdopt) {
+      const message =
+        'order.adopt needs a newer orchestrator. This one could rebind the order away from its worker.';
+      throw new RootswapError('order-refused', 'order', message);
+    }
+    const adopt = this.#parts.settings.adoptWorker ?? (await import('./process/adoption.js')).adoptWorker;
+    return adopt(pid);
+  }
+
+  retain(): () => void {
+    return this.#parts.roots.keep(this.#live!);
   }
 
   warn(failure: Failure): void {
@@ -166,8 +192,11 @@ export class Lease implements LeasedOrder, LeasePort {
   // What the statechart decides
 
   keepRoot(): void {
-    const { roots } = this.#parts;
-    this.#release = roots.keep((this.#live = roots.active!));
+    const before = this.#before;
+    // A call that goes on stays on its code, and the lease must name the generation that really runs.
+    if (before?.work?.adopted && before.#live!.root) [this.work, this.#live] = [before.work, before.#live];
+    else this.#live = this.#parts.roots.active!;
+    this.#release = this.retain();
   }
 
   releaseRoot(): void {
@@ -177,6 +206,7 @@ export class Lease implements LeasedOrder, LeasePort {
 
   async check(): Promise<void> {
     const { engine, gate, slot, settings } = this.#parts;
+    if (this.work) return;
     if (engine.takesOnlyJson) {
       throw new RootswapError(
         'order-refused',
@@ -185,8 +215,9 @@ export class Lease implements LeasedOrder, LeasePort {
       );
     }
     exportOf(this.#live!.root!, this.task);
+    const work = (this.work = new Work(this));
     if (this.task.isolation === 'none') {
-      this.runner = new InlineRunner(this, engine, () => void gate.admit());
+      work.runner = new InlineRunner(work, engine, () => void gate.admit());
       return;
     }
     if (engine.name !== 'node' || process.platform === 'win32') {
@@ -195,7 +226,7 @@ export class Lease implements LeasedOrder, LeasePort {
     }
     const bundle = slot.bundle();
     const { isolate } = await import('./process/runner.js');
-    this.runner = await isolate(this, bundle, settings.base);
+    work.runner = await isolate(work, bundle, settings.base);
   }
 
   sendStaged(): void {
@@ -211,7 +242,7 @@ export class Lease implements LeasedOrder, LeasePort {
 
   refuseHold(stopFailure: unknown): void {
     const why =
-      this.task.isolation === 'none'
+      this.task.isolation === 'none' && !this.work!.adopted
         ? 'It awaited no checkpoint in time'
         : messageOf(stopFailure ?? 'Its processes did not stop in time');
     this.refuse(new RootswapError('drain-timeout', 'order', `${why}, and goes on running.`));
@@ -222,7 +253,13 @@ export class Lease implements LeasedOrder, LeasePort {
   }
 
   async takeOver(): Promise<void> {
-    const before = this.#replaces === null ? undefined : this.#leases.find(this.#replaces);
+    const before = this.#before;
+    const work = this.work!;
+    if (work.adopted) {
+      this.position = work.position;
+      work.lease = this;
+      return before?.tell({ type: 'handedOn' });
+    }
     if (!before) return;
     before.tell({ type: 'drop' });
     await before.gone.promise;
@@ -231,8 +268,8 @@ export class Lease implements LeasedOrder, LeasePort {
   }
 
   async seal(graceMs: number | undefined): Promise<void> {
-    const left = await this.runner!.end(graceMs ?? 0);
-    const settlement = this.#settlement;
+    const left = await this.work!.end(this.#leaving ? undefined : graceMs);
+    const { settlement } = this.work!;
     const result = settlement && 'result' in settlement ? settlement : undefined;
     const ending =
       graceMs === undefined
@@ -246,5 +283,10 @@ export class Lease implements LeasedOrder, LeasePort {
   forget(): void {
     this.#leases.forget(this);
     this.gone.resolve();
+  }
+
+  /** The lease that this one replaces, while this target has it. */
+  get #before(): Lease | undefined {
+    return this.#replaces === null ? undefined : this.#leases.find(this.#replaces);
   }
 }

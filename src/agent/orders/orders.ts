@@ -94,6 +94,14 @@ export class Orders {
     if (this.#drained) this.#leases.forEach((lease) => lease.tell({ type: 'outdated' }));
   }
 
+  /** An order with a worker cannot move to another agent, so a closing agent gives the worker back at once. */
+  closing(): void {
+    for (const lease of [...this.#leases.values()].filter(({ hasWorker }) => hasWorker)) {
+      lease.reports.send();
+      lease.leave();
+    }
+  }
+
   /** Resolves once the orchestrator has stored where each order stands, or `ms` have passed. */
   async flush(ms: number): Promise<void> {
     if (this.#leases.size === 0) return;
@@ -109,7 +117,7 @@ export class Orders {
   /** Aborts every order, and resolves once their processes are gone. */
   async dropAll(): Promise<void> {
     const all = [...this.#leases.values()];
-    for (const lease of all) lease.tell({ type: 'drop' });
+    for (const lease of all) lease.leave();
     await Promise.all(all.map((lease) => lease.gone.promise));
   }
 }

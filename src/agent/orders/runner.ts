@@ -1,12 +1,33 @@
 import type { Engine, EngineRoot, Exports } from '../../engines/engine.js';
 import type { Clock } from '../../model/clock.js';
 import { clip, type Failure, RootswapError, toFailure } from '../../model/errors.js';
-import { type OrderEnding, type OrderTask, toStored, type ValueLimits } from '../../model/order.js';
+import {
+  type OrderEnding,
+  type OrderProcess,
+  type OrderTask,
+  toStored,
+  type ValueLimits,
+} from '../../model/order.js';
 import type { Position } from '../../protocol/orders.js';
 import { unknownExport } from '../handles.js';
 import type { Operation } from '../pin.js';
 
 export type Settlement = { result: unknown } | { failure: Failure };
+
+export type Left = Pick<OrderEnding, 'stopped' | 'remaining' | 'workspace'>;
+
+/** The process group of an adopted worker. */
+export interface Worker {
+  readonly leader: OrderProcess;
+  /** Resolves once all of it is still. */
+  stop(signal: AbortSignal): Promise<void>;
+  resume(): Promise<void>;
+  /**
+   * Gives it back, running. With `graceMs` it is first asked to end, and has that long. Resolves to what of it is
+   * alive, or to undefined if that is not known.
+   */
+  release(graceMs?: number): Promise<OrderProcess[] | undefined>;
+}
 
 /** What a lease gives to whatever runs its export. */
 export interface LeasedOrder {
@@ -18,6 +39,10 @@ export interface LeasedOrder {
   readonly clock: Clock;
   readonly generation: number;
   readonly position: Position;
+  /** The export has a worker. Its call then lasts through holds, keeps its pin, and is never made again. */
+  readonly adopted: boolean;
+  /** `signal` is that of the call which asks. */
+  adopt(pid: number, signal?: AbortSignal): Promise<OrderProcess>;
   /** Begins an operation on the lease's root. A barrier waits for its release. */
   pin(): Operation;
   advance(change: Partial<Position>): void;
@@ -31,8 +56,11 @@ export interface Runner {
   run(): void;
   /** Resolves once nothing of it runs. */
   stop(signal: AbortSignal): Promise<void>;
-  /** Aborts what still runs, gives it `graceMs` to end, and tells what is left. Never rejects. */
-  end(graceMs: number): Promise<Pick<OrderEnding, 'stopped' | 'remaining' | 'workspace'>>;
+  /**
+   * Aborts what still runs, gives it `graceMs` to end, and tells what is left. Never rejects. A worktree is read
+   * only after `worker` has settled.
+   */
+  end(graceMs: number, worker?: Promise<unknown>): Promise<Left>;
 }
 
 export const revoked = (id: string): RootswapError =>

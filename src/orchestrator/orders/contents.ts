@@ -107,7 +107,10 @@ export class OrderContents {
   }
 
   async saveLease(lease: OrderLease, now: number): Promise<void> {
-    const { process: _, ...position } = this.head.position;
+    const { process: _, worker: __, ...afresh } = this.head.position;
+    // An order with a worker goes on with the same call, as long as the agent that made the call lives.
+    const goesOn = this.head.position.worker && lease.incarnation === this.head.lease.incarnation;
+    const position = goesOn ? this.head.position : afresh;
     const head = { ...this.head, lease, position, updatedAt: now };
     await (this.#lastWrite = this.#write(head).then(() => void (this.head = head)));
   }

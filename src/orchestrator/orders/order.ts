@@ -181,6 +181,7 @@ export class Order implements OrderEffects {
         position,
         replaces,
         limits,
+        adoption: true,
       });
     };
     const known = this.#origin ? { ...this.#origin, position: { checkpoints: 0 } } : this.contents!.inMemory;

@@ -151,7 +151,13 @@ export class Orders {
     return this.#command(id, 'rebound', (order) => {
       const event = { type: 'rebind', abandoned: !order.holder } as const;
       if (!order.can(event)) throw this.#cannot(order, 'rebound');
-      const target = this.#choose(wanted ?? order.holder?.name ?? order.record!.task.target);
+      const { holder, record } = order;
+      const { worker } = record!.position;
+      if (worker && holder && wanted !== undefined && wanted !== holder.name) {
+        const why = `it has adopted the worker ${worker.pid}, which only ${holder.name} can resume`;
+        throw refused(`The order ${id} cannot be rebound to ${wanted}: ${why}.`);
+      }
+      const target = this.#choose(wanted ?? holder?.name ?? record!.task.target);
       return [{ type: 'rebind', target }, event];
     });
   }

@@ -75,7 +75,7 @@ export function summaryOf(
   { state, heldBy, failure }: Condition,
 ): OrderSummary {
   const { id, task, lease, position, by, at, updatedAt } = record;
-  const { checkpoints, progress, process } = position;
+  const { checkpoints, progress, process, worker } = position;
   return structuredClone({
     id,
     state,
@@ -90,6 +90,7 @@ export function summaryOf(
     ...(progress !== undefined && { progress }),
     ...(failure && { failure }),
     ...(process && { process }),
+    ...(worker && { worker }),
     by,
     at,
     updatedAt,

@@ -3,15 +3,16 @@ import { nodeEngine } from '../../../engines/node/index.js';
 import { lookUp } from '../../../model/lookup.js';
 import { openArtifact } from '../../../model/artifact.js';
 import { deferred, type Deferred, maxDelayMs } from '../../../model/clock.js';
-import { toFailure } from '../../../model/errors.js';
+import { RootswapError, toFailure } from '../../../model/errors.js';
 import { type Bundle, diffManifests, type Manifest, sealManifest } from '../../../model/manifest.js';
-import { type OrderContext, storedCheckpoint, storedProgress } from '../../../model/order.js';
+import { checkPid, type OrderContext, storedCheckpoint, storedProgress } from '../../../model/order.js';
 import type { Shape } from '../../../model/shape.js';
 import { callExport, failureOf, revoked, type Settlement } from '../runner.js';
-import type { FromChild, Start, ToChild } from './messages.js';
+import type { Adoption, FromChild, Start, ToChild } from './messages.js';
 
 const controller = new AbortController();
 const unnoted: Deferred<void>[] = [];
+const adoptions: Deferred<Adoption>[] = [];
 
 const send = (message: FromChild): Promise<unknown> =>
   new Promise((resolve) => process.send!(message, undefined, undefined, resolve));
@@ -64,6 +65,14 @@ async function perform(start: Start): Promise<Settlement> {
       return noted.promise;
     },
     progress: (value) => void send({ rootswap: 'progress', value: storedProgress(value, limits) }),
+    async adopt(pid) {
+      signal.throwIfAborted();
+      const answer = deferred<Adoption>();
+      void send({ rootswap: 'adopt', pid: checkPid(pid), ask: adoptions.push(answer) - 1 });
+      const outcome = await answer.promise;
+      if ('failure' in outcome) throw RootswapError.from(outcome.failure);
+      return outcome.worker;
+    },
   };
   return callExport(root, start, context, engine);
 }
@@ -78,6 +87,7 @@ async function finish(settlement: Settlement): Promise<void> {
 
 process.on('message', (message: ToChild) => {
   if (message.type === 'noted') return unnoted.shift()?.resolve();
+  if (message.type === 'adopted') return adoptions[message.ask]!.resolve(message.outcome);
   void perform(message)
     .catch((error: unknown) => ({ failure: toFailure(error, 'engine-failed', 'order') }))
     .then(finish);

@@ -1,5 +1,7 @@
-// Ends the process group of an order whose agent has died. A stopped or busy leader could not do that itself.
+// Runs when an agent has died. It ends the process group of an order, or resumes that of an adopted worker. A
+// stopped or busy leader could do neither itself.
 import { ProcessGroup } from '../../../os/process-group.js';
 
-const [pid, start] = process.argv.slice(2);
-await new ProcessGroup({ pid: Number(pid), start: start! }).end(0);
+const [verb, pid, start] = process.argv.slice(2);
+const group = new ProcessGroup({ pid: Number(pid), start: start! });
+await (verb === 'resume' ? group.signal('SIGCONT') : group.end(0));

@@ -1,10 +1,6 @@
 // process/ runs a work order in a process group of its own, which can be stopped and killed.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
-import fs from 'node:fs';
-import path from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { createRequire } from 'node:module';
 import { RootswapError, toFailure } from '../../../model/errors.js';
 import type { Bundle } from '../../../model/manifest.js';
 import type { OrderProcess, OrderWorkspace } from '../../../model/order.js';
@@ -14,27 +10,13 @@ import { systemTable } from '../../../os/process-table.js';
 import { maxListed } from '../../../protocol/orders.js';
 import type { Operation } from '../../pin.js';
 import type { LeasedOrder, Runner } from '../runner.js';
-import type { FromChild, ToChild } from './messages.js';
+import type { Adoption, FromChild, ToChild } from './messages.js';
+import { program } from './program.js';
 import { checkWorkspace, makeWorkspace, planWorkspace, withChanges, worktreeEnv } from './workspace.js';
-
-/** Beside this file, unless it runs as source or from inside an application's bundle. */
-function program(name: 'child' | 'reaper'): string {
-  // A CommonJS bundle has no import.meta.
-  const here = import.meta.url ? fileURLToPath(import.meta.url) : __filename;
-  const beside = path.join(path.dirname(here), `${name}.js`);
-  if (beside.includes('/agent/orders/process/') && fs.existsSync(beside)) return beside;
-  try {
-    const manifest = createRequire(here).resolve('rootswap/package.json');
-    return path.join(manifest, `../dist/src/agent/orders/process/${name}.js`);
-  } catch {
-    const message = `isolation: 'process' needs the package rootswap installed where ${here} can find it.`;
-    throw new RootswapError('order-refused', 'order', message);
-  }
-}
 
 /** Ends the order's process group if the agent dies. Writing a line to it dismisses it. */
 function guard({ pid, start }: OrderProcess): ChildProcess {
-  return startGuardShell('read _ || exec "$@"', [program('reaper'), String(pid), start]);
+  return startGuardShell('read _ || exec "$@"', [program('reaper'), 'end', String(pid), start]);
 }
 
 /** Checks what an order's process will need. Nothing is made or started before `run`. */
@@ -59,6 +41,8 @@ class ProcessRunner implements Runner {
   #operation: Operation | undefined;
   #group: ProcessGroup | undefined;
   #guard: ChildProcess | undefined;
+  /** Adoptions that the process asked for just before it was stopped. They wait until it runs again. */
+  readonly #putOff: (() => void)[] = [];
   /** The last thing asked of the group. They go one at a time, so a resume cannot overtake a stop. */
   #last: Promise<unknown> | undefined;
 
@@ -78,6 +62,7 @@ class ProcessRunner implements Runner {
       });
     }
     this.#attempt(this.#last ? () => this.#group?.signal('SIGCONT') : () => this.#start());
+    for (const adopt of this.#putOff.splice(0)) adopt();
   }
 
   stop(signal: AbortSignal): Promise<void> {
@@ -85,16 +70,18 @@ class ProcessRunner implements Runner {
       await this.#group?.stop(signal);
       const { workspace } = this.#order.position;
       if (workspace && !signal.aborted) this.#order.advance({ workspace: await withChanges(workspace) });
-      if (!signal.aborted) this.#release();
+      if (!signal.aborted && !this.#order.adopted) this.#release();
     });
   }
 
-  end(graceMs: number): ReturnType<Runner['end']> {
+  end(graceMs: number, worker?: Promise<unknown>): ReturnType<Runner['end']> {
     return this.#inTurn(async () => {
-      // A held group is not woken for its grace: a barrier may have passed its code.
+      if (worker && graceMs > 0) await this.#group?.signal('SIGCONT').catch(() => {});
+      // A held group without a worker is not woken for its grace: a barrier may have passed its code.
       const remaining = await this.#group?.end(this.#operation ? graceMs : 0).catch(() => null);
       if (remaining !== null) this.#guard?.stdin?.end('\n');
       this.#release();
+      await worker;
       const { workspace } = this.#order.position;
       return {
         stopped: remaining !== null && !remaining?.length,
@@ -106,6 +93,21 @@ class ProcessRunner implements Runner {
           })),
         }),
       };
+    });
+  }
+
+  #adopt(pid: number, answer: (outcome: Adoption) => void): void {
+    this.#attempt(async () => {
+      if (!this.#operation) return void this.#putOff.push(() => this.#adopt(pid, answer));
+      try {
+        if (pid === this.#order.position.process?.pid) {
+          const message = `Process ${pid} cannot be adopted: it is the order's own process.`;
+          throw new RootswapError('order-refused', 'order', message);
+        }
+        answer({ worker: await this.#order.adopt(pid) });
+      } catch (error) {
+        answer({ failure: toFailure(error, 'order-refused', 'order') });
+      }
     });
   }
 
@@ -153,6 +155,8 @@ class ProcessRunner implements Runner {
     child.on('message', (message: FromChild | null) => {
       if (message?.rootswap === 'settled') order.settle(message.settlement);
       else if (message?.rootswap === 'progress') order.advance({ progress: message.value });
+      else if (message?.rootswap === 'adopt')
+        this.#adopt(message.pid, (outcome) => send({ type: 'adopted', ask: message.ask, outcome }));
       else if (message?.rootswap === 'checkpoint') {
         order.advance({ checkpoint: message.state, checkpoints: order.position.checkpoints + 1 });
         send({ type: 'noted' });
