@@ -31,12 +31,12 @@ def render(run, order):
 def serve(run):
     global revoked
     (run / "claimed").mkdir()  # Of several workers on one spool, only one succeeds.
-    revoked = False
     order = json.loads((run / "order.json").read_text(encoding="utf-8"))
     report(run, "accepted")
     while not (run / "adopted").exists():
-        run.stat()
+        run.stat()  # Raises once the order is withdrawn.
         time.sleep(0.02)
+    revoked = False  # A signal that came before the adoption was for the last order.
     try:
         report(run, "done", result=render(run, order))
     except Exception as error:

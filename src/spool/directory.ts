@@ -25,8 +25,11 @@ async function makePrivate(dir: string): Promise<void> {
   if (stat.mode & 0o077) refuse('is open to other users. Give it the mode 700');
 }
 
-/** Withdraws the runs of processes that have died. Nobody would adopt their workers, or take their results. */
-async function sweep(dir: string): Promise<string> {
+/**
+ * Withdraws the runs of processes that have died, since nobody would adopt their workers or take their results.
+ * Resolves to this process's name as an owner.
+ */
+export async function sweep(dir: string): Promise<string> {
   // The folders are listed before the processes, so that the owner of a new one cannot be missed.
   const names = (await fs.readdir(dir)).filter((name) => /^[0-9a-f]{64}$/.test(name));
   const alive = (await systemTable()).filter(({ dead }) => !dead);

@@ -2,11 +2,11 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { clip, RootswapError } from '../model/errors.js';
+import { clip, messageOf, RootswapError } from '../model/errors.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
 import { type OrderContext, type OrderProcess, toStored } from '../model/order.js';
 import { identity, systemTable } from '../os/process-table.js';
-import { markAdopted, publish, type Run, withdraw } from './directory.js';
+import { markAdopted, publish, type Run, sweep, withdraw } from './directory.js';
 import { readReport, type Report } from './report.js';
 
 export interface HandOverOptions {
@@ -23,6 +23,7 @@ type Order = Pick<OrderContext, 'id' | 'generation' | 'workspace' | 'signal' | '
 const pollMs = 25;
 /** Listing the processes costs far more than reading a report. */
 const lookMs = 500;
+const sweepMs = 2000;
 const taskLimits = { bytes: 16 * 2 ** 20, depth: 100 };
 
 /**
@@ -72,7 +73,8 @@ class Watch {
 
   async adopt(timeoutMs: number): Promise<OrderProcess> {
     const deadline = performance.now() + timeoutMs;
-    for (; ; await sleep(pollMs)) {
+    const spool = path.dirname(this.#run.folder);
+    for (let sweptAt = performance.now(); ; await sleep(pollMs)) {
       const late = performance.now() >= deadline;
       await this.#read();
       if (this.#pid !== undefined) {
@@ -84,11 +86,14 @@ class Watch {
           await sleep(pollMs * 4);
         }
       } else if (late) {
-        const spool = path.dirname(this.#run.folder);
         throw this.#error(
           'timeout',
           `No worker accepted it in ${spool} within ${timeoutMs} ms (acceptTimeoutMs).`,
         );
+      } else if (performance.now() - sweptAt >= sweepMs) {
+        // A worker that has accepted the run of a killed process would wait for ever, and this run behind it.
+        await sweep(spool);
+        sweptAt = performance.now();
       }
     }
   }
@@ -102,11 +107,10 @@ class Watch {
         lookedAt = performance.now();
       }
       const report = await this.#read();
-      if (report?.state === 'done') return report.result;
-      if (report?.state === 'failed') {
-        const { message = 'It gave no message.' } = report;
-        const text = typeof message === 'string' ? message : JSON.stringify(message);
-        throw this.#error('call-failed', `Its worker ${worker.pid} failed: ${clip(text)}`);
+      if (report?.state === 'done') {
+        if (report.lost === undefined) return report.result;
+        const why = `holds ${clip(report.lost, 40)}, which cannot be kept as a JSON number. Write it as a string`;
+        throw this.#error('call-failed', `Its worker ${worker.pid} is done, but the result ${why}.`);
       }
       if (!alive) throw this.#error('call-failed', `Its worker ${worker.pid} ended without a result.`);
     }
@@ -123,13 +127,25 @@ class Watch {
     if (ignored && ignored === this.#ignored) this.#show({ ignoredReport: ignored });
     else if (report && (report.progress !== undefined || this.#ignored)) this.#show(report.progress ?? null);
     this.#ignored = ignored;
+    // A worker that turns an order down may have exited before it could be adopted.
+    if (report?.state === 'failed') {
+      const { message = 'It gave no message.' } = report;
+      const text = typeof message === 'string' ? message : JSON.stringify(message);
+      throw this.#error('call-failed', `Its worker ${report.pid} failed: ${clip(text)}`);
+    }
     return report;
   }
 
   #show(progress: unknown): void {
     const json = JSON.stringify(progress);
-    if (json !== this.#shown) this.#order.progress(progress);
+    if (json === this.#shown) return;
     this.#shown = json;
+    try {
+      this.#order.progress(progress);
+    } catch (error) {
+      // Progress that is too large must not fail an order whose worker goes on, or lose its result.
+      this.#order.progress({ ignoredProgress: messageOf(error) });
+    }
   }
 
   #error(code: 'timeout' | 'call-failed', what: string): RootswapError {

@@ -1,8 +1,10 @@
 // What a worker says about its run, and whether that counts.
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf } from '../model/errors.js';
 import type { Run } from './directory.js';
+import { quoteLostNumbers } from './numbers.js';
 
 const states = ['accepted', 'running', 'done', 'failed'] as const;
 const maxBytes = 16 * 2 ** 20;
@@ -14,6 +16,8 @@ export interface Report {
   progress?: unknown;
   result?: unknown;
   message?: unknown;
+  /** The first number in the result that would not arrive as the worker wrote it. */
+  lost: string | undefined;
 }
 
 /** Neither field is set while there is no report. `ignored` says why the one that is there does not count. */
@@ -22,8 +26,16 @@ export interface Reading {
   ignored?: string;
 }
 
-function judge(value: unknown, { digest }: Run, worker: number | undefined): Reading {
-  const report = (value ?? {}) as Report;
+/** Outside the result, a number that would be lost is only for people to read, and stays as text. */
+function parse(text: string): Report {
+  const mark = randomUUID();
+  const marked = quoteLostNumbers(text, mark);
+  const report = JSON.parse(marked.replaceAll(mark, '')) as Report | null;
+  const result = marked === text ? undefined : JSON.stringify((JSON.parse(marked) as Report).result);
+  return { ...report!, lost: result?.match(`${mark}([^"]+)`)?.[1] };
+}
+
+function judge(report: Report, { digest }: Run, worker: number | undefined): Reading {
   const { pid } = report;
   if (report.digest !== digest) return { ignored: "it does not name this order's digest" };
   if (!Number.isSafeInteger(pid) || pid < 1) return { ignored: 'its pid is not a whole number above 0' };
@@ -41,7 +53,7 @@ export async function readReport(run: Run, worker: number | undefined): Promise<
     if (stat.size > maxBytes) return { ignored: `it takes over ${maxBytes} bytes` };
     // The decoder drops a byte order mark.
     const text = new TextDecoder('utf-8', { fatal: true }).decode(await fs.readFile(file));
-    return judge(JSON.parse(text), run, worker);
+    return judge(parse(text), run, worker);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'ENOENT') return {};
     // The parser's own message would quote the report, which viewers of the order's progress may not see.

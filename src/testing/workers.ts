@@ -29,8 +29,12 @@ export class SimulatedWorker implements Worker {
     return Promise.resolve();
   }
 
-  async release(graceMs?: number): ReturnType<Worker['release']> {
-    this.signalled = graceMs !== undefined;
+  askToEnd(): Promise<void> {
+    this.signalled = true;
+    return Promise.resolve();
+  }
+
+  async release(): ReturnType<Worker['release']> {
     this.owner = undefined;
     await this.resume();
     return this.signalled ? [] : [this.leader];

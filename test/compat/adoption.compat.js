@@ -6,7 +6,10 @@ import { current, release } from './versions.js';
 const logic = {
   'package.json': '{}',
   'logic/app.js': `export const describe = () => 1;
-    export const supervise = (pid, order) => order.adopt(pid).then(() => new Promise(() => {}));`,
+    export async function supervise(pid, order) {
+      await order.adopt(pid);
+      await new Promise((resolve) => order.signal.addEventListener('abort', resolve));
+    }`,
 };
 
 async function fleetOf(server, agent) {

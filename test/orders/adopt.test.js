@@ -1,6 +1,7 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import os from 'node:os';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { commandLine, systemTable } from '../../src/os/process-table.ts';
@@ -28,6 +29,11 @@ export async function ${name}(pid, dir, order) {
   fs.writeFileSync(dir + '/ended', '');
   if (fs.readFileSync(dir + '/end', 'utf8') === 'throw') throw new Error('It broke.');
   return ${version};
+}
+export async function witness(pid, dir, order) {
+  await order.adopt(pid);
+  const pending = () => /ShdPnd:\\s*(\\w+)/.exec(fs.readFileSync('/proc/' + pid + '/status', 'utf8'))[1];
+  return new Promise((resolve) => order.signal.addEventListener('abort', () => resolve(pending())));
 }
 export const attempt = async (pids, order) => {
   const answers = [];
@@ -313,6 +319,20 @@ posix('adoption', () => {
       [false, false],
     ]);
   });
+
+  test.skipIf(process.platform !== 'linux')(
+    'signals a revoked worker before it tells the export',
+    async () => {
+      const shop = await withAgent('none');
+      const pid = await startWorker();
+      await shop.adopt(pid, { export: 'witness' });
+      // A stop that is not the agent's stays, so the signal remains pending for the export to see.
+      process.kill(-pid, 'SIGSTOP');
+      await expect.poll(() => stillness(pid)).toEqual([true, true]);
+      const { result } = await shop.registry.revoke('job', { graceMs: 500 });
+      expect(parseInt(result, 16)).toBe(1 << (os.constants.signals.SIGTERM - 1));
+    },
+  );
 
   test('replaces a guard that was killed', async () => {
     const shop = await withAgent('none');

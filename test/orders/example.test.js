@@ -3,6 +3,7 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { folder } from '../support/folder.js';
 import { finish, project } from '../support/launch.js';
+import { skipPython } from './workers.js';
 
 test('the batch example moves to fixed code in mid-run, and does each item exactly once', async () => {
   const ledger = path.join(folder(), 'ledger.jsonl');
@@ -17,15 +18,12 @@ test('the batch example moves to fixed code in mid-run, and does each item exact
   expect(invoices.map(({ generation }) => generation).join('')).toMatch(/^1{10,}2+$/);
 });
 
-test.skipIf(process.platform === 'win32')(
-  'the worker example holds and resumes one Python worker',
-  async () => {
-    const { code, text } = await finish(['examples/worker/main.js']);
-    expect(code, text).toBe(0);
-    expect(text).toMatch(
-      /worker (\d+) after (\d+) pages.\n.* are \2 pages.\n.* done, under lease 2: 60 files changed.\n.* done, by the worker \1\./,
-    );
-    const read = (file) => fs.readFileSync(path.join(project, file), 'utf8');
-    expect(read('docs/workers.md')).toContain(read('examples/worker/logic/pages.js'));
-  },
-);
+test.skipIf(skipPython)('the worker example holds and resumes one Python worker', async () => {
+  const { code, text } = await finish(['examples/worker/main.js']);
+  expect(code, text).toBe(0);
+  expect(text).toMatch(
+    /worker (\d+) after (\d+) pages.\n.* are \2 pages.\n.* done, under lease 2: 60 files changed.\n.* done, by the worker \1\./,
+  );
+  const read = (file) => fs.readFileSync(path.join(project, file), 'utf8');
+  expect(read('docs/workers.md')).toContain(read('examples/worker/logic/pages.js'));
+});

@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -5,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { bundleOf, fleet } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 import { launch, project } from '../support/launch.js';
-import { groupOf, startWorker } from './workers.js';
+import { groupOf, skipPython, startWorker } from './workers.js';
 
 const posix = describe.skipIf(process.platform === 'win32');
 
@@ -112,6 +113,49 @@ posix('a hand-over through a spool', () => {
     expect(runs()).toEqual([]);
   });
 
+  test('withdraws the run of a killed process, which a worker would wait on for ever', async () => {
+    const { registry, runs, start, next } = await spooled();
+    await start('killed', {}, { isolation: 'process' });
+    const first = await next();
+    await start('queued');
+    const second = await next(first.digest);
+    await registry.revoke('killed', { graceMs: 0 });
+    await expect.poll(runs).toEqual([second.digest]);
+  });
+
+  test('keeps the message of a worker that turns the order down and exits', async () => {
+    const { start, next, ended } = await spooled();
+    const { pid } = spawnSync('true');
+    await start('job');
+    (await next()).report({ pid, state: 'failed', message: 'No GPU.' });
+    expect((await ended('job')).failure.message).toContain(`Its worker ${pid} failed: No GPU.`);
+  });
+
+  test('never rounds a number of the result, and never fails over progress', async () => {
+    const { start, next, shows, ended } = await spooled();
+    const pid = await startWorker();
+    async function begin(id) {
+      await start(id);
+      const { digest, write } = await next();
+      return (state, rest) => write(`{ "digest": "${digest}", "pid": ${pid}, "state": "${state}", ${rest} }`);
+    }
+    for (const number of ['NaN', '-Infinity', '9007199254740993']) {
+      const id = `job${number}`;
+      (await begin(id))('done', `"progress": Infinity, "result": { "a\\\\": [${number}] }`);
+      expect((await ended(id)).failure.message).toContain(`the result holds ${number}, `);
+    }
+    const say = await begin('job');
+    say('running', '"progress": { "loss": NaN, "ns": 1234567890123456789 }');
+    await shows('job', { progress: { loss: 'NaN', ns: '1234567890123456789' } });
+    const result = ['" NaN 9007199254740993', Number.MAX_SAFE_INTEGER, 0.1 + 0.2, 1e20, 1e300];
+    say('done', `"at": NaN, "progress": "${'x'.repeat(2000)}", "result": ${JSON.stringify(result)}`);
+    expect(await ended('job')).toMatchObject({
+      state: 'done',
+      result,
+      progress: { ignoredProgress: expect.stringMatching(/takes 2002 bytes/) },
+    });
+  });
+
   test('refuses a spool that is not private, and writes nothing to it', async () => {
     const { start, ended } = await spooled();
     const home = folder({ file: '' });
@@ -132,27 +176,30 @@ posix('a hand-over through a spool', () => {
     expect([fs.readdirSync(at('open')), fs.readdirSync(at('closed'))]).toEqual([[], []]);
   });
 
-  test("gives the example's worker a queue of orders, and it outlives the revoke of one", async () => {
-    const { registry, dir, runs, start, shows, ended } = await spooled();
-    const repo = folder();
-    const git = ['-C', repo, '-c', 'user.name=t', '-c', 'user.email=t@example.com'];
-    for (const args of [['init'], ['commit', '--allow-empty', '-m', 'first']])
-      await launch([...git, ...args], { program: 'git' }).exited;
-    const { pid } = launch(['examples/worker/worker.py', dir], { program: 'python3' }).child;
-    const render = (id, pages) => start(id, { task: { pages } }, { workspace: { repo } });
-    await render('long', 10_000);
-    await shows('long', { worker: { pid }, progress: { total: 10_000 } });
-    for (const id of ['a', 'b']) await render(id, 2);
-    await expect.poll(runs).toHaveLength(3);
-    expect((await registry.revoke('long', { graceMs: 500 })).receipt.remaining).toMatchObject([{ pid }]);
-    for (const id of ['a', 'b']) {
-      const changes = { paths: ['page-1.txt', 'page-2.txt'] };
-      expect(await ended(id)).toMatchObject({
-        result: { pages: 2 },
-        worker: { pid },
-        workspace: { changes },
-      });
-    }
-    expect(await groupOf(pid)).toHaveLength(1);
-  });
+  test.skipIf(skipPython)(
+    "gives the example's worker a queue of orders, and it outlives the revoke of one",
+    async () => {
+      const { registry, dir, runs, start, shows, ended } = await spooled();
+      const repo = folder();
+      const git = ['-C', repo, '-c', 'user.name=t', '-c', 'user.email=t@example.com'];
+      for (const args of [['init'], ['commit', '--allow-empty', '-m', 'first']])
+        await launch([...git, ...args], { program: 'git' }).exited;
+      const { pid } = launch(['examples/worker/worker.py', dir], { program: 'python3' }).child;
+      const render = (id, pages) => start(id, { task: { pages } }, { workspace: { repo } });
+      await render('long', 10_000);
+      await shows('long', { worker: { pid }, progress: { total: 10_000 } });
+      for (const id of ['a', 'b']) await render(id, 2);
+      await expect.poll(runs).toHaveLength(3);
+      expect((await registry.revoke('long', { graceMs: 500 })).receipt.remaining).toMatchObject([{ pid }]);
+      for (const id of ['a', 'b']) {
+        const changes = { paths: ['page-1.txt', 'page-2.txt'] };
+        expect(await ended(id)).toMatchObject({
+          result: { pages: 2 },
+          worker: { pid },
+          workspace: { changes },
+        });
+      }
+      expect(await groupOf(pid)).toHaveLength(1);
+    },
+  );
 });

@@ -1,8 +1,13 @@
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, onTestFinished } from 'vitest';
 import { ProcessGroup } from '../../src/os/process-group.ts';
 import { systemTable } from '../../src/os/process-table.ts';
+
+export const skipPython =
+  process.platform === 'win32' ||
+  (process.env.ROOTSWAP_NO_SKIP !== '1' && spawnSync('python3', ['--version']).error !== undefined);
+if (skipPython) console.warn('Skipping the tests that need python3 on a POSIX system.');
 
 export const entryOf = async (pid) => (await systemTable()).find((entry) => entry.pid === pid && !entry.dead);
 export const groupOf = async (pid) =>

@@ -22,9 +22,11 @@ export interface Worker {
   /** Resolves once all of it is still. */
   stop(signal: AbortSignal): Promise<void>;
   resume(): Promise<void>;
+  /** Resolves once it has been asked to end. */
+  askToEnd(): Promise<void>;
   /**
-   * Gives it back, running. With `graceMs` it is first asked to end, and has that long. Resolves to what of it is
-   * alive, or to undefined if that is not known.
+   * Gives it back, running, once it has ended or `graceMs` have passed. Resolves to what of it is alive, or
+   * to undefined if that is not known.
    */
   release(graceMs?: number): Promise<OrderProcess[] | undefined>;
 }

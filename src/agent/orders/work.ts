@@ -130,6 +130,9 @@ export class Work implements LeasedOrder {
       await this.#claiming?.catch(() => {});
       return left;
     }
+    // The signal goes first, so that a held worker wakes to it, and not to more of its work. Were the export to
+    // withdraw the work before it, the signal could meet the worker's next order. If it fails, the worker is listed.
+    if (graceMs !== undefined) await worker.askToEnd().catch(() => {});
     const released = worker.release(graceMs);
     const { stopped, remaining: own = [], ...rest } = await this.runner.end(graceMs ?? 0, released);
     const alive = await released;

@@ -132,13 +132,15 @@ class AdoptedGroup implements Worker {
     return this.#inTurn(() => this.#wake());
   }
 
-  release(graceMs?: number): Promise<OrderProcess[] | undefined> {
+  askToEnd(): Promise<void> {
+    return this.#inTurn(async () => void (await this.#group.signal('SIGTERM')));
+  }
+
+  release(graceMs = 0): Promise<OrderProcess[] | undefined> {
     return this.#inTurn(async () => {
       try {
-        // SIGTERM goes first, so that a held worker wakes to it, and not to more of its work.
-        if (graceMs !== undefined) await this.#group.signal('SIGTERM');
         await this.#wake();
-        const deadline = performance.now() + (graceMs ?? 0);
+        const deadline = performance.now() + graceMs;
         for (;;) {
           const { members, strays } = await this.#group.look();
           if (members.length === 0 || performance.now() >= deadline)
