@@ -6,6 +6,7 @@ import { type Entry, identity, systemTable, type Table } from './process-table.j
 const pollMs = 10;
 /** How long the operating system has to carry out a signal that cannot be caught. */
 const signalMs = 2000;
+const firstTryMs = 100;
 
 export const describe = ({ pid, start, command }: OrderProcess): OrderProcess => ({
   pid,
@@ -57,10 +58,19 @@ export class ProcessGroup {
   /** Resolves once every member shows as stopped. Otherwise the group is resumed, and it rejects. */
   async stop(cancel?: AbortSignal, timeoutMs = signalMs): Promise<void> {
     try {
-      const running = await this.#repeat('SIGSTOP', ({ stopped }) => !stopped, timeoutMs, cancel);
-      if (running.length === 0) return;
-      const names = running.slice(0, 10).map(({ pid, command }) => `${pid} (${command})`);
-      throw new Error(`These of its processes did not stop: ${names.join(', ')}`);
+      const deadline = performance.now() + timeoutMs;
+      for (let tryMs = firstTryMs; ; tryMs *= 2) {
+        const ms = Math.min(tryMs, deadline - performance.now());
+        const running = await this.#repeat('SIGSTOP', ({ stopped }) => !stopped, ms, cancel);
+        if (running.length === 0) return;
+        if (cancel?.aborted || performance.now() >= deadline) {
+          const names = running.slice(0, 10).map(({ pid, command }) => `${pid} (${command})`);
+          throw new Error(`These of its processes did not stop: ${names.join(', ')}`);
+        }
+        // A parent in vfork, as sh and Python start programs, cannot stop until its stopped child has gone on.
+        await this.signal('SIGCONT');
+        await sleep(pollMs);
+      }
     } catch (error) {
       await this.signal('SIGCONT');
       throw error;

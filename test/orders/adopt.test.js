@@ -4,11 +4,12 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { ProcessGroup } from '../../src/os/process-group.ts';
 import { commandLine, systemTable } from '../../src/os/process-table.ts';
 import { bundleOf, failureOf, fleet } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 import { cli, launch } from '../support/launch.js';
-import { endWithTest, entryOf, groupOf, startWorker, stillness } from './workers.js';
+import { endWithTest, entryOf, groupOf, skipPython, startWorker, stillness } from './workers.js';
 
 const posix = describe.skipIf(process.platform === 'win32');
 
@@ -330,7 +331,26 @@ posix('adoption', () => {
       process.kill(-pid, 'SIGSTOP');
       await expect.poll(() => stillness(pid)).toEqual([true, true]);
       const { result } = await shop.registry.revoke('job', { graceMs: 500 });
-      expect(parseInt(result, 16)).toBe(1 << (os.constants.signals.SIGTERM - 1));
+      expect((parseInt(result, 16) >> (os.constants.signals.SIGTERM - 1)) & 1).toBe(1);
+    },
+  );
+
+  test.skipIf(skipPython || process.platform !== 'linux')(
+    'stops a worker that is caught in vfork',
+    async () => {
+      const dir = folder();
+      execFileSync('mkfifo', [path.join(dir, 'gate')]);
+      // The child opens the pipe before it becomes `sleep`, and its parent cannot stop until then.
+      const python = `import os, time
+os.posix_spawnp('sleep', ['sleep', '100'], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'gate', os.O_RDONLY, 0)])
+time.sleep(100)`;
+      const pid = await startWorker('cd "$0"; exec python3 -c "$1"', { args: [dir, python] });
+      await expect.poll(() => fs.readFileSync(`/proc/${pid}/stat`, 'utf8')).toMatch(/\) D /);
+      const stopping = new ProcessGroup(await entryOf(pid)).stop(undefined, 20_000);
+      await expect.poll(() => stillness(pid), { interval: 5 }).toContain(true);
+      const gate = fs.openSync(path.join(dir, 'gate'), 'r+');
+      await stopping.finally(() => fs.closeSync(gate));
+      expect(await stillness(pid)).toEqual([true, true]);
     },
   );
 
