@@ -41,6 +41,8 @@ export type AgentEvent =
   | { type: 'hold'; turn: number; timeoutMs: number }
   /** `proven`: it names the candidate and the active root, and reveals the secret of the commit. */
   | { type: 'swap'; turn: number; proven: boolean }
+  /** A permit that is signed, names the candidate and has not been taken before. */
+  | { type: 'permit'; turn: number }
   /** A hold ends only on a generation of at least `floor`. */
   | { type: 'discard' | 'resume'; turn: number; floor: number }
   | { type: 'pong'; leaseLeftMs: number }
@@ -48,6 +50,7 @@ export type AgentEvent =
   | { type: 'dismissed'; refused?: boolean }
   // From its own process
   | { type: 'disconnected' | 'roots.lost' | 'close' }
+  | { type: 'trial.failed' }
   // From one region to another
   | { type: 'lease.expired' | 'gate.hold' | 'gate.open' | 'serving' | 'link.refused' };
 
@@ -68,6 +71,10 @@ const isEmpty = (event: object): boolean =>
   (event as { output?: { empty?: boolean } }).output?.empty === true;
 const refuse = (at: RefusedAt) =>
   ({ target: 'free', actions: { type: 'sendRefusal', params: { at } } }) as const;
+const swap = [
+  { guard: and(['isSlotTurn', 'isProven', not('migrates')]), target: 'swapping' },
+  { guard: 'isSlotTurn', ...refuse('proof') },
+] as const;
 const reset = [
   {
     guard: and(['isCurrentTurn', 'hasReachedFloor']),
@@ -157,6 +164,10 @@ export const agentMachine = setup({
     sendHeld: effect,
     sendReceipt: effect,
     sendRefusal: (_, _params: { at: RefusedAt }) => {},
+    beginTrial: effect,
+    applyPermit: effect,
+    pauseTrial: effect,
+    endTrial: effect,
     forgetRoots: effect,
     admitOperations: effect,
     queueOperations: effect,
@@ -418,10 +429,28 @@ export const agentMachine = setup({
           description: 'The sealed root waits beside the active one.',
           on: {
             hold: { guard: 'isSlotTurn', target: 'draining', actions: ['noteHold', 'holdGate'] },
-            swap: [
-              { guard: and(['isSlotTurn', 'isProven', not('migrates')]), target: 'swapping' },
-              { guard: 'isSlotTurn', ...refuse('proof') },
-            ],
+            permit: { guard: and(['isSlotTurn', not('migrates')]), target: 'trying' },
+            swap,
+          },
+        },
+        trying: {
+          description:
+            'A canary: the candidate takes operations, for as long as the link and the lease last.',
+          entry: 'beginTrial',
+          exit: 'endTrial',
+          always: { guard: not(stateIn({ link: 'connected' })), target: 'prepared' },
+          on: { permit: { guard: 'isSlotTurn', target: '.sharing' }, swap },
+          initial: 'sharing',
+          states: {
+            sharing: {
+              description: 'The candidate has the share that the last permit names.',
+              entry: 'applyPermit',
+              on: { 'trial.failed': 'paused' },
+            },
+            paused: {
+              description: "This target's own counts have failed, so the share is 0 until the next permit.",
+              entry: 'pauseTrial',
+            },
           },
         },
         draining: {

@@ -5,17 +5,10 @@ import { invalidOption } from '../model/options.js';
 import type { FallbackStatus } from './disk.js';
 import type { AgentEvents } from './events.js';
 import type { Gate } from './gate.js';
-import { isAsyncIterator, pinIterator } from './iterator.js';
-import { type LiveRoot, Operation, type Pin, type Root } from './pin.js';
+import { finish } from './iterator.js';
+import { type LiveRoot, Operation, type OperationOptions, type Pin, type Root } from './pin.js';
 import type { Runtime } from './runtime.js';
 import type { Need } from './served.js';
-
-export interface OperationOptions {
-  /** Names the operation in status, and when it is in the way of a barrier. Default: none. */
-  label?: string | undefined;
-  /** A running operation that this one is part of. It gets the same generation, even during a hold. */
-  within?: Root | undefined;
-}
 
 export interface AgentStatus {
   name: string;
@@ -73,7 +66,7 @@ export class Agent implements AsyncDisposable {
     if (typeof work !== 'function') return Promise.reject(invalidOption(runUsage, 'call'));
     const gate = this.#gate;
     const live = options?.within ? this.#rootWithin(options.within) : gate.admit();
-    if (live) return perform(gate.begin(live, options?.label), work);
+    if (live) return perform(gate.route(live, options), work);
     return gate.wait(options?.label).then((operation) => perform(operation, work)) as Promise<Awaited<T>>;
   }
 
@@ -105,12 +98,17 @@ export class Agent implements AsyncDisposable {
   /** Like `pin`, but gives undefined instead of throwing. */
   tryPin(options?: OperationOptions): Pin | undefined {
     const live = options?.within ? this.#rootWithin(options.within) : this.#gate.admit();
-    return live && this.#gate.begin(live, options?.label);
+    return live && this.#gate.route(live, options);
   }
 
   /** Like `pin`, but waits for the first generation and through a hold. */
   async acquire(options?: OperationOptions): Promise<Pin> {
     return this.tryPin(options) ?? this.#gate.wait(options?.label);
+  }
+
+  /** @internal Whether a canary's trial runs here. */
+  get trying(): boolean {
+    return this.#gate.trial !== undefined;
   }
 
   /** @internal Has every candidate checked for an export that an adapter serves. */
@@ -174,12 +172,6 @@ export class Agent implements AsyncDisposable {
   }
 }
 
-function finish<T>(operation: Operation, value: T): T {
-  if (isAsyncIterator(value)) return pinIterator(value, operation) as T;
-  operation.release();
-  return value;
-}
-
 function perform<T>(operation: Operation, work: (root: Root) => T): Promise<Awaited<T>> {
   try {
     const result = work(operation);
@@ -189,12 +181,12 @@ function perform<T>(operation: Operation, work: (root: Root) => T): Promise<Awai
     return Promise.resolve(result).then(
       (value) => finish(operation, value),
       (error: unknown) => {
-        operation.release(true);
+        operation.release(true, error);
         throw error;
       },
     );
   } catch (error) {
-    operation.release(true);
+    operation.release(true, error);
     return Promise.reject(error);
   }
 }

@@ -16,7 +16,7 @@ export async function answerCall(
   const label = `call ${module}.${name}`;
   try {
     const live = gate.admit();
-    const operation = live ? gate.begin(live, label) : await gate.wait(label);
+    const operation = live ? gate.route(live, { label }) : await gate.wait(label);
     try {
       const exports = operation.module(module);
       if (typeof exports[name] !== 'function') throw unknownExport(module, name, exports);
@@ -30,7 +30,7 @@ export async function answerCall(
       operation.release();
       return { type: 'result', id, value: plain };
     } catch (error) {
-      operation.release(true);
+      operation.release(true, error);
       throw error;
     }
   } catch (error) {

@@ -19,6 +19,7 @@ import type { Link } from './link.js';
 import type { AgentSettings } from './options.js';
 import type { Roots } from './roots.js';
 import type { Request, Slot } from './slot.js';
+import type { Trials } from './trials.js';
 import type { Warnings } from './warnings.js';
 
 interface AgentPort {
@@ -30,6 +31,7 @@ interface AgentPort {
   readonly roots: Pick<Roots, 'active' | 'idle' | 'blockers' | 'forget'>;
   readonly gate: { setHeld(held: boolean): void; refresh(): void };
   readonly heartbeat: Pick<Heartbeat, 'hello' | 'ping' | 'report' | 'newIncarnation'>;
+  readonly trials: Pick<Trials, 'begin' | 'apply' | 'pause' | 'end'>;
   readonly inbox: { reset(): void };
   readonly orders: { holdFor(candidate: EngineRoot): void; dropAll(): Promise<void> };
   readonly warnings: Pick<Warnings, 'early' | 'log' | 'catchUpFailed'>;
@@ -97,6 +99,10 @@ export const agentChart = bindChart((of: PortOf<AgentPort>) =>
           warnings.catchUpFailed(failure, catchingUpTo, roots.active?.generation);
         if (slotTurn) link.send({ type: 'refused', turn: slotTurn, failure });
       },
+      beginTrial: (args) => of(args).trials.begin(),
+      applyPermit: (args) => of(args).trials.apply(),
+      pauseTrial: (args) => of(args).trials.pause(),
+      endTrial: (args) => of(args).trials.end(args.event.type === 'swap'),
       forgetRoots: (args) => {
         const { orders, heartbeat, slot, roots, gate } = of(args);
         void orders.dropAll();

@@ -1,6 +1,6 @@
 import type { Clock } from '../model/clock.js';
 import { type Failure, RootswapError } from '../model/errors.js';
-import { type LiveRoot, Operation } from './pin.js';
+import { type LiveRoot, Operation, type OperationOptions } from './pin.js';
 import type { Roots } from './roots.js';
 
 export interface GateOptions {
@@ -11,6 +11,12 @@ export interface GateOptions {
   hasLease: (() => boolean) | undefined;
   /** The root that operations begin on has changed. */
   changed(): void;
+}
+
+/** Gives operations their sides during a canary. */
+export interface Router {
+  /** `live` is the root that the operation would begin on without a trial. */
+  route(live: LiveRoot, options: OperationOptions | undefined): Operation;
 }
 
 interface Waiter {
@@ -24,6 +30,7 @@ interface Waiter {
 export class Gate {
   /** The active root, while an operation may begin on it with no further check. */
   direct: LiveRoot | undefined = undefined;
+  trial: Router | undefined = undefined;
   held = true;
   readonly #roots: Roots;
   readonly #options: GateOptions;
@@ -46,6 +53,11 @@ export class Gate {
   admit(): LiveRoot | undefined {
     if (this.direct) return this.direct;
     return this.held || this.#closed || this.#options.hasLease?.() === false ? undefined : this.#roots.active;
+  }
+
+  /** Begins an operation on `live`, or on the candidate if a trial gives it that side. */
+  route(live: LiveRoot, options: OperationOptions | undefined): Operation {
+    return this.trial === undefined ? this.begin(live, options?.label) : this.trial.route(live, options);
   }
 
   begin(live: LiveRoot, label: string | undefined): Operation {

@@ -1,8 +1,8 @@
 import type { Exports } from '../engines/engine.js';
 import { RootswapError } from '../model/errors.js';
 import type { Gate } from './gate.js';
-import { isAsyncIterator, pinIterator } from './iterator.js';
-import type { LiveRoot, Tally } from './pin.js';
+import { finish, isAsyncIterator, pinIterator } from './iterator.js';
+import type { LiveRoot, Operation, Tally } from './pin.js';
 import type { Roots } from './roots.js';
 
 type Callable = (...args: unknown[]) => unknown;
@@ -95,8 +95,20 @@ export class Handles {
       return binding;
     };
 
+    // In a trial no binding is kept, since each call has its own side, and is timed.
+    const tried = (args: unknown[], constructs: boolean): unknown => {
+      const live = gate.admit();
+      if (!live) throw gate.refusal();
+      return callWithin(gate.route(live, { label }), (operation) => {
+        const exports = operation.module(module);
+        if (typeof exports[name] !== 'function') throw unknownExport(module, name, exports);
+        return constructs ? Reflect.construct(exports[name], args) : exports[name](...args);
+      });
+    };
+
     // No swap can happen during synchronous code, so only what outlasts the call needs a pin.
     function standIn(...args: unknown[]): unknown {
+      if (current === undefined && gate.trial !== undefined) return tried(args, new.target !== undefined);
       const binding = current ?? bind();
       const { live } = binding;
       live.calls++;
@@ -138,6 +150,21 @@ export class Handles {
     const fixed = property?.writable === false && !property.configurable ? exports[name] : undefined;
     const read = property?.get?.bind(exports) ?? (() => exports[name]);
     return { live, exports, fixed, read, tally, ...settlers(this.#gate, live, tally) };
+  }
+}
+
+/** Gives what `call` gives, in the same tick, and ends `operation` when that has ended. */
+function callWithin(operation: Operation, call: (operation: Operation) => unknown): unknown {
+  const fail = (error: unknown): never => {
+    operation.release(true, error);
+    throw error;
+  };
+  try {
+    const result = call(operation);
+    if (result instanceof Promise) return result.then((value: unknown) => finish(operation, value), fail);
+    return finish(operation, result);
+  } catch (error) {
+    return fail(error);
   }
 }
 

@@ -1,8 +1,10 @@
 import type { AgentEvent } from '../../machines/agent.js';
+import type { Engine } from '../engines/engine.js';
 import type { Emitter } from '../model/emitter.js';
 import type { Failure } from '../model/errors.js';
 import type { RootId } from '../model/manifest.js';
 import type { Report } from '../protocol/messages.js';
+import { trialCapability } from '../protocol/trial.js';
 import type { AgentEvents } from './events.js';
 import type { Link } from './link.js';
 import type { AgentSettings } from './options.js';
@@ -11,7 +13,7 @@ import { bounded } from './warnings.js';
 
 interface HeartbeatParts {
   settings: Pick<AgentSettings, 'name' | 'holdsWithoutLease' | 'clock' | 'logger' | 'random'>;
-  engine: { readonly name: string };
+  engine: Pick<Engine, 'name' | 'idle' | 'trial'>;
   link: Link;
   events: Pick<Emitter<AgentEvents>, 'emit'>;
   roots: Pick<Roots, 'report'>;
@@ -56,7 +58,8 @@ export class Heartbeat {
       name: settings.name,
       incarnation: this.incarnation,
       engine: engine.name,
-      capabilities: [],
+      // Only an engine with outside work has `idle`, and the agent cannot route that work by itself.
+      capabilities: engine.trial || !engine.idle ? [trialCapability] : [],
       epoch: link.highestEpoch,
       root: slot.active,
       holdsWithoutLease: settings.holdsWithoutLease,
@@ -97,10 +100,14 @@ export class Heartbeat {
     orders.repeat('new');
   }
 
+  get hasLease(): boolean {
+    return this.#parts.settings.clock.now() < this.#leaseEndsAt;
+  }
+
   /** Whether the target's lease is valid. Timers fire late in a frozen or busy process, so this reads the clock. */
   checkLease(): boolean {
-    const { settings, gate, send } = this.#parts;
-    if (settings.clock.now() < this.#leaseEndsAt) return true;
+    const { gate, send } = this.#parts;
+    if (this.hasLease) return true;
     if (!gate.held) send({ type: 'lease.expired' });
     return false;
   }

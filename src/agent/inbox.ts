@@ -10,6 +10,7 @@ import type { Gate } from './gate.js';
 import { type Link, refusals } from './link.js';
 import type { Roots } from './roots.js';
 import type { Slot } from './slot.js';
+import type { Trials } from './trials.js';
 import type { Warnings } from './warnings.js';
 
 interface InboxParts {
@@ -19,6 +20,7 @@ interface InboxParts {
   roots: Pick<Roots, 'active' | 'abort'>;
   slot: Pick<Slot, 'receive' | 'acceptProof'>;
   orders: { receive(message: OrderFromOrchestrator): void };
+  trials: Pick<Trials, 'receive'>;
   heartbeat: { pong(seq: number): void };
   warnings: Pick<Warnings, 'log' | 'emit'>;
   events: Pick<Emitter<AgentEvents>, 'emit'>;
@@ -56,6 +58,8 @@ export class Inbox {
         return slot.receive(message, payload);
       case 'swap':
         return send({ type: 'swap', turn: message.turn, proven: slot.acceptProof(message) });
+      case 'trial':
+        return this.#parts.trials.receive(message.permit);
       case 'hold':
       case 'discard':
       case 'resume':

@@ -18,6 +18,13 @@ export function isAsyncIterator(value: unknown): value is Iterator {
   );
 }
 
+/** Ends an operation that gave `value`, unless that is an iterator, which is the rest of it. */
+export function finish<T>(pin: Pin, value: T): T {
+  if (isAsyncIterator(value)) return pinIterator(value, pin) as T;
+  pin.release();
+  return value;
+}
+
 /** The same iterator, which now releases `pin` when it ends, fails or is left. */
 export function pinIterator(iterator: Iterator, pin: Pin): Iterator {
   const step = (method: 'next' | 'return' | 'throw') => async (value?: unknown) => {
@@ -27,7 +34,7 @@ export function pinIterator(iterator: Iterator, pin: Pin): Iterator {
       if (result.done) pin.release();
       return result;
     } catch (error) {
-      pin.release(true);
+      pin.release(true, error);
       throw error;
     }
   };

@@ -14,8 +14,26 @@ export interface Root {
 
 /** Keeps its generation alive until it is released. Releasing twice does nothing. */
 export interface Pin extends Root, Disposable {
-  /** `failed` counts the operation as an error of its generation. */
-  release(failed?: boolean): void;
+  /** `failed` counts the operation as an error of its generation. A canary's refusal shows `error`. */
+  release(failed?: boolean, error?: unknown): void;
+}
+
+/** What keeps a user or a session on one side of a canary. Null and the empty string are no key. */
+export type Key = string | number | bigint | null | undefined;
+
+export interface OperationOptions {
+  /** Names the operation in status, and when it is in the way of a barrier. Default: none. */
+  label?: string | undefined;
+  /** A running operation that this one is part of. It gets the same generation, even during a hold. */
+  within?: Root | undefined;
+  /** During a canary, operations with one key run on one side. Default: none, so each is given a side by chance. */
+  key?: Key;
+  /** @internal An adapter's way to `key`, which is asked only during a canary. */
+  keyOf?: (() => unknown) | undefined;
+  /** @internal The request's `canaryHeader`. */
+  secret?: unknown;
+  /** @internal For a connection's pin: ends the connection, when the candidate that it is on loses it. */
+  evict?: (() => void) | undefined;
 }
 
 /** The promises that one function of `agent.module()` has open on one root. */
@@ -25,7 +43,7 @@ export interface Tally {
   running: number;
 }
 
-/** A root that is active or draining, and what runs on it. */
+/** A root that is active, tried or draining, and what runs on it. */
 export class LiveRoot {
   readonly generation: number;
   readonly digest: string;
@@ -42,6 +60,9 @@ export class LiveRoot {
   readonly tallies: Tally[] = [];
   /** Set while someone waits for the last pin to go. */
   onIdle: (() => void) | undefined = undefined;
+  /** It was tried, and never became active. */
+  discarded = false;
+  onDiscard: (() => void) | undefined = undefined;
 
   constructor(root: EngineRoot) {
     this.generation = root.generation;
@@ -121,7 +142,18 @@ export class Operation implements Pin {
     this.#controller.abort(reason);
   }
 
-  release(failed = false): void {
+  /** Names what went wrong, in case the operation ends as failed. Only a canary keeps it. */
+  blame(_error: unknown): void {}
+
+  /** Names the app that serves `request`, since a framework keeps its routes' errors to itself. Only a canary looks. */
+  servedBy(_app: unknown, _request: object): void {}
+
+  /** An HTTP status of 500 or more is a failure. */
+  answered(status: number): boolean {
+    return status >= 500;
+  }
+
+  release(failed = false, _error?: unknown): void {
     if (this.#released) return;
     this.#released = true;
     const live = this.#live;

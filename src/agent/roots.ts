@@ -8,13 +8,17 @@ import { LiveRoot } from './pin.js';
 
 const maxLabelLength = 200;
 
-/** The active root, and those that drain until their last operation ends. */
+type Retire = (root: EngineRoot, reason: 'discarded' | 'retired', reported: boolean) => void;
+
+/** The active root, a candidate in a trial, and those that drain until their last operation ends. */
 export class Roots {
   active: LiveRoot | undefined;
+  /** The candidate, from the start of its trial until it is swapped in or discarded. */
+  tried: LiveRoot | undefined;
   /** Oldest first. */
   readonly #draining = new Set<LiveRoot>();
   readonly #clock: Clock;
-  readonly #retire: (root: EngineRoot, reported: boolean) => void;
+  readonly #retire: Retire;
   readonly #idleWaiters = new Set<() => void>();
   /** The last counts of roots that have gone, for the next report. */
   #ended: Report['counts'] = [];
@@ -23,7 +27,7 @@ export class Roots {
   readonly #outside = new OutsidePins(() => ++this.#lastPinId);
 
   /** `reported`: the orchestrator was told that the root was draining. */
-  constructor(clock: Clock, retire: (root: EngineRoot, reported: boolean) => void) {
+  constructor(clock: Clock, retire: Retire) {
     this.#clock = clock;
     this.#retire = retire;
   }
@@ -31,17 +35,43 @@ export class Roots {
   /** Moves the pointer. The old root stays at least until the function returned is called. */
   replace(root: EngineRoot): () => void {
     const old = this.active;
-    this.active = new LiveRoot(root);
-    if (!old) return () => {};
+    if (this.tried) {
+      // The trial has reported what ran so far, so the generation's own counts start at 0.
+      this.tried.calls = 0 - (root.outside?.calls ?? 0);
+      this.tried.errors = 0 - (root.outside?.errors ?? 0);
+    }
+    this.active = this.tried ?? new LiveRoot(root);
+    this.tried = this.active.onDiscard = undefined;
+    return old ? this.#drain(old, 'retired') : () => {};
+  }
+
+  /** Lets operations begin on the candidate. */
+  try(root: EngineRoot): LiveRoot {
+    this.tried ??= new LiveRoot(root);
+    this.tried.onIdle = () => this.#checkIdle();
+    return this.tried;
+  }
+
+  /** The candidate is disposed of once its last operation has ended. */
+  discardTried(): void {
+    const live = this.tried!;
+    this.tried = undefined;
+    live.discarded = true;
+    const letGo = this.#drain(live, 'discarded');
+    live.onDiscard?.();
+    letGo();
+  }
+
+  #drain(old: LiveRoot, reason: 'discarded' | 'retired'): () => void {
     old.replacedAt = this.#clock.now();
     old.pins++;
     old.onIdle = () => {
       if (old.kept > 0) return this.#checkIdle();
       this.#draining.delete(old);
-      this.#ended = [...this.#ended.slice(1 - maxReported / 2), countsOf(old)];
+      if (!old.discarded) this.#ended = [...this.#ended.slice(1 - maxReported / 2), countsOf(old)];
       const { root } = old;
       old.root = undefined;
-      if (root) this.#retire(root, this.#reported.has(old));
+      if (root) this.#retire(root, reason, this.#reported.has(old));
       this.#checkIdle();
     };
     this.#draining.add(old);
@@ -61,7 +91,7 @@ export class Roots {
   /** Lets go of every root without retiring it: the engine has lost them, or is about to end them. */
   forget(): void {
     for (const live of this.#all()) live.root = live.onIdle = undefined;
-    this.active = undefined;
+    this.active = this.tried = undefined;
     this.#draining.clear();
     this.#checkIdle();
   }
@@ -72,7 +102,7 @@ export class Roots {
   }
 
   get #pinsInside(): number {
-    let pins = this.active?.pins ?? 0;
+    let pins = (this.active?.pins ?? 0) + (this.tried?.pins ?? 0);
     for (const live of this.#draining) pins += live.pins;
     return pins;
   }
@@ -107,7 +137,7 @@ export class Roots {
   }
 
   includes(live: LiveRoot): boolean {
-    return live === this.active || this.#draining.has(live);
+    return live === this.active || live === this.tried || this.#draining.has(live);
   }
 
   abortAll(reason: RootswapError): void {
@@ -134,7 +164,9 @@ export class Roots {
 
   report(): Pick<Report, 'pins' | 'draining' | 'counts'> {
     for (const live of this.#draining) this.#reported.add(live);
-    const counts = [...this.#ended.splice(0), ...this.#all().map(countsOf)]
+    // A candidate's counts are in its trial's reports.
+    const committed = this.#all().filter((live) => live !== this.tried && !live.discarded);
+    const counts = [...this.#ended.splice(0), ...committed.map(countsOf)]
       // The code on disk is no generation of the registry.
       .filter(({ generation }) => generation > 0)
       .slice(-maxReported);
@@ -142,13 +174,13 @@ export class Roots {
   }
 
   #all(): LiveRoot[] {
-    return this.active ? [...this.#draining, this.active] : [...this.#draining];
+    return [...this.#draining, this.tried, this.active].filter((live) => live !== undefined);
   }
 
   #pinsOf(live: LiveRoot): PinStatus[] {
     const now = this.#clock.now();
     // An operation with no label took no time stamp: it is at least as old as its root's replacement.
-    const since = live === this.active ? now : live.replacedAt;
+    const since = this.#draining.has(live) ? live.replacedAt : now;
     const pins = [...live.operations()]
       .slice(-maxReported)
       .reverse()

@@ -18,6 +18,7 @@ import type { AgentSettings } from './options.js';
 import { Orders } from './orders/orders.js';
 import { Roots } from './roots.js';
 import { Slot } from './slot.js';
+import { Trials } from './trials.js';
 import { Warnings } from './warnings.js';
 
 /** Wires one agent's parts to each other and to its statechart, and starts and closes them in order. */
@@ -36,6 +37,7 @@ export class Runtime {
   readonly disk: Disk;
   readonly orders: Orders;
   readonly heartbeat: Heartbeat;
+  readonly trials: Trials;
   readonly inbox: Inbox;
   readonly actor: Actor<typeof agentMachine>;
 
@@ -63,8 +65,8 @@ export class Runtime {
       lost: () => send({ type: 'disconnected' }),
       refused: (failure) => this.warnings.emit(failure),
     });
-    this.roots = new Roots(clock, (root, reported) => {
-      this.slot.dispose(root, 'retired');
+    this.roots = new Roots(clock, (root, reason, reported) => {
+      this.slot.dispose(root, reason);
       if (reported) queueMicrotask(() => this.heartbeat.pingIfOnline());
     });
     this.gate = new Gate(this.roots, {
@@ -93,7 +95,9 @@ export class Runtime {
     const { orders } = this;
     const hasCandidate = (): boolean => !this.actor.getSnapshot().matches({ slot: 'free' });
     this.heartbeat = new Heartbeat({ ...shared, disk: this.disk, orders, isOnline, hasCandidate, send });
-    this.inbox = new Inbox({ ...shared, orders, warnings, heartbeat: this.heartbeat, send });
+    const { heartbeat, handles } = this;
+    const trials = (this.trials = new Trials({ ...shared, heartbeat, handles, warn, send }));
+    this.inbox = new Inbox({ ...shared, orders, warnings, heartbeat, trials, send });
     this.actor = agentChart.createActor(this, {
       input: {
         name,
@@ -149,6 +153,7 @@ export class Runtime {
     await within(clock, closeTimeoutMs / 2, this.roots.idle(), () => {});
     await this.orders.flush(closeTimeoutMs / 2);
     await this.orders.dropAll();
+    this.trials.report();
     // Leaving ends membership at once, which a barrier may take to mean that nothing runs here.
     if (this.roots.pins === 0) this.link.send({ type: 'leave' });
     this.#send({ type: 'close' });

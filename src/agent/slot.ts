@@ -82,6 +82,11 @@ export class Slot {
     return this.#candidate!.root!;
   }
 
+  /** The candidate, once it has loaded. */
+  get candidate(): RootId | null {
+    return nameOf(this.#candidate?.root);
+  }
+
   /** The active root's code. */
   bundle(): Bundle {
     return { manifest: this.#manifest!, artifacts: new Map(this.staging.active) };
@@ -103,7 +108,8 @@ export class Slot {
     this.#awaited?.arrival.resolve();
     this.#request = this.#candidate = this.#awaited = undefined;
     if (candidate) this.staging.setAside(candidate.staged.values());
-    if (candidate?.root) this.dispose(candidate.root, 'discarded');
+    if (this.#parts.roots.tried) this.#parts.roots.discardTried();
+    else if (candidate?.root) this.dispose(candidate.root, 'discarded');
   }
 
   forget(): void {

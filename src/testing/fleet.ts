@@ -1,3 +1,4 @@
+import { loadTrialCode } from '../agent/trials.js';
 import type { InspectionEvent } from 'xstate';
 import { build } from '../build/index.js';
 import type { Engine } from '../engines/engine.js';
@@ -341,6 +342,8 @@ export class SimulatedFleet implements AsyncDisposable {
  * await fleet.heal();
  */
 export async function createFleet(options: FleetOptions = {}): Promise<SimulatedFleet> {
+  // A simulated agent cannot wait for the disk.
+  await loadTrialCode();
   const fleet = new SimulatedFleet(options);
   for (const orchestrator of fleet.orchestrators) orchestrator.start();
   await fleet.until(() => fleet.leader);

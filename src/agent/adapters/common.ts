@@ -1,9 +1,10 @@
 // adapters/ hands a server's requests and messages to swapped modules, as one operation each.
-import type { ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { canaryHeader } from '../../model/canary.js';
 import { RootswapError } from '../../model/errors.js';
 import { checkOptions, invalidOption } from '../../model/options.js';
 import type { Agent } from '../agent.js';
-import type { Operation, Pin } from '../pin.js';
+import type { Key, Operation, OperationOptions, Pin } from '../pin.js';
 import { watchAbandoned, weakly } from './abandoned.js';
 
 export interface AdapterOptions<Request> {
@@ -11,6 +12,21 @@ export interface AdapterOptions<Request> {
   export?: string | undefined;
   /** Names the operation in status. Default: the method and the path, without its query. */
   label?: ((request: Request) => string) | undefined;
+  /** During a canary, requests with one key go to one side. It is called only then. Default: none. */
+  key?: ((request: Request) => Key | string[]) | undefined;
+}
+
+/** Adds to an operation what a trial chooses its side by. */
+export function addRouting(
+  operation: OperationOptions,
+  headers: IncomingMessage['headers'] | Headers | undefined,
+  keyOf: () => unknown,
+): void {
+  operation.keyOf = keyOf;
+  operation.secret =
+    typeof headers?.get === 'function'
+      ? headers.get(canaryHeader)
+      : headers && Reflect.get(headers, canaryHeader);
 }
 
 export function checkAdapter(
@@ -18,13 +34,13 @@ export function checkAdapter(
   agent: Agent,
   module: unknown,
   options: object,
-  known: readonly string[] = ['export', 'label'],
+  known: readonly string[] = ['export', 'label', 'key'],
 ): void {
   if (typeof agent?.tryPin !== 'function' || typeof module !== 'string') {
     throw invalidOption(`${adapter} takes an agent, from await connect(), and a module's name.`, 'start');
   }
   checkOptions(adapter, options, known, 'start');
-  for (const name of ['label', 'onError']) {
+  for (const name of ['label', 'key', 'onError']) {
     const given: unknown = Reflect.get(options, name);
     if (given !== undefined && typeof given !== 'function') {
       throw invalidOption(`The ${name} of ${adapter} must be a function.`, 'start');
@@ -64,20 +80,20 @@ const awaitsClient = (response: ServerResponse): boolean =>
 
 /** Keeps a pin until both the response and the handler have ended, or the handler can never continue. */
 export class Exchange {
-  readonly #pin: Pin;
+  readonly #pin: Operation;
   #open = 2;
   #failed = false;
   #unwatch: (() => void) | undefined;
 
   constructor(pin: Pin, response: ServerResponse) {
-    this.#pin = pin;
-    (pin as Operation).stoppable = response;
+    this.#pin = pin as Operation;
+    this.#pin.stoppable = response;
     // A pipelined response that has no socket yet never closes if the connection is lost.
     const socket = response.socket ? undefined : response.req.socket;
     const closed = (): void => {
       socket?.off('close', closed);
       response.off('close', closed);
-      this.end(response.statusCode >= 500);
+      this.end(this.#pin.answered(response.statusCode));
       if (this.#open > 0) this.#unwatch = watchAbandoned(this, pin, weakly(response, awaitsClient));
     };
     if (response.destroyed || socket?.destroyed) closed();
@@ -100,16 +116,18 @@ export class Exchange {
     try {
       result = handler();
     } catch (error) {
-      this.end(true);
-      throw error;
+      return this.#fail(error);
     }
     if (!(result instanceof Promise)) return (this.end(false), result);
     return result.then(
       (value: Awaited<T>) => (this.end(false), value),
-      (error: unknown) => {
-        this.end(true);
-        throw error;
-      },
+      (error: unknown) => this.#fail(error),
     );
+  }
+
+  #fail(error: unknown): never {
+    this.#pin.blame(error);
+    this.end(true);
+    throw error;
   }
 }

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Agent } from '../agent.js';
 import type { Pin } from '../pin.js';
-import { type AdapterOptions, checkAdapter, Exchange, labelOf, notAHandler } from './common.js';
+import { type AdapterOptions, addRouting, checkAdapter, Exchange, labelOf, notAHandler } from './common.js';
 import { exportOf, isPlainFunction } from './kinds.js';
 
 interface Request {
@@ -23,7 +23,7 @@ export function fastifyHandler(
   options: AdapterOptions<IncomingMessage> = {},
 ): (request: Request, reply: Reply) => unknown {
   checkAdapter('fastifyHandler', agent, module, options);
-  const { export: name = 'default', label = labelOf } = options;
+  const { export: name = 'default', label = labelOf, key } = options;
   const expected = 'a (request, reply) function';
   agent.serves({ adapter: 'fastifyHandler', module, names: [name], expected, fits: isPlainFunction });
 
@@ -38,6 +38,7 @@ export function fastifyHandler(
 
   return function (this: unknown, request, reply) {
     const operation = { label: label(request.raw), within: request.raw.rootswap };
+    if (agent.trying) addRouting(operation, request.raw.headers, () => key?.(request.raw));
     const pin = agent.tryPin(operation);
     if (pin) return serve(pin, this, request, reply);
     return agent.acquire(operation).then(

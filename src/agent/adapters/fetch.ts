@@ -4,7 +4,7 @@ import type { Agent } from '../agent.js';
 import { releaseWhenDropped } from '../iterator.js';
 import type { Operation, Pin } from '../pin.js';
 import { watchAbandoned } from './abandoned.js';
-import { type AdapterOptions, checkAdapter, Exchange, labelOf, notAHandler } from './common.js';
+import { type AdapterOptions, addRouting, checkAdapter, Exchange, labelOf, notAHandler } from './common.js';
 import { exportOf, hasFetch, isPlainFunction } from './kinds.js';
 
 export type FetchHandler = (request: Request, ...rest: unknown[]) => Promise<Response>;
@@ -14,14 +14,16 @@ const labelOfUrl = ({ method, url }: Request): string =>
 
 /** The same response, whose body releases the pin when it ends, fails or is cancelled. */
 function pinBody(response: Response, pin: Pin, signal: AbortSignal): Response {
-  if (!response?.body) return (pin.release(response?.status >= 500), response);
+  const operation = pin as Operation;
+  const refused = operation.answered(response?.status);
+  if (!response?.body) return (pin.release(refused), response);
   const reader = response.body.getReader();
-  const end = (failed: boolean): void => {
+  const end = (failed = refused, error?: unknown): void => {
     signal.removeEventListener('abort', stop);
-    pin.release(failed);
+    pin.release(failed, error);
   };
   const cancel = (reason?: unknown): Promise<void> => {
-    const cancelled = reader.cancel(reason).finally(() => end(false));
+    const cancelled = reader.cancel(reason).finally(() => end());
     return cancelled.finally(watchAbandoned(cancelled, pin));
   };
   let stopped = false;
@@ -29,7 +31,6 @@ function pinBody(response: Response, pin: Pin, signal: AbortSignal): Response {
     stopped = true;
     cancel(signal.reason).catch(() => {});
   };
-  const operation = pin as Operation;
   operation.stoppable = { destroy: stop };
   if (signal.aborted || operation.stopped) stop();
   else signal.addEventListener('abort', stop);
@@ -38,11 +39,11 @@ function pinBody(response: Response, pin: Pin, signal: AbortSignal): Response {
       async pull(controller) {
         const { done, value } = await reader
           .read()
-          .catch((error: unknown) => (end(true), Promise.reject(error)));
+          .catch((error: unknown) => (end(true, error), Promise.reject(error)));
         // A body that was cut short must not look complete to its reader.
         if (stopped) throw new RootswapError('aborted', 'call', 'The response was stopped before its end.');
         if (!done) return controller.enqueue(value);
-        end(response.status >= 500);
+        end();
         controller.close();
       },
       cancel,
@@ -79,7 +80,7 @@ export function fetchHandler(
   options: AdapterOptions<Request> = {},
 ): FetchHandler {
   checkAdapter('fetchHandler', agent, module, options);
-  const { export: name = 'default', label = labelOfUrl } = options;
+  const { export: name = 'default', label = labelOfUrl, key } = options;
   const expected = 'a fetch handler, or an object with a fetch method';
   const fits = (value: unknown): boolean => hasFetch(value) || isPlainFunction(value);
   agent.serves({ adapter: 'fetchHandler', module, names: [name], expected, fits });
@@ -91,10 +92,12 @@ export function fetchHandler(
       outgoing?: ServerResponse;
     };
     const operation = { label: label(request), within: incoming?.rootswap };
+    if (agent.trying) addRouting(operation, request.headers, () => key?.(request));
     const pin = agent.tryPin(operation) ?? (await agent.acquire(operation).catch(() => undefined));
     if (!pin) return new Response('Service Unavailable\n', { status: 503, headers: { 'retry-after': '1' } });
     const call = (): Response | Promise<Response> => {
       const app = exportOf(pin.module(module), name) as (FetchHandler & { fetch?: FetchHandler }) | undefined;
+      (pin as Operation).servedBy(app, request);
       if (typeof app?.fetch === 'function') return app.fetch(request, ...rest);
       if (typeof app === 'function') return app(request, ...rest);
       throw notAHandler(module, name, expected);
@@ -106,7 +109,7 @@ export function fetchHandler(
     try {
       return pinBody(await responseOf(call(), pin, request.signal), pin, request.signal);
     } catch (error) {
-      pin.release(true);
+      pin.release(true, error);
       throw error;
     }
   };

@@ -1,8 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Agent } from '../agent.js';
-import type { Pin, Root } from '../pin.js';
+import type { Operation, Pin, Root } from '../pin.js';
 import {
   type AdapterOptions,
+  addRouting,
   checkAdapter,
   Exchange,
   isResponse,
@@ -77,8 +78,8 @@ function answer(response: ServerResponse, status: 500 | 503): void {
  * expressApp.use(httpHandler(agent, 'routes'));
  */
 export function httpHandler(agent: Agent, module: string, options: HttpOptions = {}): HttpHandler {
-  checkAdapter('httpHandler', agent, module, options, ['export', 'label', 'onError', 'convert']);
-  const { export: name = 'default', label = labelOf, onError = printError, convert } = options;
+  checkAdapter('httpHandler', agent, module, options, ['export', 'label', 'key', 'onError', 'convert']);
+  const { export: name = 'default', label = labelOf, key, onError = printError, convert } = options;
   agent.serves({
     adapter: convert ? 'rootswap run' : 'httpHandler',
     module,
@@ -103,6 +104,7 @@ export function httpHandler(agent: Agent, module: string, options: HttpOptions =
         const exported = exportOf(pin.module(module), name);
         const handler = handlerOf(convert ? convert(exported) : exported);
         if (!handler) throw misfit();
+        (pin as Operation).servedBy(exported, request);
         if (next && isExpressApp(handler)) {
           mountApp(handler, request, adapter.mountpath);
           next = restoring(request, response, next);
@@ -123,6 +125,7 @@ export function httpHandler(agent: Agent, module: string, options: HttpOptions =
   const adapter = mountable((request, response, next) => {
     // Two adapters on one request must not see two generations, nor wait for a hold that the first prevents.
     const operation = { label: label(request), within: request.rootswap };
+    if (agent.trying) addRouting(operation, request.headers, () => key?.(request));
     const pin = agent.tryPin(operation);
     if (pin) return serve(pin, request, response, next);
     agent.acquire(operation).then(

@@ -1,10 +1,12 @@
+import { randomUUID } from 'node:crypto';
 import type { EventEmitter } from 'node:events';
+import type { IncomingMessage } from 'node:http';
 import type { RootswapError } from '../../model/errors.js';
 import { invalidOption } from '../../model/options.js';
 import type { Agent } from '../agent.js';
-import type { Operation, Pin, Root } from '../pin.js';
+import type { Key, Operation, OperationOptions, Pin, Root } from '../pin.js';
 import { watchAbandoned, weakly } from './abandoned.js';
-import { checkAdapter, printError } from './common.js';
+import { addRouting, checkAdapter, printError } from './common.js';
 import { isCallable } from './kinds.js';
 
 /** A WebSocket of the `ws` package, or a `net.Socket`. */
@@ -18,6 +20,8 @@ export interface SocketOptions<Socket> {
   mode?: 'newest' | 'pinned' | undefined;
   /** Names the operations in status. Default: the module, and the event or `connection`. */
   label?: ((socket: Socket) => string) | undefined;
+  /** During a canary, connections with one key go to one side. Default: each is its own key. */
+  key?: ((socket: Socket, request: IncomingMessage) => Key | string[]) | undefined;
   /** Told of a handler's error, or the socket's if the module exports no `error`. Default: `console.error`. */
   onError?: ((error: unknown, socket: Socket) => void) | undefined;
 }
@@ -52,8 +56,8 @@ export function socketHandler<Socket extends Connection>(
   module: string,
   options: SocketOptions<Socket> = {},
 ): (socket: Socket, ...request: unknown[]) => void {
-  checkAdapter('socketHandler', agent, module, options, ['mode', 'label', 'onError']);
-  const { mode = 'newest', label, onError = printError } = options;
+  checkAdapter('socketHandler', agent, module, options, ['mode', 'label', 'key', 'onError']);
+  const { mode = 'newest', label, key, onError = printError } = options;
   if (mode !== 'newest' && mode !== 'pinned')
     throw invalidOption("mode must be 'newest' or 'pinned'.", 'start');
   const need = { adapter: 'socketHandler', module, expected: 'a function', fits: isCallable };
@@ -63,9 +67,21 @@ export function socketHandler<Socket extends Connection>(
 
   return (socket, ...request) => {
     const name = (what: string): string => label?.(socket) ?? `${module} ${what}`;
-    const pinned = mode === 'pinned' ? agent.acquire({ label: name('connection') }) : undefined;
+    const upgrade = request[0] as IncomingMessage;
+    let ownKey: string | undefined;
+    const keyOf = (): unknown => {
+      const given = key?.(socket, upgrade) ?? '';
+      return given === '' ? (ownKey ??= randomUUID()) : given;
+    };
+    const routed = (operation: OperationOptions): OperationOptions => {
+      if (agent.trying) addRouting(operation, upgrade?.headers, keyOf);
+      return operation;
+    };
+    const evict = (): void => hangUp(socket, serviceRestart);
+    const pinned =
+      mode === 'pinned' ? agent.acquire(routed({ label: name('connection'), evict })) : undefined;
     pinned?.then(
-      (pin) => ((pin as Operation).stoppable = { destroy: () => hangUp(socket, serviceRestart) }),
+      (pin) => ((pin as Operation).stoppable = { destroy: evict }),
       () => {},
     );
 
@@ -86,7 +102,8 @@ export function socketHandler<Socket extends Connection>(
         if (typeof handler === 'function') return follow(handler(socket, ...args), root as Pin);
         return event === 'error' ? onError(args[0], socket) : undefined;
       };
-      const run = (within?: Root): Promise<unknown> => agent.run(work, { label: name(event), within });
+      const run = (within?: Root): Promise<unknown> =>
+        agent.run(work, routed({ label: name(event), within }));
       (pinned ? pinned.then(run) : run()).catch((error: unknown) => {
         // An event that was dropped leaves a gap, which the peer must not be left unaware of.
         if (!begun) hangUp(socket, tryAgainLater);
