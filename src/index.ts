@@ -37,6 +37,7 @@ export type {
   RebindOptions,
   RevokeOptions,
 } from './model/order.js';
+export type { LinkedPackage, Origin } from './model/origin.js';
 export type * from './model/push.js';
 export type { RollbackOptions } from './model/registry-options.js';
 export {

@@ -1,3 +1,4 @@
+import { headlineOf } from '../../src/model/origin.js';
 import type { PushRecord } from '../../src/model/push.js';
 import { verdictOf } from '../canary/trials.js';
 import { useSession } from '../session.js';
@@ -11,10 +12,13 @@ export function Outcome({ push: { outcome, inDoubt } }: { push: PushRecord }) {
   );
 }
 
-function summaryOf({ failure, restores, kind, changes, canary }: PushRecord): string {
+function summaryOf({ failure, restores, kind, changes, canary, origin }: PushRecord): string {
   if (failure) return failure.message;
   if (restores !== undefined) return `${kind} to ${restores}`;
-  const changed = someOf([...changes.changed, ...changes.added, ...changes.removed], 2) || 'no change';
+  const changed =
+    headlineOf(origin?.message) ||
+    someOf([...changes.changed, ...changes.added, ...changes.removed], 2) ||
+    'no change';
   return canary ? `trial ${verdictOf(canary)}: ${changed}` : changed;
 }
 

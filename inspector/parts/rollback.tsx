@@ -1,10 +1,12 @@
 import { useState } from 'preact/hooks';
 import type { GenerationStatus } from '../../src/model/api.js';
+import { describeOrigin } from '../../src/model/origin.js';
 import type { PushResult } from '../../src/model/push.js';
 import { useSession } from '../session.js';
 import { count, timeOf } from '../words.js';
 import { Icon } from './basics.js';
 import { Confirm } from './confirm.js';
+import { OriginFacts } from './origin.js';
 
 /** The dialog names a generation, so a push that lands while it is open cannot change what is restored. */
 export function Rollback({ to }: { to?: GenerationStatus }) {
@@ -48,13 +50,15 @@ export function Rollback({ to }: { to?: GenerationStatus }) {
           <label>
             Restore
             <select value={chosen} onChange={({ currentTarget }) => setChosen(Number(currentTarget.value))}>
-              {choices.map(({ generation, at, modules }) => (
+              {choices.map(({ generation, at, modules, origin }) => (
                 <option key={generation} value={generation}>
-                  Generation {generation} · {timeOf(at, feed.at)} · {count(modules, 'module')}
+                  Generation {generation} · {timeOf(at, feed.at)} ·{' '}
+                  {describeOrigin(origin) || count(modules, 'module')}
                 </option>
               ))}
             </select>
           </label>
+          <OriginFacts origin={choices.find((each) => each.generation === chosen)?.origin} />
           <label>
             <input type="checkbox" checked={barrier} onChange={() => setBarrier(!barrier)} />
             With a barrier, so that old and new code never overlap

@@ -1,10 +1,12 @@
 import { useState } from 'preact/hooks';
 import type { GenerationStatus } from '../../src/model/api.js';
+import { describeOrigin } from '../../src/model/origin.js';
 import { maxDrawnModules, ModuleGraph, signs } from '../chart/module-graph.js';
 import { type MarkedModule, markModules, marks } from '../modules.js';
 import { Empty, Mark, Name, Panel } from '../parts/basics.js';
 import { Diff } from '../parts/diff.js';
 import { useLoaded } from '../parts/hooks.js';
+import { OriginFacts } from '../parts/origin.js';
 import { type Drain, drainsOf, pinCount, Pins } from '../parts/pins.js';
 import { Rollback } from '../parts/rollback.js';
 import { Rows } from '../parts/rows.js';
@@ -111,6 +113,7 @@ function Generation({ listed, all }: { listed: Listed; all: GenerationStatus[] }
   return (
     <div class="column">
       <Panel title={`Generation ${generation}`} class="heading" tools={tools}>
+        <OriginFacts origin={status?.origin} />
         {drains.length > 0 && <Pins drains={drains} />}
       </Panel>
       <Code generation={generation} base={base} />
@@ -142,6 +145,7 @@ export function Generations() {
       push?.restores && `restores ${push.restores}`,
       drains.length > 0 && `${count(pinCount(drains), 'pin')} on ${count(drains.length, 'target')}`,
       status?.pins && `${count(status.pins, 'pin')} in the orchestrator`,
+      describeOrigin(status?.origin),
     ];
     const href = session.href({ view: 'generations', generation: String(generation) });
     return (

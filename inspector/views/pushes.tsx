@@ -2,6 +2,7 @@ import type { PushRecord } from '../../src/model/push.js';
 import { verdictOf } from '../canary/trials.js';
 import { Empty, Facts, Mark, Panel } from '../parts/basics.js';
 import { FailureDetail } from '../parts/failure.js';
+import { OriginFacts } from '../parts/origin.js';
 import { Outcome, PushList } from '../parts/push-list.js';
 import { Sequence } from '../parts/sequence.js';
 import { useSession } from '../session.js';
@@ -56,6 +57,7 @@ function Details({ push }: { push: PushRecord }) {
           Took: duration(push.timings.total),
           [failure ? 'Still active' : 'Replaces']: push.previous,
           Restores: push.restores,
+          Reason: push.reason,
           Trial: canary && (
             <a href={session.href({ view: 'canary', push: push.key })}>
               {verdictOf(canary)} at {canary.share}%, after {count(canary.candidate.calls, 'call')}
@@ -69,6 +71,7 @@ function Details({ push }: { push: PushRecord }) {
           Removed: someOf(changes.removed),
         }}
       />
+      <OriginFacts origin={push.origin} />
       {failure && <FailureDetail failure={failure} />}
     </Panel>
   );

@@ -2,7 +2,9 @@ import { RootswapError } from '../model/errors.js';
 import type { Bundle } from '../model/manifest.js';
 import { recall, remember } from './cache.js';
 import type { DiskCache } from './disk-cache.js';
+import { readGit } from './git.js';
 import type { Settings } from './options.js';
+import { withOrigin } from './origin.js';
 import { runPass, sameOutcome } from './pass.js';
 
 const maxPasses = 6;
@@ -28,7 +30,7 @@ export async function buildFolder(settings: Settings): Promise<Bundle> {
     if (sameOutcome(previous, pass)) {
       if (pass.failure) throw RootswapError.from(pass.failure);
       disk?.save(settings.dir, pass.modules, stored);
-      return pass.bundle;
+      return withOrigin(pass.bundle, await readGit(pass.listing!.root));
     }
     previous = pass;
   }

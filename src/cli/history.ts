@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { describeOrigin, headlineOf } from '../model/origin.js';
 import type { PushRecord } from '../model/push.js';
 import { clientCommand, type ConnectionFlags, withClient } from './shared/connect.js';
 import { print, printJson, printTable, style, type Text } from './shared/output.js';
@@ -6,12 +7,13 @@ import { resultSummary } from './shared/trial-words.js';
 import { whole } from './shared/values.js';
 import { changeSummary, duration, instant, some } from './shared/words.js';
 
-function row(record: PushRecord): Text[] {
+function row(record: PushRecord, origins: boolean): Text[] {
   const { generation, at, kind, restores, barrier, outcome, by, timings, failure, changes, inDoubt } = record;
   const doubt = inDoubt.length > 0 ? ` (was in doubt: ${some(inDoubt)})` : '';
   const behind = record.behind ? ` (left behind: ${some(record.behind)})` : '';
   const { canary } = record;
-  const what = failure?.message ?? changeSummary(changes) + doubt + behind;
+  const reason = record.reason ? `${headlineOf(record.reason)}; ` : '';
+  const what = reason + (failure?.message ?? changeSummary(changes) + doubt + behind);
   return [
     generation ?? '-',
     instant(at),
@@ -19,8 +21,27 @@ function row(record: PushRecord): Text[] {
     style(outcome === 'committed' ? 'green' : outcome === 'refused' ? 'red' : 'dim', outcome),
     by,
     duration(timings.total),
+    ...(origins ? [describeOrigin(record.origin)] : []),
     canary ? resultSummary(canary) + (failure?.code.startsWith('canary-') ? '' : `; ${what}`) : what,
   ];
+}
+
+function show(records: PushRecord[]): void {
+  const origins = records.some(({ origin }) => describeOrigin(origin));
+  const header = [
+    'generation',
+    'when',
+    'kind',
+    'outcome',
+    'by',
+    'took',
+    ...(origins ? ['origin'] : []),
+    'what',
+  ];
+  printTable(
+    header,
+    records.map((record) => row(record, origins)),
+  );
 }
 
 export function historyCommand(): Command {
@@ -32,7 +53,7 @@ export function historyCommand(): Command {
         const records = await registry.history({ limit: flags.limit });
         if (flags.json) printJson(records);
         else if (records.length === 0) print(`Nothing has been pushed to ${registry.name}.`);
-        else printTable(['generation', 'when', 'kind', 'outcome', 'by', 'took', 'what'], records.map(row));
+        else show(records);
       }),
     );
 }

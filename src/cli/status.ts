@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { GenerationStatus, RegistryStatus, TargetStatus } from '../model/api.js';
+import { describeOrigin } from '../model/origin.js';
 import { maxReported } from '../protocol/messages.js';
 import { clientCommand, type ConnectionFlags, withClient } from './shared/connect.js';
 import { print, printJson, printTable, style, type Text } from './shared/output.js';
@@ -47,7 +48,14 @@ function generationRow(status: GenerationStatus): Text[] {
   const { generation, active, retained, quarantined, pins, modules, at, digest } = status;
   const holds = [active && 'active', !active && retained && 'retained', quarantined && 'quarantined'];
   const kept = [...holds, pins > 0 && count(pins, 'pin')].filter(Boolean).join(', ');
-  return [generation, active ? style('green', kept) : kept, modules, instant(at), digest.slice(0, 12)];
+  return [
+    generation,
+    active ? style('green', kept) : kept,
+    modules,
+    instant(at),
+    digest.slice(0, 12),
+    describeOrigin(status.origin),
+  ];
 }
 
 function section(header: string[], rows: Text[][]): void {
@@ -80,7 +88,11 @@ function show({
   section(['target', 'state', 'link', 'generation', 'pins', ''], targets.map(targetRow));
   section(['draining', 'target', 'pin', 'age', 'label'], drainingRows(targets));
   const newestFirst = generations.toSorted((a, b) => b.generation - a.generation);
-  section(['generation', 'kept as', 'modules', 'pushed', 'digest'], newestFirst.map(generationRow));
+  const origins = generations.some(({ origin }) => describeOrigin(origin));
+  section(
+    ['generation', 'kept as', 'modules', 'pushed', 'digest', origins ? 'origin' : ''],
+    newestFirst.map(generationRow),
+  );
 }
 
 export function statusCommand(): Command {

@@ -30,6 +30,7 @@ import type { Link } from './link.js';
 import { offerBundle, type Turns, type UploadProgress } from './offers.js';
 import { readerOn, recordOfTrial, type TrialPush } from './lost-trial.js';
 import { RemoteOrders } from './orders.js';
+import { buildFor, optionsFor, withOwnWarnings } from './origin.js';
 import { pushToOutcome } from './outcome.js';
 import { subscribe, type Subscription } from './subscription.js';
 
@@ -101,7 +102,7 @@ export class RemoteRegistry extends RemoteOrders {
     checkOptions('push', options, remotePushOptionNames, 'begin');
     const built = (): Promise<Built> =>
       this.#build(source, options).catch(async (error: unknown) => {
-        await this.#report(error);
+        await this.#report(error, options);
         throw error;
       });
     return this.#push(built, options);
@@ -110,7 +111,7 @@ export class RemoteRegistry extends RemoteOrders {
   /** What a push would change. No target hears of it. */
   async preview(source: string | URL | Bundle, options: RemotePushOptions = {}): Promise<PushPreview> {
     checkOptions('preview', options, remotePushOptionNames, 'begin');
-    const params = { registry: this.name, options: wireOptions(options) };
+    const params = { registry: this.name, options: optionsFor(this.#link.welcome, wireOptions(options)) };
     const { bundle } = await this.#build(source, options);
     return this.#turns.take(() =>
       this.#link.run('the preview', true, (connection) =>
@@ -130,14 +131,19 @@ export class RemoteRegistry extends RemoteOrders {
       generation: whole('generation', generation, 1),
       options: checkRollbackValues({ ...options, key }) as Params<'rollback'>['options'],
     };
-    return this.#turns.take((pass) =>
+    const result = await this.#turns.take((pass) =>
       pushToOutcome(this.#link, {
         key,
         onRetry: (reason) => tell(onProgress, { type: 'retry', data: { key, reason } }),
         send: (connection, accepted) =>
-          connection.request('rollback', params, { onEvent: progressTo(onProgress, accepted, pass) }),
+          connection.request(
+            'rollback',
+            { ...params, options: optionsFor(this.#link.welcome, params.options) },
+            { onEvent: progressTo(onProgress, accepted, pass) },
+          ),
       }),
     );
+    return withOwnWarnings(result, this.#link.welcome, options);
   }
 
   /** Pushes now and after each change, until the watcher or the client is closed. */
@@ -153,7 +159,7 @@ export class RemoteRegistry extends RemoteOrders {
       {
         warn: (warning) => tell(onWarning, warning),
         failed: (error) => {
-          void this.#report(error);
+          void this.#report(error, options);
           tell(onError, error);
         },
         push: async (bundle, buildMs) => {
@@ -227,10 +233,10 @@ export class RemoteRegistry extends RemoteOrders {
   }
 
   /** The build's own error matters more than any from this. */
-  async #report(error: unknown): Promise<void> {
+  async #report(error: unknown, { message }: PushOptions): Promise<void> {
     if (!(error instanceof RootswapError) || error.phase !== 'build' || error.code === 'invalid-option')
       return;
-    const params = { registry: this.name, failure: error.toJSON() };
+    const params = optionsFor(this.#link.welcome, { registry: this.name, failure: error.toJSON(), message });
     await this.#link
       .connection()
       .then((connection) => connection.request('report', params))
@@ -280,15 +286,21 @@ export class RemoteRegistry extends RemoteOrders {
           // Repeating the key of a lost trial would start another, though the candidate may have caused the loss.
           if (trial) await recordOfTrial(readerOn(connection, this.name), trial);
           const onEvent = progressTo(follow, accepted, pass);
+          const { welcome } = this.#link;
+          const described = {
+            ...params,
+            options: optionsFor(welcome, params.options),
+            ...buildFor(welcome, bundle),
+          };
           return offerBundle<PushResult>(connection, {
             ...this.#offer(bundle, options),
             ask: (offer, payload) =>
-              connection.request('push', { ...params, bundle: offer, buildMs }, { payload, onEvent }),
+              connection.request('push', { ...described, bundle: offer, buildMs }, { payload, onEvent }),
           });
         },
       }).catch((error: unknown) => Promise.reject(withAppAdvice(error, bundle.warnings)));
       this.#base = bundle.manifest;
-      return bundle.warnings ? { ...result, warnings: [...bundle.warnings, ...result.warnings] } : result;
+      return withOwnWarnings(result, this.#link.welcome, options, bundle.warnings);
     });
   }
 }

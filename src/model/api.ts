@@ -5,6 +5,7 @@ import type { CanaryOptions, CanaryStatus } from './canary.js';
 import type { Digest } from './digest.js';
 import type { Failure } from './errors.js';
 import type { OrderSummary } from './order.js';
+import type { Origin } from './origin.js';
 import type { Changes, PushRecord, PushResult } from './push.js';
 
 export type Role = 'agent' | 'operator' | 'viewer';
@@ -38,6 +39,8 @@ export interface PushOptions {
   barrier?: boolean | undefined;
   /** Repeating a key returns the first push's outcome. Default: random. */
   key?: string | undefined;
+  /** Says what the push is, in history and status. At most 2,000 characters. */
+  message?: string | undefined;
   /** Keys of `state()` to make afresh rather than migrate. */
   resetState?: readonly string[] | undefined;
   /** Public names that must exist, as `{ 'pricing.ts': ['quote'] }`. The extension may be left out. */
@@ -124,6 +127,7 @@ export interface GenerationStatus {
   /** Pins held in the orchestrator. Those in targets are under `TargetStatus.draining`. */
   pins: number;
   at: number;
+  origin?: Origin;
 }
 
 /** A push that has not begun. */

@@ -2,6 +2,7 @@ import type { Artifact, ModuleEntry } from './artifact.js';
 import { type Digest, sha256 } from './digest.js';
 import { type Failure, RootswapError } from './errors.js';
 import { compareNames, isModuleName } from './names.js';
+import type { Origin } from './origin.js';
 
 /** The sorted modules, wiring and exports of one version. Never changed once sealed. */
 export interface Manifest {
@@ -16,6 +17,8 @@ export interface Bundle {
   readonly artifacts: ReadonlyMap<Digest, Artifact>;
   /** What the build could not be sure of. A push adds them to its result. */
   readonly warnings?: readonly Failure[] | undefined;
+  /** Where the build found the code. A push records it. */
+  readonly origin?: Origin | undefined;
 }
 
 /** What turns one manifest into another. Against no manifest, `set` is every module. */

@@ -1,6 +1,7 @@
 import type { CanaryResult } from './canary.js';
 import type { Digest } from './digest.js';
 import type { Failure } from './errors.js';
+import type { Origin } from './origin.js';
 
 /** Module names, sorted. */
 export interface Changes {
@@ -47,6 +48,8 @@ export interface PushResult {
   timings: Timings;
   /** For a rollback, the generation whose manifest was restored. */
   restores?: number;
+  /** Where the code came from. For a rollback, that is the origin of what it restores. */
+  origin?: Origin;
   canary?: CanaryResult;
 }
 
@@ -72,6 +75,12 @@ export interface PushRecord {
   behind?: string[];
   timings: Timings;
   restores?: number;
+  /** Where the code came from. For a rollback, that is the origin of what it restores. */
+  origin?: Origin;
+  /** A rollback's own `message`. */
+  reason?: string;
+  /** As in the push's result. Absent if there are none. */
+  warnings?: Failure[];
   failure?: Failure;
   canary?: CanaryResult;
 }

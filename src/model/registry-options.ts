@@ -4,6 +4,7 @@ import type { AbortOptions, CallOptions, PushOptions } from './api.js';
 import { checkCanary } from './canary-options.js';
 import { checkName } from './names.js';
 import { checkNumber, checkOptions, invalidOption } from './options.js';
+import { maxPushMessageLength } from './origin.js';
 import { toPlain } from './plain.js';
 
 export interface RollbackOptions extends PushOptions {
@@ -17,7 +18,15 @@ export interface RollbackOptions extends PushOptions {
 /** The least value of each option that is a number. */
 const least = { minTargets: 0, tolerate: 0, waitTimeoutMs: 0, prepareTimeoutMs: 1, drainTimeoutMs: 1 };
 
-export const pushOptionNames = [...Object.keys(least), 'barrier', 'key', 'resetState', 'catalog', 'canary'];
+export const pushOptionNames = [
+  ...Object.keys(least),
+  'barrier',
+  'key',
+  'resetState',
+  'catalog',
+  'canary',
+  'message',
+];
 export const rollbackOptionNames = [...pushOptionNames, 'force'];
 
 const isText = (value: unknown): value is string => typeof value === 'string' && value.length <= 1024;
@@ -25,7 +34,7 @@ const isTexts = (value: unknown): value is string[] => Array.isArray(value) && v
 
 /** Returns the push options among `given`, with no defaults, and with `Infinity` as a number that JSON can carry. */
 export function checkPushValues(given: PushOptions): PushOptions {
-  const { key, barrier, resetState, catalog } = given;
+  const { key, barrier, resetState, catalog, message } = given;
   if (key !== undefined) checkName("A push's key", key, 'begin');
   if (barrier !== undefined && typeof barrier !== 'boolean')
     throw invalidOption('barrier must be true or false.', 'begin');
@@ -37,10 +46,13 @@ export function checkPushValues(given: PushOptions): PushOptions {
   ) {
     throw invalidOption("catalog must map modules to lists of exports: { pricing: ['quote'] }.", 'begin');
   }
+  if (message !== undefined && (typeof message !== 'string' || message.length > maxPushMessageLength))
+    throw invalidOption(`message must be text of at most ${maxPushMessageLength} characters.`, 'begin');
   if (barrier && given.tolerate) {
     throw invalidOption('A barrier needs every member, so it cannot go with tolerate.', 'begin');
   }
   const checked: PushOptions = { key, barrier, resetState: resetState && [...resetState], catalog };
+  if (message?.trim()) checked.message = message;
   // `canary` is left out unless it is asked for, since an older orchestrator refuses the option.
   const canary = checkCanary(given.canary);
   if (canary) checked.canary = canary;

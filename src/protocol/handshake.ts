@@ -62,6 +62,8 @@ export interface Terms {
   limits: Limits;
   /** The connection has flow control, and artifacts can be streamed and resumed on it. */
   flow?: boolean | undefined;
+  /** The orchestrator records a push's origin, message and warnings. An older one refuses a request that has them. */
+  origins?: boolean | undefined;
 }
 
 export interface Welcome extends Terms {

@@ -7,8 +7,9 @@ import type { ModuleList, SourceText } from '../feed/types.js';
 import { orderStates, type OrderStatus, type OrderSummary } from '../model/order.js';
 import type { PushRecord, PushResult } from '../model/push.js';
 import { key, refused, signature } from './handshake.js';
+import { maxReported } from './messages.js';
 import { orderTask } from './orders.js';
-import { count, digest, failure, manifestChange, name, text } from './schemas.js';
+import { count, digest, failure, manifestChange, name, origin, text } from './schemas.js';
 
 export const fromClient = z.discriminatedUnion('type', [
   /** Ids rise. `body` is `{ method, params }`. */
@@ -62,6 +63,7 @@ const canaryOptions = z.strictObject({
 
 const pushOptions = z.strictObject({
   key: z.optional(name),
+  message: z.optional(z.string()),
   minTargets: z.optional(count),
   tolerate: z.optional(count),
   barrier: z.optional(z.boolean()),
@@ -119,6 +121,8 @@ export const requests = {
     bundle,
     options: pushOptions,
     buildMs: z.optional(z.number().check(z.nonnegative())),
+    origin: z.optional(origin),
+    buildWarnings: z.optional(z.array(failure).check(z.maxLength(maxReported))),
   }),
   rollback: request<PushResult>()('operator', {
     registry,
@@ -127,7 +131,7 @@ export const requests = {
   }),
   preview: request<PushPreview | Lack>()('operator', { registry, bundle, options: pushOptions }),
   /** Puts a folder that did not build on the client into history, where the inspector shows it. */
-  report: request<void>()('operator', { registry, failure }),
+  report: request<void>()('operator', { registry, failure, message: z.optional(z.string()) }),
   call: request<unknown>()('operator', {
     registry,
     module: text,

@@ -24,6 +24,15 @@ export const failure = z.object({
   frame: z.optional(text),
 });
 
+export const origin = z.object({
+  commit: z.optional(text),
+  branch: z.optional(text),
+  author: z.optional(text),
+  dirty: z.optional(z.boolean()),
+  packages: z.optional(z.record(text, text)),
+  linked: z.optional(z.record(text, z.object({ path: text, digest }))),
+});
+
 const moduleEntry = z.object({
   name: moduleName,
   artifact: digest,

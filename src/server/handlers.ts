@@ -118,12 +118,12 @@ export const handlers: Handlers = {
   upload: ({ sizes, part }, { uploads, payload }) =>
     part ? uploads.addPart(part, payload) : uploads.add(payload, sizes),
 
-  push({ registry: name, bundle: offer, options, buildMs }, context) {
+  push({ registry: name, bundle: offer, options, origin, buildMs, buildWarnings }, context) {
     const registry = context.orchestrator.registry(name);
     const bundle = context.uploads.assemble(registry, offer, context.payload);
     if ('lacks' in bundle) return bundle;
     return follow(registry, options.key, context, (who) =>
-      registry.push(bundle, { ...options, ...who, buildMs }),
+      registry.push({ ...bundle, origin }, { ...options, ...who, buildMs, buildWarnings }),
     );
   },
 
@@ -140,8 +140,10 @@ export const handlers: Handlers = {
     return 'lacks' in bundle ? bundle : registry.preview(bundle, options);
   },
 
-  report: ({ registry, failure }, { orchestrator, token }) =>
-    orchestrator.registry(registry).recordFailure({ ...failure, phase: 'build' }, { by: token.name }),
+  report: ({ registry, failure, message }, { orchestrator, token }) =>
+    orchestrator
+      .registry(registry)
+      .recordFailure({ ...failure, phase: 'build' }, { by: token.name, message }),
 
   call: (params, { orchestrator }) =>
     orchestrator.registry(params.registry).call(params.module, params.export, params.args, params.options),

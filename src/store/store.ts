@@ -1,6 +1,7 @@
 import type { Artifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import type { Manifest, ManifestChange, RootId } from '../model/manifest.js';
+import type { Origin } from '../model/origin.js';
 import type { PushRecord } from '../model/push.js';
 
 /** Made with the store, and never changed. */
@@ -43,6 +44,7 @@ export interface GenerationRecord extends RootId {
   resetState: string[];
   retention: Retention;
   at: number;
+  origin?: Origin;
 }
 
 export interface StoredRegistry {

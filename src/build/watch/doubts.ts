@@ -1,10 +1,9 @@
 // Nothing tells a watcher that a writer has finished. These are the signs that one has not.
-import fs from 'node:fs';
 import path from 'node:path';
 import { openArtifact } from '../../model/artifact.js';
 import { RootswapError } from '../../model/errors.js';
+import { gitDirOf } from '../git.js';
 import type { BuiltModule } from '../pass-types.js';
-import { statOf } from '../scan.js';
 
 type Modules = ReadonlyMap<string, BuiltModule>;
 
@@ -64,21 +63,6 @@ export function doubtsAbout(pushed: Modules, modules: Modules): Doubts {
 
 /** The file that git holds for as long as it is rewriting the work tree around `root`. */
 export function gitLockOf(root: string): string | undefined {
-  for (let directory = root; ; directory = path.dirname(directory)) {
-    const git = path.join(directory, '.git');
-    const stats = statOf(git);
-    if (stats?.isDirectory()) return path.join(git, 'index.lock');
-    if (stats?.isFile()) return linkedLock(git);
-    if (directory === path.dirname(directory)) return undefined;
-  }
-}
-
-/** In a submodule or a second work tree, `.git` is a file that names the directory. */
-function linkedLock(git: string): string | undefined {
-  try {
-    const linked = /^gitdir: (.+)/.exec(fs.readFileSync(git, 'utf8'))?.[1];
-    return linked && path.resolve(path.dirname(git), linked, 'index.lock');
-  } catch {
-    return undefined;
-  }
+  const directory = gitDirOf(root);
+  return directory && path.join(directory, 'index.lock');
 }

@@ -5,6 +5,7 @@ import { deferred } from '../../model/clock.js';
 import { RootswapError } from '../../model/errors.js';
 import { recall } from '../cache.js';
 import type { Settings, Watcher, WatchOptions, WatchSink } from '../options.js';
+import { withOrigin } from '../origin.js';
 import type { Pass } from '../pass-types.js';
 import { runPass, sameOutcome } from '../pass.js';
 import { realFolder, statOf } from '../scan.js';
@@ -13,6 +14,7 @@ import { Directories } from './directories.js';
 import { differences, doubtsAbout, gitLockOf } from './doubts.js';
 import { Outbox } from './outbox.js';
 import { platformOf } from './platform.js';
+import { Revision } from './revision.js';
 import { Writers } from './writers.js';
 
 /** How long the folder must have been still before an outcome is believed. The build runs meanwhile. */
@@ -41,6 +43,7 @@ class FolderWatcher {
   readonly #changes: Changes;
   readonly #platform = platformOf(process.platform);
   readonly #directories = new Directories((file) => this.#notice(file));
+  readonly #revision = new Revision();
   readonly #writers = new Writers((warning) => this.#outbox.warn(warning));
 
   /** Paths reported and not yet sorted; undefined stands for any. */
@@ -75,6 +78,7 @@ class FolderWatcher {
       const deadline = Math.min(performance.now() + (pollMs ?? fallbackPollMs), this.#writers.dueAt);
       if (await this.#changesBefore(deadline)) await this.#round(true);
       else if (pollMs !== undefined || this.#isBlind()) await this.#round(false);
+      if (this.#pass?.listing && !this.#closed) this.#revision.refresh(this.#pass.listing.root);
       if (this.#writers.release()) {
         this.#reshaped = true;
         await this.#round(true);
@@ -221,9 +225,16 @@ class FolderWatcher {
         const error = pass.failure ? RootswapError.from(pass.failure) : emptied;
         if (error) return this.#outbox.fail(error);
         if (this.#onlyHeldBack(this.#pushed, pass)) return;
+        const git = await this.#revision.of(
+          pass.listing!.root,
+          pass.bundle!.manifest.digest,
+          this.#changedAt,
+        );
+        // Git's answer is about another folder than was built, if that has changed meanwhile.
+        if (this.#closed || this.#sortReported()) continue;
         this.#writers.begin(pass.modules);
         this.#pushed = pass.modules;
-        return this.#outbox.push(pass.bundle!, buildMs, reported);
+        return this.#outbox.push(withOrigin(pass.bundle!, git), buildMs, reported);
       }
       if (performance.now() - begunAt > restlessMs && !this.#closed) {
         const message = `The folder ${this.#settings.dir} keeps changing, and is not pushed until it is still. Exclude any files that a program keeps writing.`;

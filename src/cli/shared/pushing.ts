@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import type { BuildOptions, WatchOptions } from '../../build/index.js';
 import type { Client, RemoteRollbackOptions } from '../../client/index.js';
 import type { PushOptions } from '../../model/api.js';
+import { describeOrigin } from '../../model/origin.js';
 import type { PushResult } from '../../model/push.js';
 import type { ConnectionFlags } from './connect.js';
 import { onStop } from './exit.js';
@@ -47,6 +48,7 @@ export function watchOptions(flags: FolderFlags): WatchOptions {
 
 export function addPushOptions(command: Command, minTargets: number): Command {
   return command
+    .option('-m, --message <text>', 'say what this is, for history and status')
     .option('--barrier', 'let no operation on the old code overlap one on the new, on any target')
     .option('--reset-state <key>', 'make this state() afresh rather than migrate it (repeatable)', repeated)
     .option('--key <key>', "repeating a key gives the first push's outcome (default: random)")
@@ -60,11 +62,20 @@ export function addPushOptions(command: Command, minTargets: number): Command {
 }
 
 export function pushOptions(flags: PushFlags, trial?: TrialView): RemoteRollbackOptions {
-  const { barrier, resetState, key, minTargets, tolerate } = flags;
+  const { barrier, resetState, key, minTargets, tolerate, message } = flags;
   const { waitTimeoutMs, prepareTimeoutMs, drainTimeoutMs } = flags;
   const onProgress = showProgress(flags.progress ?? (process.stderr.isTTY && !flags.json), trial);
   const timeouts = { waitTimeoutMs, prepareTimeoutMs, drainTimeoutMs };
-  const given = Object.entries({ barrier, resetState, key, minTargets, tolerate, ...timeouts, onProgress });
+  const given = Object.entries({
+    barrier,
+    resetState,
+    key,
+    minTargets,
+    tolerate,
+    message,
+    ...timeouts,
+    onProgress,
+  });
   return Object.fromEntries(given.filter(([, value]) => value !== undefined));
 }
 
@@ -87,6 +98,8 @@ export function showResult(result: PushResult, json = false): void {
     behind.length > 0 ? `; left behind: ${some(behind)}` : '',
     style('dim', ` (${duration(timings.total)}${summary && `; ${summary}`})`),
   );
+  const origin = restores === undefined ? '' : describeOrigin(result.origin);
+  if (origin) print(style('dim', `  restored: ${origin}`));
   for (const { module, reason } of result.reloaded ?? [])
     print(style('dim', `  ${module} was loaded afresh: ${reason}`));
   if (inDoubt.length > 0)

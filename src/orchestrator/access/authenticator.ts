@@ -259,6 +259,7 @@ export class Authenticator {
       floor: claim.registry === null ? 0 : (term.find(claim.registry)?.committedGeneration ?? 0),
       heartbeatMs,
       leaseMs,
+      ...(claim.purpose === 'client' && { origins: true }),
       limits,
       flow: claim.flow,
     } satisfies Terms);

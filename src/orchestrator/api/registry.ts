@@ -340,8 +340,8 @@ export class Registry {
   }
 
   /** @internal Puts a folder that did not build into history. */
-  recordFailure(failure: Failure, { by }: Pick<InternalPushOptions, 'by'> = {}): Promise<void> {
-    return this.#pusher.recordFailure(failure, by).catch((error: unknown) => {
+  recordFailure(failure: Failure, options: Pick<InternalPushOptions, 'by' | 'message'> = {}): Promise<void> {
+    return this.#pusher.recordFailure(failure, options).catch((error: unknown) => {
       this.#needs.logger.warn({ registry: this.name }, toFailure(error, 'internal', 'store').message);
     });
   }

@@ -223,7 +223,7 @@ export class Generations {
 
   status(): GenerationStatus[] {
     const { ledger } = this;
-    return [...this.#stored.values()].reverse().map(({ generation, digest, manifest, at }) => ({
+    return [...this.#stored.values()].reverse().map(({ generation, digest, manifest, at, origin }) => ({
       generation,
       digest,
       modules: manifest.modules.length,
@@ -232,6 +232,7 @@ export class Generations {
       quarantined: generation === ledger.quarantined?.generation,
       pins: liveGeneration(ledger, generation)?.pins ?? 0,
       at,
+      ...(origin && { origin }),
     }));
   }
 

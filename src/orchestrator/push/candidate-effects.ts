@@ -134,6 +134,7 @@ export class CandidateEffects {
       digest: manifest.digest,
       changes: this.#changes,
       ...(restores && { restores: restores.generation }),
+      ...(this.#generation.origin && { origin: this.#generation.origin }),
     };
     this.report = new PushReport(needs, request, subject, this.participants);
   }

@@ -2,7 +2,7 @@ import type { Digest } from '../../model/digest.js';
 import { type Failure, RootswapError } from '../../model/errors.js';
 import type { Manifest } from '../../model/manifest.js';
 import type { Generation } from '../generations/generations.js';
-import type { PushRequest } from './request.js';
+import { originFor, type PushRequest } from './request.js';
 
 /** What a request will commit. */
 interface Plan {
@@ -49,10 +49,11 @@ export function explainNoPlan({ wanted }: PushRequest, registry: string, history
 
 /** The generation as it will be stored. `proof` is the secret that only a `swap` message reveals. */
 export function generationOf(
-  { kind, wanted, options }: PushRequest,
+  request: PushRequest,
   { generation, manifest, previous, restores }: NumberedPlan,
   { proof, at }: Pick<Generation, 'proof' | 'at'>,
 ): Generation {
+  const { kind, wanted, options } = request;
   // A rollback that names no generation inherits the `undoTo` of what it restores, so the next one walks further back.
   const replaced = kind === 'adopt' ? previous : wanted === undefined ? restores : undefined;
   return {
@@ -66,5 +67,6 @@ export function generationOf(
     resetState: [...options.resetState],
     retention: 'policy',
     at,
+    ...originFor(request, restores ?? previous),
   };
 }

@@ -103,12 +103,13 @@ export class Pusher {
   async push(source: Source, options: SourceOptions, extra?: Partial<PushRequest>): Promise<PushResult> {
     const request = this.request('push', withoutBuildOptions(options), extra);
     let warnings: readonly Failure[] = [];
-    const result = await this.submit(request, async () => {
+    return this.submit(request, async () => {
       const bundle = isFolder(source) ? await this.#build(source, options, request) : source;
       request.manifest = await this.#admit(bundle, options);
       this.#announce((warnings = bundle.warnings ?? []));
+      request.origin = structuredClone(bundle.origin);
+      request.warnings = options.buildWarnings ?? warnings;
     }).catch((error: unknown) => Promise.reject(withAppAdvice(error, warnings)));
-    return warnings.length > 0 ? { ...result, warnings: [...warnings, ...result.warnings] } : result;
   }
 
   /** A watched folder gives the same warnings at every save, and listeners hear them once. */
@@ -167,8 +168,8 @@ export class Pusher {
   }
 
   /** Puts a folder that did not build into history. */
-  async recordFailure(failure: Failure, by?: string): Promise<void> {
-    const request = this.request('push', { by });
+  async recordFailure(failure: Failure, { by, message }: InternalPushOptions): Promise<void> {
+    const request = this.request('push', { by, message });
     const session = this.#session();
     if (session) await this.#refuse(session, this.#refusal(session, request, failure));
   }

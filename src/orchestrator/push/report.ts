@@ -23,7 +23,9 @@ export interface Bystander extends Participant {
   readonly barred: Failure | undefined;
 }
 
-type Subject = Pick<PushRecord, 'previous' | 'digest' | 'changes' | 'restores'> & { generation: number };
+type Subject = Pick<PushRecord, 'previous' | 'digest' | 'changes' | 'restores' | 'origin'> & {
+  generation: number;
+};
 
 function behindOf(absent: readonly Bystander[]): Pick<PushRecord, 'behind'> {
   const behind = namesOf(absent.filter(({ barred }) => !barred));
@@ -90,6 +92,7 @@ export class PushReport {
     return recordOf(this.#request, this.#needs.clock.now(), {
       ...this.#subject,
       ...(canary && { canary }),
+      ...(this.#warnings.length > 0 && { warnings: this.#warnings }),
       ...fields,
     });
   }
@@ -105,20 +108,17 @@ export class PushReport {
   committed(members: readonly Bystander[]): { record: PushRecord; result: PushResult } {
     const { swapped, inDoubt } = this.#participants;
     const absent = members.filter((target) => !swapped.has(target) && !inDoubt.has(target));
+    for (const target of absent) {
+      const why = !target.dismissal && target.barred;
+      if (why) this.warn(target, { ...why, message: `${target.name} took no part. ${why.message}` });
+    }
     const record = this.record({
       outcome: 'committed',
       targets: namesOf(swapped),
       inDoubt: namesOf(inDoubt),
       ...behindOf(absent),
     });
-    for (const target of absent) {
-      const why = !target.dismissal && target.barred;
-      if (why) this.warn(target, { ...why, message: `${target.name} took no part. ${why.message}` });
-    }
-    const result: PushResult = {
-      ...resultOf(this.#needs.registry, record),
-      warnings: this.#warnings,
-    };
+    const result = resultOf(this.#needs.registry, record);
     if (this.#reloaded.size > 0) result.reloaded = [...this.#reloaded.values()].slice(0, maxReported);
     return { record, result };
   }

@@ -4,6 +4,7 @@ import { type Deferred, maxDelayMs } from '../../model/clock.js';
 import type { Failure } from '../../model/errors.js';
 import { diffManifests, findModule, type Manifest } from '../../model/manifest.js';
 import { checkOptions } from '../../model/options.js';
+import { type Origin, originOf } from '../../model/origin.js';
 import {
   checkRollbackValues,
   pushOptionNames,
@@ -19,13 +20,16 @@ export interface InternalPushOptions extends PushOptions {
   by?: string | undefined;
   /** @internal How long a build elsewhere took. */
   buildMs?: number | undefined;
+  /** @internal What a build elsewhere warned of. Its client tells the user, so they are only recorded. */
+  buildWarnings?: readonly Failure[] | undefined;
 }
 
 export type InternalRollbackOptions = InternalPushOptions & RollbackOptions;
 
-type Defaulted = Exclude<keyof RollbackOptions, 'key' | 'catalog' | 'canary'>;
+type Defaulted = Exclude<keyof RollbackOptions, 'key' | 'catalog' | 'canary' | 'message'>;
 export type RequestOptions = { [Key in Defaulted]: NonNullable<RollbackOptions[Key]> } & {
   canary?: CanarySettings;
+  message?: string;
 };
 
 /** One request to change a registry's generation. */
@@ -41,6 +45,10 @@ export interface PushRequest {
   timings: Omit<Timings, 'total'>;
   /** A rollback and an adoption find their manifest when their turn comes. */
   manifest?: Manifest | undefined;
+  /** What the build found out about a push's code. */
+  origin?: Origin | undefined;
+  /** Those known before any target is asked. */
+  warnings?: readonly Failure[] | undefined;
   /** The generation that a rollback names. */
   wanted?: number | undefined;
   /** Shared by the pushes of one watcher. A newer one takes the place of one that has not begun. */
@@ -82,13 +90,14 @@ export function checkPushOptions(
   settings: Settings,
 ): RequestOptions {
   const names = kind === 'rollback' ? rollbackOptionNames : pushOptionNames;
-  checkOptions(kind, given, [...names, 'by', 'buildMs'], 'begin');
+  checkOptions(kind, given, [...names, 'by', 'buildMs', 'buildWarnings'], 'begin');
   const { barrier = false, force = false, resetState = [], ...checked } = checkRollbackValues(given, kind);
   return {
     barrier,
     force,
     resetState,
     ...(checked.canary && { canary: checkCanary(checked.canary)! }),
+    ...(checked.message && { message: checked.message }),
     // A rollback needs no target, since bad code may have crashed them all.
     minTargets: checked.minTargets ?? (kind === 'push' ? 1 : 0),
     tolerate: checked.tolerate ?? (kind === 'push' || barrier ? 0 : maxDelayMs),
@@ -110,6 +119,15 @@ export function changesOf(
 
 const rounded = (ms: number): number => Math.round(ms * 100) / 100;
 
+/** The origin of a request's code. `again` is the generation whose code a rollback or an adoption commits anew. */
+export function originFor(
+  { kind, origin, options }: PushRequest,
+  again?: { origin?: Origin },
+): { origin?: Origin } {
+  const found = kind === 'push' ? originOf(origin, { message: options.message }) : again?.origin;
+  return found ? { origin: found } : {};
+}
+
 /** A line of history for the request as it stands at `now`. */
 export function recordOf(
   request: PushRequest,
@@ -117,6 +135,8 @@ export function recordOf(
   fields: Partial<PushRecord> & Pick<PushRecord, 'outcome'>,
 ): PushRecord {
   const phases = Object.entries(request.timings).map(([phase, ms]) => [phase, rounded(ms)]);
+  const { message } = request.options;
+  const warnings = [...(request.warnings ?? []), ...(fields.warnings ?? [])];
   return {
     key: request.key,
     kind: request.kind,
@@ -130,7 +150,10 @@ export function recordOf(
     targets: [],
     inDoubt: [],
     timings: { ...Object.fromEntries(phases), total: rounded(now - request.startedAt) },
+    ...originFor(request),
+    ...(request.kind === 'rollback' && message && { reason: message }),
     ...fields,
+    ...(warnings.length > 0 && { warnings }),
   };
 }
 
@@ -147,9 +170,10 @@ export function resultOf(registry: string, record: PushRecord): PushResult {
     targets,
     inDoubt,
     behind: record.behind ?? [],
-    warnings: [],
+    warnings: [...(record.warnings ?? [])],
     timings,
     ...(restores !== undefined && { restores }),
+    ...(record.origin && { origin: record.origin }),
     ...(canary && { canary }),
   };
 }
