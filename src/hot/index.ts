@@ -1,5 +1,5 @@
 // What `rootswap/hot` does outside rootswap, in a unit test say. In a target, the engine answers the import.
-import type { Activation, Disposer, ProbeOptions, StateOptions } from './types.js';
+import type { Activation, Cleanup, Disposer, ProbeOptions, StateOptions } from './types.js';
 
 export type { OrderContext } from '../model/order.js';
 export type { Activation, Cleanup, Disposer, Migration, ProbeOptions, StateOptions } from './types.js';
@@ -33,6 +33,28 @@ export function state(key: string, init: () => unknown): unknown {
  */
 export function onActivate(start: Activation): void {
   queueMicrotask(() => void start(signal));
+}
+
+/**
+ * Runs `cleanup` once this instance of the module has drained: it is replaced and its last operation has ended,
+ * or its candidate is refused. Outside rootswap it never runs.
+ *
+ * @example
+ * const app = await NestFactory.create(AppModule);
+ * onDispose(() => app.close());
+ */
+export function onDispose(cleanup: Cleanup): void;
+export function onDispose(): void {}
+
+/**
+ * The generation that this instance of the module serves, or last served. In a candidate it is the candidate's.
+ * In an app's process it is `ROOTSWAP_GENERATION`. It is null in the `fallback`, and outside rootswap.
+ *
+ * @example
+ * logger.info({ generation: generation() }, 'order placed');
+ */
+export function generation(): number | null {
+  return Number(process.env['ROOTSWAP_GENERATION']) || null;
 }
 
 /**

@@ -1,12 +1,87 @@
 import { once } from 'node:events';
 import net from 'node:net';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import * as outside from '../../src/hot/index.js';
 import { hot, target } from './support.js';
 
 const hooked = (name, imports = '') =>
   hot(`${imports} onActivate(() => { log.push('+${name}'); return () => log.push('-${name}') });`);
 const messages = (warnings) => warnings.map(({ message }) => message);
+
+describe('onDispose', () => {
+  const closing = (name, imports = '') => hot(`${imports} onDispose(() => log.push('${name}'));`);
+
+  test('waits until the last root that has the instance has drained', async () => {
+    const { push, prepare, swap, engine, log } = target();
+    const first = await push({ 'a.js': closing('a1'), 'kept.js': closing('kept') });
+    await swap(await prepare({ 'a.js': closing('a2') }), { pinned: true });
+    expect(log).toEqual([]);
+    await engine.dispose(first);
+    expect(log).toEqual(['a1']);
+    await engine.close();
+    expect(log.sort()).toEqual(['a1', 'a2', 'kept']);
+  });
+
+  test('runs importers first and one at a time, after the signal and before state ends', async () => {
+    const { push, engine, log } = target();
+    await push({
+      'a.js': hot(`import './z.js';
+        state('pool', () => 1, () => log.push('state'));
+        onDispose(async () => { await new Promise(setImmediate); log.push('first'); });
+        onDispose({ [Symbol.dispose]: () => log.push(signal.aborted) });`),
+      'z.js': closing('z'),
+    });
+    await engine.close();
+    expect(log).toEqual([true, 'first', 'z', 'state']);
+  });
+
+  test('runs for a refused or discarded candidate, even if it is asked for too late', async () => {
+    const { prepare, refusal, engine, log } = target();
+    await refusal({ 'a.js': `${closing('refused')} throw 1;` });
+    const late = `export const late = () => onDispose(() => log.push('late'));`;
+    const root = await prepare({ 'a.js': closing('discarded', late) });
+    await engine.dispose(root);
+    root.module('a').late();
+    await expect.poll(() => log).toEqual(['refused', 'discarded', 'late']);
+  });
+
+  test('refuses what is no clean-up, and warns of one that fails', async () => {
+    const { push, refusal, warnings } = target();
+    expect((await refusal({ 'a.js': hot('onDispose({});') })).message).toMatch(/a function or a disposable/);
+    await push({ 'a.js': hot(`onDispose(() => { throw new Error('busy'); });`) });
+    await push({ 'a.js': '' });
+    expect(messages(warnings)).toEqual([expect.stringMatching(/a\.js:2.*onDispose failed: .*busy/)]);
+  });
+});
+
+describe('generation', () => {
+  test('follows a kept instance, and stays with a replaced one', async () => {
+    const { push, prepare, swap, log } = target();
+    const main = (tag) =>
+      hot(`import { now as ask } from './kept.js'; log.push(ask()); // ${tag}
+      export const now = generation;`);
+    const first = await push({ 'main.js': main('a'), 'kept.js': hot('export const now = generation;') });
+    const second = await prepare({ 'main.js': `${main('b')} export {};` });
+    const seen = (root) => ['main', 'kept'].map((name) => root.module(name).now());
+    expect([log, seen(first), seen(second)]).toEqual([
+      [1, 2],
+      [1, 1],
+      [2, 1],
+    ]);
+    await swap(second, { pinned: true });
+    expect([seen(first), seen(second)]).toEqual([
+      [1, 2],
+      [2, 2],
+    ]);
+  });
+
+  test("is null outside rootswap, and the supervisor's number in an app", () => {
+    expect(outside.generation()).toBe(null);
+    vi.stubEnv('ROOTSWAP_GENERATION', '7');
+    onTestFinished(() => void vi.unstubAllEnvs());
+    expect(outside.generation()).toBe(7);
+  });
+});
 
 describe('onActivate', () => {
   test('starts dependencies first, stops them last, and leaves kept instances alone', async () => {

@@ -77,4 +77,4 @@ export async function hosted(dir, bundles, script) {
 
 /** Source whose first line is taken up by the imports of `rootswap/hot` and of the host's `log`. */
 export const hot = (source) =>
-  `import { onActivate, probe, signal, state } from 'rootswap/hot'; import { log } from 'host';\n${source}`;
+  `import { generation, onActivate, onDispose, probe, signal, state } from 'rootswap/hot'; import { log } from 'host';\n${source}`;

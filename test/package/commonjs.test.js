@@ -13,13 +13,16 @@ const entries = Object.keys(exports)
 const files = {
   'package.json': '{}',
   'logic/counter.js': `
-    const { onActivate, state } = require('rootswap/hot');
+    const { generation, onActivate, onDispose, state } = require('rootswap/hot');
     const counter = state('counter', () => ({ count: 0, cleanUps: 0 }));
     onActivate(() => () => counter.cleanUps++);
+    onDispose(() => counter.cleanUps++);
+    exports.generation = generation;
     exports.next = () => ++counter.count;
     exports.cleanUps = () => counter.cleanUps;`,
   'counter.test.js': `
     test('counts', () => expect([1, 2].map(require('./logic/counter').next)).toEqual([1, 2]));
+    test('has no generation', () => expect(require('./logic/counter').generation()).toBe(null));
     test('starts afresh', () => {
       jest.resetModules();
       expect(require('./logic/counter').next()).toBe(1);
@@ -40,7 +43,8 @@ const files = {
       counter.next();
       require('node:fs').appendFileSync('logic/counter.js', 'exports.more = 1;');
       await orchestrator.registry('default').push('logic');
-      console.log(counter.next(), counter.cleanUps());
+      while (counter.cleanUps() < 2) await new Promise(setImmediate);
+      console.log(counter.next(), counter.cleanUps(), counter.generation());
       await agent.close();
       await orchestrator.close();
     })();`,
@@ -69,9 +73,9 @@ test('a CommonJS project can test, run and type-check with the packed tarball', 
   const node = (...args) => succeed(dir, process.execPath, ...args);
   const tool = (file) => path.join(project, 'node_modules', file);
 
-  expect(await node(tool('jest/bin/jest.js'), '--cacheDirectory', folder())).toMatch(/Tests: +2 passed/);
+  expect(await node(tool('jest/bin/jest.js'), '--cacheDirectory', folder())).toMatch(/Tests: +3 passed/);
   // Only the engine's own `rootswap/hot` has state apart from the host's, and runs clean-ups.
-  expect(await node('host.js')).toBe('2 1');
+  expect(await node('host.js')).toBe('2 2 2');
   for (const typescript of ['typescript-5', 'typescript']) {
     const tsc = [tool(`${typescript}/bin/tsc`), '--noEmit', '--strict', '--target', 'es2022', '--module'];
     await node(...tsc, 'commonjs', 'hot.ts', 'entries.ts');

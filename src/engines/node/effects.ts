@@ -1,5 +1,5 @@
 // What an instance has started, and has to stop when it is replaced.
-import type { Activation } from '../../hot/types.js';
+import type { Activation, Cleanup } from '../../hot/types.js';
 import { RootswapError } from '../../model/errors.js';
 import type { Position } from '../../model/shape.js';
 import { blame, callerIn, failureAt, type Place } from './failures.js';
@@ -58,12 +58,16 @@ export function tidy(
   }
 }
 
+export function disposerOf(value: unknown): (() => unknown) | undefined {
+  if (!isObject(value)) return undefined;
+  const dispose: unknown = Reflect.get(value, Symbol.asyncDispose) ?? Reflect.get(value, Symbol.dispose);
+  return typeof dispose === 'function' ? (dispose as () => unknown) : undefined;
+}
+
 function cleanUp(cleanup: unknown): unknown {
   if (typeof cleanup === 'function') return cleanup();
   if (isThenable(cleanup)) return cleanup.then(cleanUp);
-  if (!isObject(cleanup)) return undefined;
-  const dispose: unknown = Reflect.get(cleanup, Symbol.asyncDispose) ?? Reflect.get(cleanup, Symbol.dispose);
-  return typeof dispose === 'function' ? dispose.call(cleanup) : undefined;
+  return disposerOf(cleanup)?.call(cleanup);
 }
 
 /** Node has no public way to ask whether a timer has been cleared. */
@@ -80,6 +84,7 @@ export class Effects {
   }[] = [];
   readonly #instance: Instance;
   readonly #hooks: Hook[] = [];
+  readonly #disposals: (() => Promise<void> | undefined)[] = [];
   readonly #intervals = new Map<NodeJS.Timeout, Interval>();
   #pruneAt = 16;
   #controller: AbortController | undefined;
@@ -103,6 +108,16 @@ export class Effects {
     const hook = { start, place: callerIn(script) };
     this.#hooks.push(hook);
     if (this.#started) this.#start(hook);
+  }
+
+  onDispose(cleanup: Cleanup): void {
+    const { life, script, surroundings } = this.#instance;
+    const place = callerIn(script);
+    const dispose = (): Promise<void> | undefined =>
+      tidy(surroundings, place, 'The clean-up of onDispose', () => cleanUp(cleanup));
+    // A function of a refused candidate can go on after an `await`, and open what nothing else would close.
+    if (life === 'ended') queueMicrotask(() => void dispose());
+    else this.#disposals.push(dispose);
   }
 
   /** This instance's code has called `setInterval`. */
@@ -139,8 +154,11 @@ export class Effects {
     }
   }
 
-  abort(): void {
+  /** The steps that end an instance which nothing uses any more. */
+  *end(): Generator<Promise<void> | undefined> {
+    yield* this.stop();
     if (this.#controller) this.#abort(this.#controller);
+    for (const dispose of this.#disposals.splice(0).reverse()) yield dispose();
   }
 
   /** Runs last of all, when everything that could clear a timer has had its chance. */

@@ -1,6 +1,6 @@
 // `rootswap/hot` as a swapped module sees it. src/hot/index.ts documents it.
 import type * as Hot from '../../hot/index.js';
-import { effectsOf } from './effects.js';
+import { disposerOf, effectsOf } from './effects.js';
 import { callerIn } from './failures.js';
 import { Foreign } from './foreign.js';
 import { type Instance, running } from './instance.js';
@@ -24,6 +24,12 @@ export function hotModule(importer: Instance): Foreign {
       needFunction(start, 'onActivate');
       effectsOf(owner()).onActivate(start);
     },
+    onDispose(cleanup) {
+      if (typeof cleanup !== 'function' && !disposerOf(cleanup))
+        throw new TypeError('onDispose() takes a function or a disposable.');
+      effectsOf(owner()).onDispose(cleanup);
+    },
+    generation: () => owner().generation || null,
     probe(check, { timeoutMs } = {}) {
       needFunction(check, 'probe');
       if (timeoutMs !== undefined && !(timeoutMs >= 1 && timeoutMs <= maxDelayMs)) {

@@ -48,7 +48,7 @@ class NodeEngine implements Engine<NodeRoot> {
   }
 
   async prepare(request: PrepareRequest<NodeRoot>): Promise<NodeRoot> {
-    const { change, previous, resetState, timeoutMs, signal } = request;
+    const { change, generation, previous, resetState, timeoutMs, signal } = request;
     const { settings, states } = this.#surroundings;
     const before: Modules = previous?.modules ?? new Map();
     const names = new Set([...change.set.map(({ name }) => name), ...change.remove]);
@@ -82,7 +82,7 @@ class NodeEngine implements Engine<NodeRoot> {
     // Asked first, since what Node loads during this prepare is not old.
     const bypassed = loadedByNode(before, names, settings.base);
     const changes = new StateChanges(resetState);
-    const plan = { wanted, changes, phase: 'prepare', timeoutMs, signal } as const;
+    const plan = { wanted, changes, generation, phase: 'prepare', timeoutMs, signal } as const;
     const abandon = (partial: Modules): void => request.abandon?.(new NodeRoot(request, partial, changes));
     const modules = await this.#load(before, stale, plan, abandon);
     const root = new NodeRoot(request, modules, changes);
@@ -97,7 +97,7 @@ class NodeEngine implements Engine<NodeRoot> {
    * rehearsal: now that nothing runs, the state is migrated again and the modules that reach it are made anew.
    */
   async migrate(root: NodeRoot): Promise<void> {
-    const { changes, modules: before, timeoutMs } = root;
+    const { changes, generation, modules: before, timeoutMs } = root;
     const rehearsed = changes.migrated;
     if (rehearsed.length === 0) return;
     const changed = rehearsed.flatMap(({ claims }) => [...claims.keys()]);
@@ -109,7 +109,14 @@ class NodeEngine implements Engine<NodeRoot> {
           script,
     );
     const { signal } = (root.migration = new AbortController());
-    const modules = await this.#load(before, stale, { wanted, changes, phase: 'hold', timeoutMs, signal });
+    const modules = await this.#load(before, stale, {
+      wanted,
+      changes,
+      generation,
+      phase: 'hold',
+      timeoutMs,
+      signal,
+    });
     if (!this.#roots.has(root)) return this.#lifecycle.release(modules.values());
     root.modules = modules;
     void this.#lifecycle.release(before.values());
@@ -121,7 +128,7 @@ class NodeEngine implements Engine<NodeRoot> {
       if (root.modules.get(name)?.script !== script) this.#spare.set(script.digest, script);
     }
     this.#surroundings.states.commit(root.changes);
-    return this.#lifecycle.activate(root.modules);
+    return this.#lifecycle.activate(root.modules, root.generation);
   }
 
   dispose(root: NodeRoot): Promise<void> | undefined {
@@ -140,7 +147,7 @@ class NodeEngine implements Engine<NodeRoot> {
     // Each cancelled load lets go of its instances within this turn.
     if (this.#loads.size > 0) await new Promise(setImmediate);
     this.#spare.clear();
-    void this.#lifecycle.activate(new Map());
+    void this.#lifecycle.activate(new Map(), 0);
     for (const root of [...this.#roots]) void this.dispose(root);
     await this.#lifecycle.idle();
   }

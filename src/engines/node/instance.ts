@@ -19,7 +19,11 @@ export interface Surroundings {
 
 /** What a module may ask of the load that is making it. */
 export interface Loading {
-  readonly plan: { readonly phase: 'prepare' | 'hold'; readonly changes: StateChanges };
+  readonly plan: {
+    readonly generation: number;
+    readonly phase: 'prepare' | 'hold';
+    readonly changes: StateChanges;
+  };
   /** What the load is waiting for, when that is not a module's top level. A timeout names it. */
   waiting: { place: Place; what: string; code?: ErrorCode } | undefined;
   /** Set while a search of the graph waits part-way for an original. Resolves when that search is over. */
@@ -73,6 +77,8 @@ export class Instance {
   readonly surroundings: Surroundings;
   /** `replaced`: a newer root is active, but operations may still be running on this one. */
   life: 'candidate' | 'active' | 'replaced' | 'ended' = 'candidate';
+  /** The newest generation that it has served in, or else the one that it is made for. */
+  generation: number;
   /** How many roots have it, counting the one that it is made for. */
   roots = 1;
   /** Set only while it loads, so that a kept instance does not hold the root that it was born in. */
@@ -117,6 +123,7 @@ export class Instance {
     this.script = script;
     this.surroundings = surroundings;
     this.load = load;
+    this.generation = load.plan.generation;
   }
 }
 

@@ -16,7 +16,7 @@ export class Lifecycle {
     for (const instance of modules.values()) instance.roots++;
   }
 
-  activate(modules: Modules): Promise<void> | undefined {
+  activate(modules: Modules, generation: number): Promise<void> | undefined {
     const leaving: Instance[] = [];
     const arriving: Instance[] = [];
     for (const [name, instance] of this.#active) {
@@ -26,6 +26,7 @@ export class Lifecycle {
       if (instance.effects) leaving.push(instance);
     }
     for (const instance of modules.values()) {
+      instance.generation = generation;
       if (instance.life === 'active') continue;
       instance.life = 'active';
       noteServed(instance);
@@ -80,10 +81,7 @@ function* end(
   instances: readonly Instance[],
   disposals: readonly (() => Promise<void> | undefined)[],
 ): Steps {
-  for (const { effects } of instances) {
-    if (effects) yield* effects.stop();
-    effects?.abort();
-  }
+  for (const { effects } of instances) if (effects) yield* effects.end();
   for (const dispose of disposals) yield dispose();
   for (const { effects } of instances) effects?.reportIntervals();
 }

@@ -30,6 +30,7 @@ export interface LoadPlan {
   /** What to make anew, each with a way to get its script. */
   wanted: Iterable<() => Script>;
   changes: StateChanges;
+  generation: number;
   phase: 'prepare' | 'hold';
   timeoutMs: number;
   signal: AbortSignal;
