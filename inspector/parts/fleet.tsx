@@ -16,10 +16,11 @@ const tones: Record<LifecycleState, Tone> = {
 export const isTroubled = ({ state, link, trouble }: TargetStatus): boolean =>
   state === 'broken' || link === 'lost' || !!trouble;
 
-export function conditionOf({ state, link, reason, held, trouble }: TargetStatus): [Tone, string] {
+export function conditionOf({ state, link, reason, held, trouble, warnings }: TargetStatus): [Tone, string] {
   if (state === 'broken') return ['bad', `broken: ${reason?.replace('-', ' ')}`];
   if (link === 'lost') return ['warn', 'lost'];
   if (trouble && state === 'ready' && !held) return ['warn', 'troubled'];
+  if (warnings && state === 'ready' && !held) return ['warn', 'other packages'];
   return held ? ['busy', 'held'] : [tones[state], state];
 }
 

@@ -175,6 +175,9 @@ function TargetChart({ target }: { target: TargetStatus }) {
       </figure>
       {failure && <FailureDetail failure={failure} />}
       {trouble && <FailureDetail failure={trouble} />}
+      {target.warnings?.map((warning) => (
+        <FailureDetail key={warning.message} failure={warning} />
+      ))}
       {draining.length > 0 && <Pins drains={drainsOf([target])} />}
     </>
   );

@@ -16,7 +16,7 @@ interface HeartbeatParts {
   engine: Pick<Engine, 'name' | 'idle' | 'trial'>;
   link: Link;
   events: Pick<Emitter<AgentEvents>, 'emit'>;
-  roots: Pick<Roots, 'report'>;
+  roots: Pick<Roots, 'report' | 'active'>;
   gate: { readonly held: boolean };
   disk: { readonly notice: Failure | undefined };
   slot: { readonly active: RootId | null };
@@ -50,7 +50,7 @@ export class Heartbeat {
   }
 
   hello(): void {
-    const { settings, engine, link, slot, orders } = this.#parts;
+    const { settings, engine, link, slot, roots, orders } = this.#parts;
     orders.greeted();
     link.listen();
     link.send({
@@ -62,6 +62,7 @@ export class Heartbeat {
       capabilities: engine.trial || !engine.idle ? [trialCapability] : [],
       epoch: link.highestEpoch,
       root: slot.active,
+      packages: roots.active?.root?.packages,
       holdsWithoutLease: settings.holdsWithoutLease,
       report: this.report(),
     });

@@ -3,6 +3,7 @@ import { type Deferred, deferred, within } from '../model/clock.js';
 import { type Failure, RootswapError, toFailure } from '../model/errors.js';
 import { messageBytes } from '../model/limits.js';
 import { type Bundle, diffManifests, type Manifest, type RootId, sameRoot } from '../model/manifest.js';
+import type { Versions } from '../model/packages.js';
 import { type FromOrchestrator, maxReported } from '../protocol/messages.js';
 import { commitHashOf } from '../protocol/offer.js';
 import type { Cache } from './cache.js';
@@ -141,7 +142,7 @@ export class Slot {
     this.#stageMs = settings.clock.now() - startedAt;
     const leftMs = Math.max(1, Math.round(message.timeoutMs - this.#stageMs));
     try {
-      const root = await this.#load(candidate, leftMs, signal);
+      const root = await this.#load(candidate, leftMs, signal, message.requiredPackages);
       return { migrates: root.migrates ?? false };
     } catch (error) {
       const timedOut = error instanceof RootswapError && error.code === 'timeout';
@@ -210,6 +211,7 @@ export class Slot {
         .slice(0, maxReported)
         .map(bounded),
       ...(reloaded.length > 0 && { reloaded }),
+      ...(root!.packages && { packages: root!.packages }),
       stageMs: this.#stageMs,
     };
   }
@@ -308,7 +310,12 @@ export class Slot {
     await Promise.all([this.#cached, ...this.#disposing, this.served.releaseAll()]);
   }
 
-  async #load(candidate: StagedBundle, timeoutMs: number, signal: AbortSignal): Promise<EngineRoot> {
+  async #load(
+    candidate: StagedBundle,
+    timeoutMs: number,
+    signal: AbortSignal,
+    requiredPackages?: Versions,
+  ): Promise<EngineRoot> {
     const { manifest, change, staged, seal } = candidate;
     const { generation, digest, resetState } = seal.offer;
     const { clock } = this.#parts.settings;
@@ -321,6 +328,7 @@ export class Slot {
       artifact: (wanted) => staged.get(wanted) ?? this.staging.find(wanted)!,
       previous: this.#parts.roots.active?.root,
       resetState,
+      requiredPackages,
       timeoutMs,
       signal,
       abandon: (partial) => this.served.abandon(partial),

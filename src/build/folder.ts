@@ -30,7 +30,8 @@ export async function buildFolder(settings: Settings): Promise<Bundle> {
     if (sameOutcome(previous, pass)) {
       if (pass.failure) throw RootswapError.from(pass.failure);
       disk?.save(settings.dir, pass.modules, stored);
-      return withOrigin(pass.bundle, await readGit(pass.listing!.root));
+      const { root } = pass.listing!;
+      return withOrigin(pass.bundle, root, await readGit(root));
     }
     previous = pass;
   }

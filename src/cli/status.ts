@@ -16,17 +16,17 @@ const stateColours = {
 } as const;
 
 function targetRow(target: TargetStatus): Text[] {
-  const { name, state, link, generation, pins, held, reason, failure, trouble } = target;
+  const { name, state, link, generation, pins, held, reason, failure, trouble, warnings } = target;
   return [
     name,
     style(
-      trouble && state === 'ready' ? 'yellow' : stateColours[state],
+      (trouble ?? warnings) && state === 'ready' ? 'yellow' : stateColours[state],
       `${state}${reason ? ` (${reason})` : ''}${held ? ', held' : ''}`,
     ),
     link === 'connected' ? link : style('yellow', link),
     generation ?? '-',
     pins,
-    failure?.message ?? trouble?.message.split('\n')[0] ?? '',
+    failure?.message ?? trouble?.message.split('\n')[0] ?? warnings?.[0]?.message ?? '',
   ];
 }
 

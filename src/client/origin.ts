@@ -1,7 +1,9 @@
 // An older orchestrator refuses a request with a field that it does not know, so what only describes a push is
 // sent to those that record it.
+import type { PushOptions } from '../model/api.js';
 import type { Failure } from '../model/errors.js';
 import type { Bundle } from '../model/manifest.js';
+import { invalidOption } from '../model/options.js';
 import type { PushResult } from '../model/push.js';
 import type { Terms } from '../protocol/handshake.js';
 import { maxReported } from '../protocol/messages.js';
@@ -13,10 +15,13 @@ const unrecorded: Failure = {
 };
 
 /** The options that this orchestrator takes. */
-export function optionsFor<Options extends { message?: string | undefined }>(
+export function optionsFor<Options extends Pick<PushOptions, 'message' | 'strictPackages'>>(
   terms: Terms,
   options: Options,
 ): Options {
+  if (options.strictPackages && !terms.origins) {
+    throw invalidOption('strictPackages needs a newer rootswap on the orchestrator.', 'begin');
+  }
   return terms.origins ? options : { ...options, message: undefined };
 }
 

@@ -4,6 +4,7 @@ import type { Artifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import type { Failure, SourceLocation } from '../model/errors.js';
 import type { Manifest, ManifestChange, RootId } from '../model/manifest.js';
+import type { TargetPackages, Versions } from '../model/packages.js';
 import type { Reload } from '../model/push.js';
 import type { TrialSide } from '../model/trial-side.js';
 
@@ -66,6 +67,8 @@ export interface EngineRoot extends RootId {
   readonly warnings?: readonly Failure[];
   /** Modules that lost their instances only because others register themselves in them. */
   readonly reloaded?: readonly Reload[];
+  /** What this target has of the packages that the root imports. The orchestrator compares them with the build's. */
+  readonly packages?: TargetPackages | undefined;
   /** For a root that takes work by itself, such as requests to another process. */
   readonly outside?: OutsideWork;
 }
@@ -80,6 +83,8 @@ export interface PrepareRequest<Root extends EngineRoot = EngineRoot> extends Ro
   previous: Root | undefined;
   /** Keys of state that the operator asked to be made afresh rather than migrated. */
   resetState: readonly string[];
+  /** Under `strictPackages`. An engine that cannot unload a package should refuse other versions before it loads any. */
+  requiredPackages?: Versions | undefined;
   /** The engine should refuse by itself within this time, naming the module that is stuck. */
   timeoutMs: number;
   /** Fires when the candidate is discarded meanwhile. A root returned after that is disposed of. */

@@ -41,6 +41,8 @@ export interface PushOptions {
   key?: string | undefined;
   /** Says what the push is, in history and status. At most 2,000 characters. */
   message?: string | undefined;
+  /** Refuse the push if a target has, or has loaded, another version of a package than the build. Default false. */
+  strictPackages?: boolean | undefined;
   /** Keys of `state()` to make afresh rather than migrate. */
   resetState?: readonly string[] | undefined;
   /** Public names that must exist, as `{ 'pricing.ts': ['quote'] }`. The extension may be left out. */
@@ -109,6 +111,8 @@ export interface TargetStatus {
   failure?: Failure;
   /** What has gone wrong with its active generation, such as a crash of its process, or that it serves its fallback. It still takes pushes. */
   trouble?: Failure;
+  /** Its packages are not those that its generation was built with. Absent if there are none. */
+  warnings?: Failure[];
   held: boolean;
   /** Operations running on any generation, as of its last report. */
   pins: number;

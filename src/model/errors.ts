@@ -16,6 +16,7 @@ export const errorCodes = [
   'hook-failed',
   'swap-failed',
   'engine-mismatch',
+  'package-mismatch',
   'engine-failed',
   // The push
   'not-enough-targets',

@@ -1,4 +1,6 @@
 // Where a generation's code came from. It is kept beside the manifest, so none of it changes the digest.
+import type { Failure } from './errors.js';
+import type { Versions } from './packages.js';
 
 export const maxPushMessageLength = 2000;
 
@@ -26,7 +28,7 @@ export interface Origin extends GitOrigin {
   /** The push's `message`. */
   message?: string | undefined;
   /** The version of each package that the folder imports, where it was built. */
-  packages?: Record<string, string> | undefined;
+  packages?: Versions | undefined;
   linked?: Record<string, LinkedPackage> | undefined;
 }
 
@@ -55,4 +57,26 @@ export function headlineOf(message = ''): string {
 export function describeOrigin(origin: Origin = {}): string {
   const where = [revisionOf(origin), origin.author && `by ${origin.author}`].filter(Boolean).join(', ');
   return [where, headlineOf(origin.message)].filter(Boolean).join(': ');
+}
+
+/** Why an edit to a linked package does not reach the targets, and what would make it. */
+export function notPushed(name: string, path: string, edited: boolean): Failure {
+  const subject = edited ? `${name} was edited, but the edit is not pushed` : `No edit to ${name} is pushed`;
+  const message =
+    `${subject}: it is a package linked from ${path}, and each target loads its own copy of a package, once. ` +
+    `To include it, push a folder that holds it too, and import it by a relative path or map its name in tsconfig's "paths". ` +
+    'Or update it on the targets and restart them.';
+  return { code: 'package-mismatch', phase: 'build', message };
+}
+
+/** Of the linked packages that were edited since `before`. For a push that changes nothing, of all: any may be the reason. */
+export function linkedWarnings(
+  before: Origin | undefined,
+  now: Origin | undefined,
+  unchanged: boolean,
+): Failure[] {
+  return Object.entries(now?.linked ?? {}).flatMap(([name, { path, digest }]) => {
+    const edited = (before?.linked?.[name]?.digest ?? digest) !== digest;
+    return edited || unchanged ? notPushed(name, path, edited) : [];
+  });
 }

@@ -26,6 +26,7 @@ export const pushOptionNames = [
   'catalog',
   'canary',
   'message',
+  'strictPackages',
 ];
 export const rollbackOptionNames = [...pushOptionNames, 'force'];
 
@@ -34,7 +35,7 @@ const isTexts = (value: unknown): value is string[] => Array.isArray(value) && v
 
 /** Returns the push options among `given`, with no defaults, and with `Infinity` as a number that JSON can carry. */
 export function checkPushValues(given: PushOptions): PushOptions {
-  const { key, barrier, resetState, catalog, message } = given;
+  const { key, barrier, resetState, catalog, message, strictPackages = false } = given;
   if (key !== undefined) checkName("A push's key", key, 'begin');
   if (barrier !== undefined && typeof barrier !== 'boolean')
     throw invalidOption('barrier must be true or false.', 'begin');
@@ -48,11 +49,14 @@ export function checkPushValues(given: PushOptions): PushOptions {
   }
   if (message !== undefined && (typeof message !== 'string' || message.length > maxPushMessageLength))
     throw invalidOption(`message must be text of at most ${maxPushMessageLength} characters.`, 'begin');
+  if (typeof strictPackages !== 'boolean')
+    throw invalidOption('strictPackages must be true or false.', 'begin');
   if (barrier && given.tolerate) {
     throw invalidOption('A barrier needs every member, so it cannot go with tolerate.', 'begin');
   }
   const checked: PushOptions = { key, barrier, resetState: resetState && [...resetState], catalog };
   if (message?.trim()) checked.message = message;
+  if (strictPackages) checked.strictPackages = true;
   // `canary` is left out unless it is asked for, since an older orchestrator refuses the option.
   const canary = checkCanary(given.canary);
   if (canary) checked.canary = canary;

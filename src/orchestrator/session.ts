@@ -109,12 +109,14 @@ export class RegistrySession {
       scope,
       signer,
       traffic,
-      encodeOffer: (generation, timeoutMs, unseen) => new OfferEncoder(offers, generation, timeoutMs, unseen),
+      encodeOffer: (...terms) => new OfferEncoder(offers, ...terms),
       ordersRebound: () => this.orders.rebound(),
     };
     this.scheduler = new Scheduler({
       ...shared,
       fleet,
+      comparePackages: (built, strict) =>
+        fleet.targets().flatMap((target) => target.comparePackages(built, strict) ?? []),
       createCandidate: (push, plan, listener) => new Candidate(forCandidates, push, plan, listener),
     });
     this.calls = new Calls({ clock, settings, fleet });

@@ -47,6 +47,11 @@ const report = z.object({
 });
 export type Report = z.infer<typeof report>;
 
+/** What the target has of the packages that a root imports. An older agent does not say. */
+const packages = z.optional(
+  z.record(text, z.object({ installed: z.nullable(text), loaded: z.optional(text) })),
+);
+
 const receipt = { turn, root: rootId, previous: z.nullable(rootId), warnings: few(failure) };
 
 export const fromAgent = z.discriminatedUnion('type', [
@@ -59,6 +64,7 @@ export const fromAgent = z.discriminatedUnion('type', [
     epoch: count,
     root: z.nullable(rootId),
     holdsWithoutLease: z.boolean(),
+    packages,
     report,
   }),
   /** `waiting`: its slot is taken or its gate is held, so a `discard` or `resume` may have been lost. */
@@ -73,6 +79,7 @@ export const fromAgent = z.discriminatedUnion('type', [
     ...receipt,
     migrates: z.boolean(),
     stageMs: milliseconds,
+    packages,
     /** Only for the push's report, so an orchestrator that does not know this field loses nothing else. */
     reloaded: z.optional(few(z.object({ module: moduleName, by: moduleName, reason: text }))),
   }),
@@ -104,6 +111,8 @@ export const fromOrchestrator = z.discriminatedUnion('type', [
     sizes,
     /** The generation is live already, and the target is catching up. Older orchestrators do not say. */
     committed: z.optional(z.boolean()),
+    /** Under `strictPackages`, so that a target can refuse before it loads a version that it would then keep. */
+    requiredPackages: z.optional(z.record(text, text)),
   }),
   message('artifacts', { turn, sizes }),
   /** Answers a `need` that has `from`. The payload is the bytes from `offset` on of an artifact of `size` bytes. */

@@ -67,6 +67,7 @@ const pushOptions = z.strictObject({
   minTargets: z.optional(count),
   tolerate: z.optional(count),
   barrier: z.optional(z.boolean()),
+  strictPackages: z.optional(z.boolean()),
   resetState: z.optional(z.array(z.string())),
   catalog: z.optional(z.record(z.string(), z.array(z.string()))),
   canary: z.optional(z.union([z.boolean(), canaryOptions])),

@@ -21,6 +21,7 @@ function open(counts) {
   const scheduler = new Scheduler({
     ...parts,
     fleet,
+    comparePackages: () => [],
     brokenError: () => new RootswapError('broken', 'begin', 'It is broken.'),
     createCandidate: ({ request }, { generation, manifest, previous }, listener) => ({
       start: () => begun.push(request.key),

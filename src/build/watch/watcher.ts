@@ -12,6 +12,7 @@ import { realFolder, statOf } from '../scan.js';
 import { Changes } from './changes.js';
 import { Directories } from './directories.js';
 import { differences, doubtsAbout, gitLockOf } from './doubts.js';
+import { Links } from './links.js';
 import { Outbox } from './outbox.js';
 import { platformOf } from './platform.js';
 import { Revision } from './revision.js';
@@ -44,6 +45,7 @@ class FolderWatcher {
   readonly #platform = platformOf(process.platform);
   readonly #directories = new Directories((file) => this.#notice(file));
   readonly #revision = new Revision();
+  readonly #links = new Links((warning) => this.#outbox.warn(warning));
   readonly #writers = new Writers((warning) => this.#outbox.warn(warning));
 
   /** Paths reported and not yet sorted; undefined stands for any. */
@@ -89,6 +91,7 @@ class FolderWatcher {
   close(): void {
     this.#closed = true;
     this.#directories.close();
+    this.#links.close();
     this.#outbox.close();
     this.#wake();
   }
@@ -225,16 +228,16 @@ class FolderWatcher {
         const error = pass.failure ? RootswapError.from(pass.failure) : emptied;
         if (error) return this.#outbox.fail(error);
         if (this.#onlyHeldBack(this.#pushed, pass)) return;
-        const git = await this.#revision.of(
-          pass.listing!.root,
-          pass.bundle!.manifest.digest,
-          this.#changedAt,
-        );
+        const { root } = pass.listing!;
+        const git = await this.#revision.of(root, pass.bundle!.manifest.digest, this.#changedAt);
         // Git's answer is about another folder than was built, if that has changed meanwhile.
         if (this.#closed || this.#sortReported()) continue;
         this.#writers.begin(pass.modules);
         this.#pushed = pass.modules;
-        return this.#outbox.push(withOrigin(pass.bundle!, git), buildMs, reported);
+        const bundle = withOrigin(pass.bundle!, root, git, (at, name) =>
+          this.#links.digestOf(at, name, root),
+        );
+        return this.#outbox.push(bundle, buildMs, reported);
       }
       if (performance.now() - begunAt > restlessMs && !this.#closed) {
         const message = `The folder ${this.#settings.dir} keeps changing, and is not pushed until it is still. Exclude any files that a program keeps writing.`;

@@ -23,7 +23,8 @@ export function report(registry: Registry): void {
   // The app writes to this terminal too, so nothing can be redrawn.
   const trial = new TrialView('lines');
   registry.on('canary', (status) => trial.update(status));
-  registry.on('swap', (result) => showResult(result));
+  // Each warning comes as an event too.
+  registry.on('swap', (result) => showResult({ ...result, warnings: [] }));
   registry.on('warning', ({ message }) => warn(message));
   registry.on('unknown', ({ generation }) =>
     warn(`Whether generation ${generation} was committed is not yet known.`),

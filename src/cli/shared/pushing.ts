@@ -51,6 +51,7 @@ export function addPushOptions(command: Command, minTargets: number): Command {
     .option('-m, --message <text>', 'say what this is, for history and status')
     .option('--barrier', 'let no operation on the old code overlap one on the new, on any target')
     .option('--reset-state <key>', 'make this state() afresh rather than migrate it (repeatable)', repeated)
+    .option('--strict-packages', 'refuse if a target has another version of a package than the build')
     .option('--key <key>', "repeating a key gives the first push's outcome (default: random)")
     .option('--min-targets <count>', `wait for this many targets (default: ${minTargets})`, whole)
     .option('--tolerate <count>', 'how many targets may be lost before the commit', whole)
@@ -62,7 +63,7 @@ export function addPushOptions(command: Command, minTargets: number): Command {
 }
 
 export function pushOptions(flags: PushFlags, trial?: TrialView): RemoteRollbackOptions {
-  const { barrier, resetState, key, minTargets, tolerate, message } = flags;
+  const { barrier, resetState, key, minTargets, tolerate, message, strictPackages } = flags;
   const { waitTimeoutMs, prepareTimeoutMs, drainTimeoutMs } = flags;
   const onProgress = showProgress(flags.progress ?? (process.stderr.isTTY && !flags.json), trial);
   const timeouts = { waitTimeoutMs, prepareTimeoutMs, drainTimeoutMs };
@@ -73,6 +74,7 @@ export function pushOptions(flags: PushFlags, trial?: TrialView): RemoteRollback
     minTargets,
     tolerate,
     message,
+    strictPackages,
     ...timeouts,
     onProgress,
   });
@@ -83,7 +85,10 @@ export function showResult(result: PushResult, json = false): void {
   if (json) return printJson(result);
   const { generation, outcome, restores, targets, timings, changes, inDoubt, behind, warnings } = result;
   const name = `generation ${generation}`;
-  if (outcome === 'unchanged') return print(style('bold', name), ' has this code already; nothing was done');
+  if (outcome === 'unchanged') {
+    print(style('bold', name), ' has this code already; nothing was done');
+    return warnings.forEach(({ message }) => warn(message));
+  }
   if (result.canary) for (const line of resultLines(result.canary)) note(...line);
   const summary = changeSummary(changes);
   // Warnings go to standard error, so the line that a script keeps must itself say who lacks the code.

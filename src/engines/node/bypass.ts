@@ -3,17 +3,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Failure } from '../../model/errors.js';
+import { realPath } from '../../model/installed.js';
 import type { Modules } from './instance.js';
 import { isLoadedByNode } from './native.js';
 import type { Script } from './script.js';
-
-function realPath(file: string): string {
-  try {
-    return fs.realpathSync(file);
-  } catch {
-    return file;
-  }
-}
 
 /** A `realPath` for many files, which resolves each directory once rather than for every file in it. */
 function realPaths(): typeof realPath {

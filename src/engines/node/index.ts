@@ -1,6 +1,7 @@
 // node/ is the default engine. It links and runs JavaScript modules inside the target's own process.
 import type { Digest } from '../../model/digest.js';
-import type { Failure, SourceLocation } from '../../model/errors.js';
+import { type Failure, RootswapError, type SourceLocation } from '../../model/errors.js';
+import { packageMismatch } from '../../model/packages.js';
 import type { Engine, EngineHost, PrepareRequest } from '../engine.js';
 import { bypassWarnings, loadedByNode } from './bypass.js';
 import type { Instance, Modules, Surroundings } from './instance.js';
@@ -8,6 +9,7 @@ import { Lifecycle } from './lifecycle.js';
 import { Load, type LoadPlan } from './load.js';
 import { checkOptions, type NodeEngineOptions } from './options.js';
 import { Originals } from './originals.js';
+import { noteHostPackages, packagesOf } from './packages.js';
 import { NodeRoot } from './root.js';
 import { isDebugged, Script } from './script.js';
 import { watchServers } from './servers.js';
@@ -45,11 +47,16 @@ class NodeEngine implements Engine<NodeRoot> {
 
   open(host: EngineHost): void {
     this.#host = host;
+    noteHostPackages(this.#surroundings.settings.base);
   }
 
   async prepare(request: PrepareRequest<NodeRoot>): Promise<NodeRoot> {
     const { change, generation, previous, resetState, timeoutMs, signal } = request;
     const { settings, states } = this.#surroundings;
+    const packages = packagesOf(request.manifest, settings);
+    const mismatch =
+      request.requiredPackages && packageMismatch('The target', request.requiredPackages, packages, true);
+    if (mismatch) throw RootswapError.from(mismatch);
     const before: Modules = previous?.modules ?? new Map();
     const names = new Set([...change.set.map(({ name }) => name), ...change.remove]);
     const debugged = isDebugged();
@@ -88,6 +95,7 @@ class NodeEngine implements Engine<NodeRoot> {
     const root = new NodeRoot(request, modules, changes);
     root.warnings.push(...bypassWarnings(bypassed, modules));
     root.reloaded = reloaded;
+    root.packages = packages;
     this.#roots.add(root);
     return root;
   }

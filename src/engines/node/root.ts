@@ -1,6 +1,7 @@
 import type { Digest } from '../../model/digest.js';
 import { clip, type Failure, RootswapError } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
+import type { TargetPackages } from '../../model/packages.js';
 import type { Reload } from '../../model/push.js';
 import type { EngineRoot, Exports } from '../engine.js';
 import { exportsOf } from './exports.js';
@@ -13,6 +14,7 @@ export class NodeRoot implements EngineRoot {
   readonly digest: Digest;
   readonly migrates: boolean;
   reloaded: readonly Reload[] = [];
+  packages: TargetPackages = {};
   readonly warnings: Failure[] = [];
   /** @internal */
   readonly changes: StateChanges;

@@ -1,7 +1,9 @@
 import type { EngineRoot, OutsideWork } from '../engine.js';
 import { systemClock, within } from '../../model/clock.js';
 import { type Failure, RootswapError } from '../../model/errors.js';
+import { dependenciesOf, findInstalled, versionOf } from '../../model/installed.js';
 import type { RootId } from '../../model/manifest.js';
+import type { TargetPackages } from '../../model/packages.js';
 import type { AppProcess, Launch } from './app-process.js';
 import type { AppDirectory } from './directories/index.js';
 import { Instance, type Supervision } from './instance.js';
@@ -14,6 +16,7 @@ export class AppRoot implements EngineRoot, OutsideWork {
   readonly generation: number;
   readonly digest: string;
   readonly warnings: Failure[];
+  readonly packages: TargetPackages = {};
   readonly outside = this;
   readonly instances: Instance[] = [];
   /** The code on the disk of `base` has none. */
@@ -28,6 +31,8 @@ export class AppRoot implements EngineRoot, OutsideWork {
     this.directory = directory;
     this.warnings = [...(directory?.warnings ?? [])];
     this.#supervision = supervision;
+    for (const [name, copies] of directory ? findInstalled(dependenciesOf(directory.path)) : [])
+      this.packages[name] = { installed: versionOf(copies) };
   }
 
   module(name: string): never {

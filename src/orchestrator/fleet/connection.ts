@@ -26,6 +26,10 @@ export class Connection {
     return this.#channel !== undefined;
   }
 
+  get offer(): TargetOffer | undefined {
+    return this.#offer;
+  }
+
   uses(channel: Channel): boolean {
     return channel === this.#channel;
   }

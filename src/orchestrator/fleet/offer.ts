@@ -1,9 +1,13 @@
 import type { RootId } from '../../model/manifest.js';
+import type { Versions } from '../../model/packages.js';
 import type { Frames } from '../../protocol/frames.js';
 
 /** The messages that bring one generation to a target, encoded once for the whole fleet. */
 export interface OfferFrames {
   readonly root: RootId;
+  /** What the generation was built with. */
+  readonly packages?: Versions | undefined;
+  readonly strictPackages?: boolean;
   prepare(turn: number, from: RootId | null): Frames;
   artifacts(turn: number, modules: readonly string[]): Frames;
   /** All of these modules, the first from the byte `from` on. Each message is encoded when it is taken. */

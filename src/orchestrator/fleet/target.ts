@@ -5,6 +5,8 @@ import type { Emitter } from '../../model/emitter.js';
 import type { Failure } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import type { RootId } from '../../model/manifest.js';
+import type { Origin } from '../../model/origin.js';
+import type { Versions } from '../../model/packages.js';
 import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
 import type { AgentMessage, FromAgent, OrchestratorMessage, Report } from '../../protocol/messages.js';
@@ -17,6 +19,7 @@ import { Connection } from './connection.js';
 import type { Answer, FleetListener } from './listener.js';
 import type { Member } from './membership.js';
 import type { TargetOffer } from './offer.js';
+import { PackageCheck } from './packages.js';
 import { newsOf, statusOf, type TargetSnapshot } from './status.js';
 
 export type { Answer };
@@ -38,7 +41,10 @@ export interface TargetNeeds {
   actors: Pick<Actors, 'create' | 'stop'>;
   events: Pick<Emitter<RegistryEvents>, 'has' | 'emit'>;
   term: { readonly valid: boolean; crashed(error: unknown): void };
-  generations: { readonly committed: { generation: number; lastBarrier: number } | undefined };
+  generations: {
+    readonly committed: { generation: number; lastBarrier: number } | undefined;
+    find(generation: number): { origin?: Origin } | undefined;
+  };
   traffic: { add(before: Report, now: Report, committed: number): void };
   nextTurn(): number;
   listener: FleetListener<Target>;
@@ -66,6 +72,7 @@ export class Target {
   readonly #needs: TargetNeeds;
   readonly #owner: TargetOwner;
   readonly #connection: Connection;
+  readonly #packages: PackageCheck;
   /** Waits here for the chart to take `prepare`, since an offer must not travel in an event. */
   #pushOffer: TargetOffer | undefined;
   /** Waits here likewise for `try`, since it holds a secret. */
@@ -88,6 +95,7 @@ export class Target {
     this.#needs = needs;
     this.#owner = owner;
     this.#connection = new Connection(term);
+    this.#packages = new PackageCheck(name);
     this.name = name;
     this.joinedAt = generations.committed?.generation ?? 0;
     this.logger = logger.child({ target: name });
@@ -137,7 +145,13 @@ export class Target {
   }
 
   status(): TargetStatus {
-    return statusOf(this.actor.getSnapshot(), this.member.engine, this.#report);
+    const status = statusOf(this.actor.getSnapshot(), this.member.engine, this.#report);
+    const mismatch = this.#packages.mismatchOn(this.root);
+    return mismatch ? { ...status, warnings: [mismatch] } : status;
+  }
+
+  comparePackages(built: Versions | undefined, strict: boolean): Failure | undefined {
+    return this.#packages.compare(this.root, built, strict);
   }
 
   tell(event: TargetEvent): void {
@@ -181,6 +195,9 @@ export class Target {
     this.#connection.attach(channel, hello);
     this.#takesPermits = hello.capabilities.includes(trialCapability);
     this.#noteReport(hello.report);
+    const running = hello.root && hello.packages && this.#needs.generations.find(hello.root.generation);
+    const mismatch = this.#packages.greeted(hello, running?.origin?.packages);
+    if (mismatch) this.warn(mismatch);
     this.tell({ type: 'hello', root: hello.root, epoch: hello.epoch, ahead: !!ahead, failure: ahead });
   }
 
@@ -217,6 +234,10 @@ export class Target {
         return inbox.order(this, message);
       case 'tried':
         if (connection.expects(message.turn)) inbox.tried(this, message);
+        return;
+      case 'prepared':
+        if (connection.expects(message.turn))
+          this.tell(this.#packages.prepared(message, connection.offer!.frames));
         return;
       case 'need':
         return connection.sendArtifacts(message);

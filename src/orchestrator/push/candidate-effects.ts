@@ -11,6 +11,7 @@ import type { Digest } from '../../model/digest.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
 import { diffManifests, type ManifestChange } from '../../model/manifest.js';
+import { linkedWarnings } from '../../model/origin.js';
 import type { Changes } from '../../model/push.js';
 import type { Write } from '../../store/store.js';
 import type { TargetOffer } from '../fleet/offer.js';
@@ -47,7 +48,12 @@ export interface EffectNeeds extends ReportNeeds, TrialNeeds {
   /** Whether the store certainly did not change, after a write failed with this error. */
   isDefinite(error: unknown): boolean;
   nextTurn(): number;
-  encodeOffer(generation: Generation, timeoutMs: number, unseen: ReadonlySet<Digest>): TargetOffer['frames'];
+  encodeOffer(
+    generation: Generation,
+    timeoutMs: number,
+    unseen: ReadonlySet<Digest>,
+    strictPackages?: boolean,
+  ): TargetOffer['frames'];
   /** Resolves once the work orders that a hold paused run on the new generation. */
   ordersRebound(): Promise<void>;
 }
@@ -125,7 +131,16 @@ export class CandidateEffects {
     this.#changes = changesOf(previous?.manifest, manifest, this.#change);
     const proof = needs.random(32).toString('base64url');
     this.#generation = generationOf(request, plan, { proof, at: needs.clock.wall() });
-    const frames = needs.encodeOffer(this.#generation, prepareTimeoutMs, unseen);
+    const frames = needs.encodeOffer(
+      this.#generation,
+      prepareTimeoutMs,
+      unseen,
+      request.options.strictPackages,
+    );
+    request.warnings = [
+      ...(request.warnings ?? []),
+      ...linkedWarnings(previous?.origin, request.origin, false),
+    ];
     this.#offer = { frames, turn: needs.nextTurn(), drainTimeoutMs };
     this.participants = new Participants(needs.fleet.available);
     const subject = {

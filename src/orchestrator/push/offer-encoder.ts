@@ -1,6 +1,7 @@
 import type { ModuleEntry } from '../../model/artifact.js';
 import type { Digest } from '../../model/digest.js';
 import { diffManifests, findModule, type RootId } from '../../model/manifest.js';
+import type { Versions } from '../../model/packages.js';
 import { encode, type Frames, invalidMessage } from '../../protocol/frames.js';
 import type { OrchestratorMessage } from '../../protocol/messages.js';
 import { commitHashOf, type Offer, offerStatement } from '../../protocol/offer.js';
@@ -40,6 +41,7 @@ export class OfferEncoder {
     generation: Generation,
     timeoutMs: number,
     fresh: ReadonlySet<Digest> = new Set(),
+    readonly strictPackages = false,
   ) {
     const { scope, signer } = source;
     this.root = { generation: generation.generation, digest: generation.digest };
@@ -54,6 +56,10 @@ export class OfferEncoder {
       resetState: generation.resetState,
     };
     this.#offer = { ...offered, signature: signer.sign(offerStatement(scope, offered)) };
+  }
+
+  get packages(): Versions | undefined {
+    return this.generation.origin?.packages;
   }
 
   /** Lists only what differs from the target's root, if the orchestrator still has that root's manifest. */
@@ -81,6 +87,7 @@ export class OfferEncoder {
           timeoutMs,
           sizes,
           committed,
+          ...(this.strictPackages && { requiredPackages: this.packages ?? {} }),
         },
         payload,
       ];

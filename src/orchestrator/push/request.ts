@@ -26,10 +26,11 @@ export interface InternalPushOptions extends PushOptions {
 
 export type InternalRollbackOptions = InternalPushOptions & RollbackOptions;
 
-type Defaulted = Exclude<keyof RollbackOptions, 'key' | 'catalog' | 'canary' | 'message'>;
+type Defaulted = Exclude<keyof RollbackOptions, 'key' | 'catalog' | 'canary' | 'message' | 'strictPackages'>;
 export type RequestOptions = { [Key in Defaulted]: NonNullable<RollbackOptions[Key]> } & {
   canary?: CanarySettings;
   message?: string;
+  strictPackages?: boolean;
 };
 
 /** One request to change a registry's generation. */
@@ -98,6 +99,7 @@ export function checkPushOptions(
     resetState,
     ...(checked.canary && { canary: checkCanary(checked.canary)! }),
     ...(checked.message && { message: checked.message }),
+    ...(checked.strictPackages && { strictPackages: true }),
     // A rollback needs no target, since bad code may have crashed them all.
     minTargets: checked.minTargets ?? (kind === 'push' ? 1 : 0),
     tolerate: checked.tolerate ?? (kind === 'push' || barrier ? 0 : maxDelayMs),

@@ -11,6 +11,9 @@ import type { Digest } from '../../model/digest.js';
 import type { Emitter } from '../../model/emitter.js';
 import type { Failure, RootswapError } from '../../model/errors.js';
 import type { Manifest } from '../../model/manifest.js';
+import { linkedWarnings } from '../../model/origin.js';
+import type { Versions } from '../../model/packages.js';
+import { maxReported } from '../../protocol/messages.js';
 import type { Write } from '../../store/store.js';
 import type { Actors } from '../actors.js';
 import type { FleetCounts } from '../fleet/listener.js';
@@ -58,6 +61,8 @@ interface SchedulerNeeds<Candidate, Target> {
     save(write: Write): Promise<void>;
   };
   brokenError(): RootswapError;
+  /** How the targets' packages differ from those of a build of the code that they run. */
+  comparePackages(built: Versions | undefined, strict: boolean): Failure[];
   createCandidate(push: PendingPush, plan: NumberedPlan, listener: CandidateListener): Candidate;
 }
 
@@ -308,12 +313,21 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
 
   #reportUnchanged({ request, ending }: PendingPush): void {
     const { generations, clock, events, registry } = this.#needs;
-    const { generation, digest } = generations.committed!;
+    const { generation, digest, origin } = generations.committed!;
+    const { strictPackages = false } = request.options;
+    const { packages } = (request.kind === 'push' ? request.origin : origin) ?? {};
+    const mismatches = this.#needs.comparePackages(packages, strictPackages).slice(0, maxReported);
+    if (strictPackages && mismatches[0]) {
+      const refusal = { outcome: 'refused', previous: generation, failure: mismatches[0] } as const;
+      return ending.resolve({ type: 'refused', record: recordOf(request, clock.now(), refusal) });
+    }
+    const warnings = [...linkedWarnings(origin, request.origin, true), ...mismatches];
     const record = recordOf(request, clock.now(), {
       outcome: 'unchanged',
       generation,
       previous: generation,
       digest,
+      ...(warnings.length > 0 && { warnings }),
     });
     // A caller that chose the key may repeat it, and must then get the same outcome.
     const saved = request.keyed ? generations.save({ push: record }).catch(() => {}) : Promise.resolve();

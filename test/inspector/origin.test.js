@@ -1,0 +1,23 @@
+import { expect, test } from 'vitest';
+import { repository } from '../origin/support.js';
+import { fleet } from '../support/fleet.js';
+import { writeFiles } from '../support/folder.js';
+import { skipChromium, visit } from './browser.js';
+
+test.skipIf(skipChromium)('the page and its rollback dialog show where code came from, as text', async () => {
+  const { dir, first } = repository({ 'app.js': 'export const version = 1;' });
+  const { orchestrator, registry, join } = await fleet();
+  await join('web');
+  await registry.push(dir, { message: 'Round <b>down</b>' });
+  writeFiles(dir, { 'app.js': 'export const version = 2;' });
+  await registry.push(dir, { message: 'Round up' });
+  const { page, texts } = await visit(orchestrator.inspectorUrl);
+  await texts('body').toEqual([expect.stringContaining('Round up')]);
+  await page
+    .getByRole('button', { name: /^Roll back/ })
+    .first()
+    .click();
+  const dialog = () => page.getByRole('dialog').innerText();
+  for (const words of [first.slice(0, 7), 'main', 'Ada Løvelace', 'Round <b>down</b>'])
+    await expect.poll(dialog).toContain(words);
+});
