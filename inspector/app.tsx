@@ -3,7 +3,7 @@ import { useEffect, useErrorBoundary } from 'preact/hooks';
 import { messageOf } from '../src/model/errors.js';
 import { runningTrial, standingOf } from './canary/trials.js';
 import logo from './logo.svg';
-import { Empty, Icon, IconButton, Mark } from './parts/basics.js';
+import { Empty, Icon, IconButton, Mark, Missing, type Tone } from './parts/basics.js';
 import { ArrowHeads } from './parts/canvas.js';
 import { Timeline } from './parts/timeline.js';
 import { useSession } from './session.js';
@@ -15,6 +15,7 @@ import { Overview } from './views/overview.js';
 import { Pushes } from './views/pushes.js';
 import { SignIn } from './views/sign-in.js';
 import { Standby } from './views/standby.js';
+import { timeOf } from './words.js';
 
 const views: [name: string, View: ComponentType][] = [
   ['overview', Overview],
@@ -47,7 +48,7 @@ function useKeys(): void {
       else if (event.key === 'p' && session.paused) session.resume();
       else if (event.key === 'p') session.seek(Infinity);
       else if (event.key === '/') document.querySelector<HTMLElement>('[type=search]')?.focus();
-      else if (event.key === 'Escape') session.tell(undefined);
+      else if (event.key === 'Escape') session.notices.dismiss();
       else return;
       event.preventDefault();
     };
@@ -110,7 +111,7 @@ function Header({ current }: { current: string }) {
           <IconButton icon="close" label="Close the recording" onClick={() => session.closeRecording()} />
         )
       ) : (
-        <IconButton icon="leave" label="Sign out" onClick={() => live.signOut()} />
+        <IconButton icon="leave" label="Sign out" onClick={() => session.signOut()} />
       )}
     </header>
   );
@@ -122,20 +123,74 @@ function Guarded({ View }: { View: ComponentType }) {
   return error ? <Empty title="This view cannot be drawn">{messageOf(error)}</Empty> : <View />;
 }
 
-function Notice() {
-  const session = useSession();
-  const { notice } = session;
-  useEffect(() => {
-    const timer = notice && !notice.failed ? setTimeout(() => session.tell(undefined), 8000) : undefined;
-    return () => clearTimeout(timer);
-  }, [notice]);
-  if (!notice) return null;
+function NoticeList() {
+  const { notices } = useSession();
   return (
-    <div class={`notice ${notice.failed ? 'bad' : 'good'}`} role="alert">
-      <Icon name={notice.failed ? 'bad' : 'good'} />
-      <p>{notice.text}</p>
-      <IconButton icon="close" label="Dismiss" onClick={() => session.tell(undefined)} />
+    <div class="notices">
+      {[...notices.shown].map((notice) => (
+        <div key={notice} class={`notice ${notice.tone}`} role={notice.tone === 'busy' ? 'status' : 'alert'}>
+          <Icon name={notice.tone} />
+          <p>{notice.text}</p>
+          {notice.tone !== 'busy' && (
+            <IconButton icon="close" label="Dismiss" onClick={() => notices.dismiss(notice)} />
+          )}
+        </div>
+      ))}
     </div>
+  );
+}
+
+function OtherRegistries() {
+  const session = useSession();
+  const { live } = session;
+  const others = live.troubles.filter(({ registry }) => registry !== live.title);
+  if (session.recording || live.state !== 'live' || others.length === 0) return null;
+  others.sort((a, b) => Number(b.tone === 'bad') - Number(a.tone === 'bad'));
+  return (
+    <nav class={`banner elsewhere ${others[0]!.tone}`} aria-label="Trouble in other registries">
+      <Icon name={others[0]!.tone} />
+      {others.map(({ registry, tone, headline }) => (
+        <a key={registry} class={tone} href={session.href({ registry, actor: '' })}>
+          In {registry}: {headline}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+/** Says why what is shown is not the present, or not all of it. */
+function Caveats() {
+  const session = useSession();
+  const { live, recording, paused, feed } = session;
+  const banner = (tone: Tone, text: string) => (
+    <p class={`banner ${tone}`}>
+      <Icon name={tone} /> {text}
+    </p>
+  );
+  if (recording)
+    return recording.lacks?.length
+      ? banner('warn', `This recording is incomplete. ${recording.lacks.join(' ')}`)
+      : null;
+  return (
+    <>
+      {live.state === 'lost' && banner('bad', `${live.failure?.message} What you see may be out of date.`)}
+      {paused && banner('warn', `Paused: this is how things stood at ${timeOf(feed.at, Date.now())}.`)}
+    </>
+  );
+}
+
+function NoRegistry() {
+  const session = useSession();
+  const { title, registries } = session.live;
+  return (
+    <Missing what={`registry ${title}`}>
+      It does not exist yet, or this token may not see it.
+      <span class="choices">
+        {registries.map((registry) => (
+          <a href={session.href({ registry, actor: '' })}>Open {registry}</a>
+        ))}
+      </span>
+    </Missing>
   );
 }
 
@@ -157,23 +212,24 @@ function TrialBanner({ view }: { view: string }) {
   );
 }
 
+const NoView = () => <Missing what={`view ${useSession().route.view}`} />;
+
 function Shell() {
   const { live, recording, route, source, feed, paused } = useSession();
   const standby = !recording && !paused && live.standby;
-  const [name, View] = views.find(([view]) => view === route.view) ?? views[0]!;
+  const [name, View] = views.find(([view]) => view === (route.view ?? 'overview')) ?? ['', NoView];
   useKeys();
   return (
     <div class="shell">
       <Header current={name} />
-      {!recording && !standby && live.state === 'lost' && (
-        <p class="banner bad">
-          <Icon name="bad" /> {live.failure?.message} What you see may be out of date.
-        </p>
-      )}
+      {!standby && <Caveats />}
+      <OtherRegistries />
       {!standby && <TrialBanner view={name} />}
       <main class={standby ? 'standby' : name}>
         {standby ? (
           <Standby leader={standby.leader} />
+        ) : !recording && live.missing ? (
+          <NoRegistry />
         ) : feed.summary ? (
           <Guarded key={`${name} ${source.title}`} View={View} />
         ) : live.state === 'live' && !source.title ? (
@@ -195,7 +251,7 @@ export function App() {
   return (
     <>
       {recording || live.state !== 'signed-out' ? <Shell /> : !fetching && <SignIn />}
-      <Notice />
+      <NoticeList />
     </>
   );
 }

@@ -1,6 +1,5 @@
 // The log's entries as lines for a reader.
 import { leavesOf } from '../src/feed/trace.js';
-import { slotOf } from '../src/feed/state.js';
 import type { Entry, Fields, StateValue } from '../src/feed/types.js';
 import { eventName } from './chart/layout.js';
 import { count, someOf } from './words.js';
@@ -9,13 +8,6 @@ export interface Line {
   actor: string;
   event: string;
   result: string;
-}
-
-/** `actor` is a kind, or one actor's slot. The status that heartbeats and a trial's reports bring is no step. */
-export function isStep(entry: Entry, actor: string | undefined): boolean {
-  if (!actor) return entry.type !== 'rootswap.status' || !entry.periodic;
-  if (entry.type === 'rootswap.order') return actor === 'order' || actor === `order ${entry.order.id}`;
-  return 'actor' in entry && (entry.actor.kind === actor || slotOf(entry.actor) === actor);
 }
 
 export const stateText = (value: StateValue): string => leavesOf(value).join(' · ');
@@ -35,12 +27,10 @@ export function lineOf(entry: Entry): Line {
     case '@xstate.event':
       return line(eventName(entry.event.type), '');
     case '@xstate.snapshot': {
-      const { type, ...fields } = entry.event;
+      const { type, reason, ...fields } = entry.event;
       const moved = entry.transitions.length > 0 || type === 'xstate.init';
-      return line(
-        eventName(type) + fieldsText(fields),
-        `${moved ? '→' : 'in'} ${stateText(entry.snapshot.value)}`,
-      );
+      const state = `${moved ? '→' : 'in'} ${stateText(entry.snapshot.value)}`;
+      return line(eventName(type) + fieldsText(fields), reason ? `${reason} ${state}` : state);
     }
     case 'rootswap.sync': {
       const gap =
@@ -53,7 +43,10 @@ export function lineOf(entry: Entry): Line {
         const { calls, errors } = trial.candidate;
         return line('status', `trial at ${trial.share}%: ${errors} of ${count(calls, 'call')} failed`);
       }
-      const names = [...entry.targets.map(({ name }) => name), ...entry.left.map((name) => `${name} left`)];
+      const names = [
+        ...entry.left.map((name) => `${name} left`),
+        ...entry.targets.map(({ name, trouble }) => (trouble ? `${name}: ${trouble.message}` : name)),
+      ];
       return line('status', someOf([...(entry.summary ? [entry.summary.name] : []), ...names]));
     }
     case 'rootswap.history':
@@ -62,12 +55,21 @@ export function lineOf(entry: Entry): Line {
       return line(`phase ${entry.phase.phase}`, count(entry.phase.targets, 'target'));
     case 'rootswap.push': {
       const { kind, outcome, failure, generation } = entry.push;
-      return line(`${kind} ${outcome}`, failure?.message ?? `generation ${generation}`);
+      const where = failure?.target ? `${failure.target}: ` : '';
+      return line(`${kind} ${outcome}`, failure ? where + failure.message : `generation ${generation}`);
     }
-    case 'rootswap.order':
-      return { actor: `order ${entry.order.id}`, event: 'report', result: entry.order.state };
-    case 'rootswap.warning':
-      return line('warning', entry.failure.message);
+    case 'rootswap.order': {
+      const { id, state, failure } = entry.order;
+      return {
+        actor: `order ${id}`,
+        event: 'report',
+        result: failure ? `${state}: ${failure.message}` : state,
+      };
+    }
+    case 'rootswap.warning': {
+      const { target, message } = entry.failure;
+      return { actor: target ? `target ${target}` : '', event: 'warning', result: message };
+    }
     case 'rootswap.note':
       return line('note', entry.text);
   }

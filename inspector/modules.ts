@@ -1,7 +1,15 @@
 // How one generation's modules stand to another's.
 import type { ModuleList } from '../src/feed/types.js';
 
-export const marks = ['changed', 'added', 'removed', 're-instantiated', 'unchanged', 'original'] as const;
+export const marks = [
+  'changed',
+  'added',
+  'removed',
+  're-instantiated',
+  'unchanged',
+  'not-compared',
+  'original',
+] as const;
 
 export interface MarkedModule {
   /** An original may have the name of a module. */
@@ -18,9 +26,12 @@ type Module = ModuleList['modules'][number];
 const importsOf = ({ dependencies }: Module): string[] =>
   dependencies.map(({ name, wiring }) => `${wiring} ${name}`);
 
-/** Sorted by mark. Whatever imports a new instance is instantiated again, and so is every BSL module. */
-export function markModules(list: ModuleList, base: ModuleList | null): MarkedModule[] {
-  const old = new Map(base?.modules.map((module) => [module.name, module]));
+/**
+ * Sorted by mark. Whatever imports a new instance is instantiated again, and so is every BSL module. `base` is null
+ * before the first generation, and `unknown` if it is gone.
+ */
+export function markModules(list: ModuleList, base: ModuleList | null | 'unknown'): MarkedModule[] {
+  const old = new Map((base === 'unknown' ? list : base)?.modules.map((module) => [module.name, module]));
   const all = new Map<string, MarkedModule>();
   const importers = new Map<string, MarkedModule[]>();
   const add = (wiring: string, module: Omit<MarkedModule, 'id'>): MarkedModule => {
@@ -32,7 +43,8 @@ export function markModules(list: ModuleList, base: ModuleList | null): MarkedMo
     const was = old.get(name);
     const imports = importsOf(module);
     const same = was?.artifact === after && importsOf(was).join() === imports.join();
-    const kept = list.engine === 'bsl' ? 're-instantiated' : 'unchanged';
+    const kept =
+      base === 'unknown' ? 'not-compared' : list.engine === 'bsl' ? 're-instantiated' : 'unchanged';
     const mark = !was ? 'added' : same ? kept : 'changed';
     const marked = add('overloaded', { name, mark, imports, before: was?.artifact, after });
     old.delete(name);

@@ -2,9 +2,9 @@ import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { Log } from '../src/feed/log.js';
 import type { FeedState } from '../src/feed/state.js';
-import { messageOf } from '../src/model/errors.js';
-import { isStep } from './entries.js';
+import { stepFilter } from './filter.js';
 import { Live } from './link/live.js';
+import { Notices } from './notices.js';
 import { openRecording, type Source } from './source.js';
 
 /** What the address's fragment says, so that a reload or a link shows the same. */
@@ -38,7 +38,9 @@ export class Session {
   route: Route = {};
   /** Time travel. The log is a copy, so the feed goes on beside it. */
   paused: { log: Log; index: number } | undefined;
-  notice: { text: string; failed: boolean } | undefined;
+  readonly notices = new Notices(() => this.#draw());
+  /** The registries whose rollback has no outcome yet. */
+  readonly rollingBack = new Set<string>();
   #due = false;
   #drawn = { at: 0, afterMs: 0 };
   readonly #draw: () => void;
@@ -69,6 +71,11 @@ export class Session {
     return !this.recording && !this.paused && this.live.operates;
   }
 
+  /** What is shown is the last that was heard, and may no longer be so. */
+  get stale(): boolean {
+    return !this.recording && !this.paused && this.live.state !== 'live';
+  }
+
   start(): void {
     addEventListener('hashchange', () => this.#readAddress());
     this.fetching = new URLSearchParams(location.hash.slice(1)).has('recording');
@@ -88,36 +95,37 @@ export class Session {
     location.hash = this.href(route);
   }
 
+  /** Writes a default into the address, so that it stays chosen, and Back and a copied link lead to it. */
+  settle(route: Route): void {
+    this.route = { ...this.route, ...route };
+    history.replaceState(null, '', this.href(this.route));
+  }
+
+  signOut(): void {
+    this.live.signOut();
+    this.live.show(undefined);
+    this.route = {};
+    this.settle({});
+  }
+
   seek(index: number): void {
     const log = this.paused?.log ?? this.source.log.freeze();
     this.paused = { log, index: Math.max(0, Math.min(index, log.entries.length - 1)) };
     this.#draw();
   }
 
-  /** Moves to the next entry that the actor filter lets through. */
+  /** Moves to the next entry that the filters let through. */
   step(by: 1 | -1): void {
     const { entries } = this.log;
+    const isStep = stepFilter(this.log, this.route);
     let index = this.index + by;
-    while (entries[index] && !isStep(entries[index]!, this.route.actor)) index += by;
+    while (entries[index] && !isStep(entries[index]!, index)) index += by;
     this.seek(entries[index] ? index : this.index);
   }
 
   resume(): void {
     this.paused = undefined;
     this.#draw();
-  }
-
-  tell(text: string | undefined, failed = false): void {
-    this.notice = text === undefined ? undefined : { text, failed };
-    this.#draw();
-  }
-
-  /** Shows how some work of the user's ended. */
-  async report(work: Promise<string | void>): Promise<void> {
-    await work.then(
-      (text) => this.tell(text ?? undefined),
-      (error: unknown) => this.tell(messageOf(error), true),
-    );
   }
 
   async open(file: Blob, name: string): Promise<void> {
@@ -136,16 +144,17 @@ export class Session {
       if (!response.ok) throw new Error('No recording is at this address. Run `rootswap inspect` again.');
       await this.open(await response.blob(), 'The file');
     };
-    return this.report(load().finally(() => (this.fetching = false)));
+    return this.notices.follow(() => load().finally(() => (this.fetching = false)));
   }
 
   #readAddress(): void {
     const { hash } = location;
     const { ticket, ...route } = Object.fromEntries(new URLSearchParams(hash.slice(1)));
-    const switched = ticket !== undefined || route.registry !== this.route.registry;
+    const registry = route.registry || (ticket === undefined ? this.live.title : undefined);
+    if (ticket !== undefined || registry !== this.live.title) this.paused = undefined;
     this.route = route;
-    if (switched) this.paused = undefined;
-    if (route.registry) this.live.show(route.registry);
+    this.live.show(registry);
+    if (registry && !route.registry) this.settle({ registry });
     if (ticket !== undefined) {
       // The ticket must not stay in the address bar, to be copied or shown on a shared screen.
       history.replaceState(null, '', this.href(route));
@@ -156,6 +165,7 @@ export class Session {
 
   #drawSoon(): void {
     if (this.live.state === 'signed-out' && !this.recording) this.paused = undefined;
+    if (this.live.title && !this.route.registry) this.settle({ registry: this.live.title });
     if (this.#due) return;
     this.#due = true;
     const busy = performance.now() - this.#drawn.at < drawEveryMs;

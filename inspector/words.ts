@@ -1,5 +1,4 @@
-export const count = (amount: number, noun: string): string =>
-  `${amount.toLocaleString('en')} ${noun}${amount === 1 ? '' : 's'}`;
+export { count, percent, someOf } from '../src/feed/words.js';
 
 export function duration(ms: number): string {
   if (ms < 1000) return `${ms.toFixed(ms < 10 ? 2 : ms < 100 ? 1 : 0)} ms`;
@@ -21,13 +20,3 @@ export const instantOf = (at: number): string => milliseconds.format(at);
 
 export const shorten = (text: string, length: number): string =>
   text.length <= length ? text : `…${text.slice(1 - length)}`;
-
-export const someOf = (names: readonly string[], shown = 3): string =>
-  names.slice(0, shown).join(', ') + (names.length > shown ? ` and ${names.length - shown} more` : '');
-
-/** A fraction as a percentage. It is never rounded to none or to all. */
-export function percent(fraction: number): string {
-  if (fraction > 0 && fraction < 0.0001) return '<0.01%';
-  if (fraction < 1 && fraction > 0.999) return '>99.9%';
-  return `${Number((fraction * 100).toFixed(fraction < 0.01 ? 2 : 1))}%`;
-}

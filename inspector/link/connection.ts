@@ -17,12 +17,23 @@ interface Refusal {
 
 interface Pending {
   resolve(result: unknown): void;
-  reject(error: RootswapError): void;
+  reject(error: Error): void;
   onEvent?: ((event: unknown) => void) | undefined;
 }
 
 const failure = (code: ErrorCode, message: string): RootswapError =>
   new RootswapError(code, 'connect', message);
+
+/** A request was sent and the connection ended before its answer, so it may have been carried out. */
+export class Unanswered extends Error {
+  declare readonly cause: RootswapError;
+}
+
+interface Following {
+  onEvent?(event: unknown): void;
+  /** Ends a request that sends events for ever. It then resolves. */
+  signal?: AbortSignal;
+}
 
 /** One socket to the orchestrator that served this page, with the handshake of any client. */
 export class Connection {
@@ -61,7 +72,11 @@ export class Connection {
     this.#expectMore();
   }
 
-  request<M extends Method>(method: M, params: Params<M>, onEvent?: Pending['onEvent']): Promise<Result<M>> {
+  request<M extends Method>(
+    method: M,
+    params: Params<M>,
+    { onEvent, signal }: Following = {},
+  ): Promise<Result<M>> {
     if (this.#ended) return Promise.reject(this.#ended);
     const id = ++this.#lastId;
     const body = JSON.stringify({ method, params });
@@ -69,6 +84,11 @@ export class Connection {
     this.#socket.send(encode({ type: 'request', id, body, signature }));
     return new Promise((resolve, reject) => {
       this.#pending.set(id, { resolve: resolve as Pending['resolve'], reject, onEvent });
+      signal?.addEventListener('abort', () => {
+        if (!this.#pending.delete(id)) return;
+        this.#socket.send(encode({ type: 'cancel', id }));
+        resolve(undefined as Result<M>);
+      });
     });
   }
 
@@ -77,7 +97,8 @@ export class Connection {
     clearTimeout(this.#watchdog);
     this.#socket.onmessage = null;
     this.#socket.close();
-    for (const { reject } of this.#pending.values()) reject(this.#ended);
+    const unanswered = new Unanswered(this.#ended.message, { cause: this.#ended });
+    for (const [id, { reject }] of this.#pending) reject(id === 0 ? this.#ended : unanswered);
     this.#pending.clear();
   }
 

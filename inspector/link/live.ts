@@ -1,9 +1,9 @@
 import { Log } from '../../src/feed/log.js';
-import { type Failure, toFailure } from '../../src/model/errors.js';
-import type { Entry, ModuleList, SourceText } from '../../src/feed/types.js';
+import { type Failure, RootswapError, toFailure } from '../../src/model/errors.js';
+import type { Entry, ModuleList, RegistryTrouble, SourceText } from '../../src/feed/types.js';
 import type { Method, Params, Result } from '../../src/protocol/requests.js';
 import type { Source } from '../source.js';
-import { Connection } from './connection.js';
+import { Connection, Unanswered } from './connection.js';
 import { parseToken, type Token } from './token.js';
 
 const retryMs = [250, 500, 1000, 2000];
@@ -13,7 +13,7 @@ const refusals = ['unauthorized', 'forbidden', 'key-mismatch', 'protocol-mismatc
 /** Kept for this tab only, so that a reload stays signed in. */
 const storageKey = `rootswap-token ${location.pathname}`;
 
-const pause = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
+export const pause = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** A running orchestrator's feed. It dials again for as long as its token holds. */
 export class Live implements Source {
@@ -23,10 +23,15 @@ export class Live implements Source {
   failure: Failure | undefined;
   /** Set while it is lost because the orchestrator stands by. */
   standby: Connection['standby'];
+  /** When the link was last known to work. */
+  heardAt = 0;
   registries: string[] = [];
-  /** Undefined while there is none to show. */
+  /** Those of the other registries too. */
+  troubles: RegistryTrouble[] = [];
+  /** The registry that is asked for, which may not exist. Undefined while there is none to show. */
   title: string | undefined;
-  #wanted: string | undefined;
+  /** Ends the feed that is being read, and leaves the connection to the requests under way. */
+  #reading = new AbortController();
   #connection: Connection | undefined;
   /** The sign-in that is in force. An earlier one stops when it sees another here. */
   #run: object | undefined;
@@ -38,6 +43,11 @@ export class Live implements Source {
 
   get operates(): boolean {
     return this.state === 'live' && this.#connection?.role === 'operator';
+  }
+
+  /** The registry that is asked for does not exist, or the token may not see it. */
+  get missing(): boolean {
+    return this.state === 'live' && this.title !== undefined && !this.registries.includes(this.title);
   }
 
   resume(): void {
@@ -52,28 +62,37 @@ export class Live implements Source {
     const message = 'That is not a whole rootswap token: one starts with "rs1." and has 91 characters.';
     if (!token) return this.signOut({ code: 'unauthorized', phase: 'connect', message });
     this.#connection?.close();
+    this.log = new Log();
     this.#set('connecting');
     void this.#follow((this.#run = {}), token, ticket !== undefined);
   }
 
   signOut(failure?: Failure): void {
     sessionStorage.removeItem(storageKey);
-    this.#run = this.title = undefined;
+    this.#run = undefined;
     this.#connection?.close();
-    this.log = new Log();
+    [this.log, this.registries, this.troubles] = [new Log(), [], []];
     this.#set('signed-out', failure);
   }
 
-  /** Until this is called, the first registry is shown. */
-  show(registry: string): void {
-    this.#wanted = registry;
-    const stored = sessionStorage.getItem(storageKey);
-    if (stored && this.title !== undefined && this.title !== registry) this.signIn(stored);
+  /** Without a registry, the first is shown. */
+  show(registry: string | undefined): void {
+    if (registry === this.title) return;
+    [this.title, this.log] = [registry, new Log()];
+    this.#reading.abort();
   }
 
-  request<M extends Method>(method: M, params: Omit<Params<M>, 'registry'>): Promise<Result<M>> {
-    if (this.state !== 'live') return Promise.reject(new Error('The orchestrator cannot be reached.'));
-    return this.#connection!.request(method, { ...params, registry: this.title } as Params<M>);
+  /** To the registry that is shown, unless `params` name another. */
+  request<M extends Method>(
+    method: M,
+    params: Omit<Params<M>, 'registry'> & { registry?: string },
+  ): Promise<Result<M>> {
+    if (this.state !== 'live') {
+      return Promise.reject(
+        new RootswapError('unreachable', 'connect', 'The orchestrator cannot be reached.'),
+      );
+    }
+    return this.#connection!.request(method, { registry: this.title, ...params } as Params<M>);
   }
 
   modules(generation: number): Promise<ModuleList | null> {
@@ -106,7 +125,7 @@ export class Live implements Source {
           await this.#read(connection);
         }
       } catch (error) {
-        const failure = toFailure(error, 'internal', 'connect');
+        const failure = toFailure(error instanceof Unanswered ? error.cause : error, 'internal', 'connect');
         if (this.#run !== run) return;
         if (refusals.includes(failure.code)) return this.signOut(failure);
         this.#set('lost', failure, connection.standby);
@@ -119,22 +138,32 @@ export class Live implements Source {
 
   async #read(connection: Connection): Promise<void> {
     const list = async (): Promise<void> => {
-      this.registries = await connection.request('registries', {});
+      const registries = await connection.request('registries', {});
+      // A leader of an earlier version does not know this request.
+      const troubles = registries.length > 1 ? await connection.request('troubles', {}).catch(() => []) : [];
+      if (connection !== this.#connection || !this.#run) throw new Error('The page was signed out.');
+      [this.registries, this.troubles, this.heardAt] = [registries, troubles, Date.now()];
       this.#changed();
     };
-    await list();
-    while (!this.#wanted && !this.title && this.registries.length === 0) {
+    const onEvent = (entries: unknown): void => {
+      this.heardAt = Date.now();
+      this.log.add(entries as Entry[]);
       this.#set('live');
-      await pause(500).then(list);
-    }
-    const registry = this.#wanted ?? this.title ?? this.registries[0]!;
-    if (registry !== this.title) [this.title, this.log] = [registry, new Log()];
+    };
     const timer = setInterval(() => list().catch(() => {}), listEveryMs);
     try {
-      await connection.request('feed', { registry }, (entries) => {
-        this.log.add(entries as Entry[]);
-        this.#set('live');
-      });
+      for (;;) {
+        await list();
+        const registry = (this.title ??= this.registries[0]);
+        if (registry !== undefined && this.registries.includes(registry)) {
+          const { signal } = (this.#reading = new AbortController());
+          await connection.request('feed', { registry }, { onEvent, signal });
+        } else {
+          this.log = new Log();
+          this.#set('live');
+          await pause(500);
+        }
+      }
     } finally {
       clearInterval(timer);
     }

@@ -67,6 +67,13 @@ export const Empty = ({ title, children }: Parent & { title: string }) => (
   </div>
 );
 
+/** What a link names is not there. Showing something else in its place would mislead. */
+export const Missing = ({ what, children }: Parent & { what: string }) => (
+  <section class="panel missing" aria-label="Not found">
+    <Empty title={`There is no ${what} here`}>{children}</Empty>
+  </section>
+);
+
 interface PanelProps extends Parent {
   title: string;
   /** Stands beside the title. */

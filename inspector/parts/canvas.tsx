@@ -31,7 +31,7 @@ export function Canvas({ label, width, height, focus, children }: CanvasProps) {
       centre(focus.x, focus.width, place.width),
       centre(focus.y, focus.height, place.height),
     );
-  }, [focus, scale]);
+  }, [focus, scale, place.width, place.height]);
   return (
     <div class="canvas">
       <div class="scroll" ref={ref} tabIndex={0} role="group" aria-label={label}>

@@ -1,12 +1,12 @@
 import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
+import type { Work } from '../notices.js';
 import { useSession } from '../session.js';
 
 interface ConfirmProps {
   title: string;
   verb: string;
-  /** Resolves to what the user is told. */
-  act(): Promise<string>;
+  act: Work;
   onClose(): void;
   /** What was entered cannot be acted on. */
   disabled?: boolean;
@@ -20,13 +20,13 @@ export function Confirm({ title, verb, act, onClose, disabled, children }: Confi
   useLayoutEffect(() => ref.current!.showModal(), []);
   const agree = (): void => {
     ref.current!.close();
-    session.tell(`${verb}: under way…`);
-    void session.report(act());
+    void session.notices.follow(act, title.replace(/\?$/, ''));
   };
   return (
     <dialog ref={ref} aria-label={title} onClose={onClose}>
       <h2>{title}</h2>
       {children}
+      {session.stale && <p class="bad">The orchestrator cannot be reached, so this has to wait.</p>}
       <footer>
         <button autofocus onClick={() => ref.current!.close()}>
           Cancel

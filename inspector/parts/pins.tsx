@@ -1,10 +1,10 @@
 import { useState } from 'preact/hooks';
-import type { AbortOptions, DrainingStatus, TargetStatus } from '../../src/model/api.js';
+import type { DrainingStatus, TargetStatus } from '../../src/model/api.js';
 import { useSession } from '../session.js';
 import { count, duration } from '../words.js';
 import { Name } from './basics.js';
-import { Confirm } from './confirm.js';
 import { Rows } from './rows.js';
+import { type Pinned, StopDialog } from './stop.js';
 
 export interface Drain extends DrainingStatus {
   target: string;
@@ -21,7 +21,7 @@ const rowHeight = 30;
 /** The operations that keep replaced generations alive, oldest first. */
 export function Pins({ drains }: { drains: readonly Drain[] }) {
   const session = useSession();
-  const [asking, setAsking] = useState<{ what: string; options: AbortOptions }>();
+  const [asking, setAsking] = useState<Pinned>();
   const rows = drains.flatMap(({ target, generation, pins, count: all, ageMs }) => {
     const listed = pins.map(({ id, label, ageMs }) => ({ target, generation, pin: id, label, ageMs }));
     const rest = `${count(all - pins.length, 'operation')} not listed`;
@@ -30,10 +30,6 @@ export function Pins({ drains }: { drains: readonly Drain[] }) {
       : listed;
   });
   rows.sort((a, b) => b.ageMs - a.ageMs);
-  const act = async (): Promise<string> => {
-    const asked = await session.live.request('abort', { options: asking!.options });
-    return `Asked ${count(asked, 'operation')} to stop.`;
-  };
   return (
     <section
       class="pins"
@@ -43,14 +39,15 @@ export function Pins({ drains }: { drains: readonly Drain[] }) {
       <div class="row head">
         <span>Pinned by</span>
         <span>Target</span>
-        <span class="number">Generation</span>
+        <span class="number">
+          Gen<span class="wordy">eration</span>
+        </span>
         <span class="number">Age</span>
       </div>
       <Rows
         items={rows}
         rowHeight={rowHeight}
         row={({ target, generation, pin, label, ageMs }) => {
-          const what = pin === undefined ? `Each operation on generation ${generation}` : label;
           return (
             <div class="row" key={`${target} ${generation} ${pin}`}>
               <span class={`clip ${pin === undefined ? 'dim' : 'mono'}`} title={label}>
@@ -65,10 +62,7 @@ export function Pins({ drains }: { drains: readonly Drain[] }) {
                 {duration(ageMs)}
               </span>
               {session.operates && (
-                <button
-                  class="small"
-                  onClick={() => setAsking({ what, options: { target, generation, pin } })}
-                >
+                <button class="small" onClick={() => setAsking({ target, generation, pin, label })}>
                   Ask to stop…
                 </button>
               )}
@@ -76,14 +70,7 @@ export function Pins({ drains }: { drains: readonly Drain[] }) {
           );
         }}
       />
-      {asking && (
-        <Confirm title="Ask to stop?" verb="Ask to stop" act={act} onClose={() => setAsking(undefined)}>
-          <p>
-            <strong>{asking.what}</strong> on {asking.options.target} has its signal aborted. Code that
-            ignores the signal runs on.
-          </p>
-        </Confirm>
-      )}
+      {asking && <StopDialog pinned={asking} onClose={() => setAsking(undefined)} />}
     </section>
   );
 }

@@ -1,12 +1,14 @@
 import { headlineOf } from '../../src/model/origin.js';
 import type { PushRecord } from '../../src/model/push.js';
 import { verdictOf } from '../canary/trials.js';
+import { stillInDoubt } from '../lineage.js';
 import { useSession } from '../session.js';
-import { duration, someOf, timeOf } from '../words.js';
+import { count, duration, someOf, timeOf } from '../words.js';
 import { Empty, Mark } from './basics.js';
 
-export function Outcome({ push: { outcome, inDoubt } }: { push: PushRecord }) {
-  if (inDoubt.length > 0) return <Mark tone="warn">in doubt</Mark>;
+export function Outcome({ push }: { push: PushRecord }) {
+  const { outcome } = push;
+  if (stillInDoubt(useSession().feed, push).length > 0) return <Mark tone="warn">in doubt</Mark>;
   return (
     <Mark tone={outcome === 'committed' ? 'good' : outcome === 'refused' ? 'bad' : 'idle'}>{outcome}</Mark>
   );
@@ -54,6 +56,7 @@ export function PushList({ selected }: { selected?: string | undefined }) {
           <b>{push.generation ?? '–'}</b>
           <Outcome push={push} />
           <span class="clip" title={summaryOf(push)}>
+            {push.warnings && <span class="warn">{count(push.warnings.length, 'warning')} · </span>}
             {summaryOf(push)}
           </span>
           <span class="number dim">{duration(push.timings.total)}</span>

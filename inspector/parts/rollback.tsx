@@ -2,73 +2,118 @@ import { useState } from 'preact/hooks';
 import type { GenerationStatus } from '../../src/model/api.js';
 import { describeOrigin } from '../../src/model/origin.js';
 import type { PushResult } from '../../src/model/push.js';
+import { lineageOf } from '../lineage.js';
+import { rollBack } from '../link/rollback.js';
+import type { Notice, Work } from '../notices.js';
 import { useSession } from '../session.js';
-import { count, timeOf } from '../words.js';
+import { count, someOf, timeOf } from '../words.js';
 import { Icon } from './basics.js';
 import { Confirm } from './confirm.js';
 import { OriginFacts } from './origin.js';
 
-/** The dialog names a generation, so a push that lands while it is open cannot change what is restored. */
-export function Rollback({ to }: { to?: GenerationStatus }) {
-  const { live, operates, feed } = useSession();
-  const [chosen, setChosen] = useState<number>();
+function noticeOf(result: PushResult, restored: number): Notice {
+  const { registry, outcome, generation, targets, inDoubt, behind, warnings } = result;
+  if (outcome === 'unchanged') {
+    return { tone: 'good', text: `The code of generation ${restored} was active in ${registry} already.` };
+  }
+  const buts = [
+    inDoubt.length > 0 && `No receipt came from ${someOf(inDoubt, 5)}.`,
+    behind.length > 0 && `Left behind: ${someOf(behind, 5)}.`,
+    warnings.length > 0 && `Its push has ${count(warnings.length, 'warning')}.`,
+  ].filter(Boolean);
+  const done = `Generation ${generation} of ${registry} restored generation ${restored} on ${count(targets.length, 'target')}.`;
+  return { tone: buts.length > 0 ? 'warn' : 'good', text: [done, ...buts].join(' ') };
+}
+
+const isChoice = ({ retained, digest }: GenerationStatus, active: string | null): boolean =>
+  retained && digest !== active;
+
+/** It names a generation, so a push that lands while it is open cannot change what is restored. */
+function Dialog({ to, onClose }: { to: number | undefined; onClose(): void }) {
+  const { live, feed, rollingBack } = useSession();
+  const { generations, generation: active, digest, name: registry } = feed.summary!;
+  const [opened] = useState({ active, undoTo: generations.find((each) => each.active)?.undoTo });
+  const [wanted, setWanted] = useState(to ?? opened.undoTo);
   const [barrier, setBarrier] = useState(false);
   const [force, setForce] = useState(false);
-  const { generations, digest, name } = feed.summary!;
-  const choices = generations.filter((each) => each.retained && each.digest !== digest);
-  // A generation that a rollback undid is the last that anyone wants back.
-  const undone = feed.pushes.filter(({ kind, outcome }) => kind === 'rollback' && outcome === 'committed');
-  const isUndone = (each: GenerationStatus) => undone.some(({ previous }) => previous === each.generation);
-  const offered = to
-    ? choices.find((each) => each === to)
-    : (choices.find((each) => !isUndone(each)) ?? choices[0]);
+  const choices = generations.filter((each) => isChoice(each, digest));
+  const chosen = choices.find((each) => each.generation === wanted);
 
-  const act = async (): Promise<string> => {
+  const act: Work = async (progress) => {
+    const { generation } = chosen!;
     const options = { ...(barrier && { barrier }), ...(force && { force }) };
-    const result = (await live.request('rollback', { generation: chosen, options })) as PushResult;
-    if (result.outcome === 'unchanged') return `The code of generation ${chosen} was active already.`;
-    const doubt = result.inDoubt.length > 0 ? `, with ${result.inDoubt.length} in doubt` : '';
-    const behind =
-      result.behind.length > 0
-        ? ` Left behind: ${result.behind.slice(0, 5).join(', ')}${result.behind.length > 5 ? ' and more' : ''}.`
-        : '';
-    return `Generation ${result.generation} restored generation ${chosen} on ${count(result.targets.length, 'target')}${doubt}.${behind}`;
+    const params = { registry, generation, ...(generation === opened.undoTo && { undo: true }), options };
+    const onRetry = () =>
+      progress('the answer was lost, and is being asked for. Do not repeat the rollback.');
+    rollingBack.add(registry);
+    return noticeOf(
+      await rollBack(live, params, onRetry).finally(() => rollingBack.delete(registry)),
+      generation,
+    );
   };
+  const whyNone = !wanted
+    ? `Generation ${opened.active} has none before it to go back to.`
+    : generations.some((each) => each.generation === wanted && each.digest === digest)
+      ? `The code of generation ${wanted} is active already.`
+      : `Generation ${wanted} is no longer retained.`;
+  return (
+    <Confirm title={`Roll back ${registry}?`} verb="Roll back" act={act} onClose={onClose} disabled={!chosen}>
+      {active !== opened.active && <p class="warn">Generation {active} became active while this was open.</p>}
+      {chosen ? (
+        <p>
+          The code of generation {chosen.generation} is pushed to {count(feed.targets.size, 'target')} under a
+          new number. Running operations finish on the code they started with.
+        </p>
+      ) : (
+        <p class="warn">{whyNone} You can choose another.</p>
+      )}
+      <label>
+        Restore
+        <select
+          value={chosen?.generation ?? 0}
+          onChange={({ currentTarget }) => setWanted(Number(currentTarget.value))}
+        >
+          {!chosen && <option value={0}>Choose…</option>}
+          {choices.map((each) => (
+            <option key={each.generation} value={each.generation}>
+              {[
+                `Generation ${each.generation}`,
+                ...lineageOf(feed, each),
+                timeOf(each.at, feed.at),
+                describeOrigin(each.origin) || count(each.modules, 'module'),
+              ].join(' · ')}
+            </option>
+          ))}
+        </select>
+      </label>
+      <OriginFacts origin={chosen?.origin} />
+      <label>
+        <input type="checkbox" checked={barrier} onChange={() => setBarrier(!barrier)} />
+        With a barrier, so that old and new code never overlap
+      </label>
+      <label>
+        <input type="checkbox" checked={force} onChange={() => setForce(!force)} />
+        Force past a stuck push and targets that refuse
+      </label>
+      {rollingBack.has(registry) && <p class="warn">Your earlier rollback has no outcome yet.</p>}
+    </Confirm>
+  );
+}
+
+/** Without `to`, it offers what `rootswap rollback` would restore. */
+export function Rollback({ to }: { to?: GenerationStatus }) {
+  const { operates, feed } = useSession();
+  const [open, setOpen] = useState(false);
+  const { generations, digest } = feed.summary!;
+  const offered = (to ? [to] : generations).some((each) => isChoice(each, digest));
   return (
     <>
       {operates && offered && (
-        <button onClick={() => (setChosen(offered.generation), setBarrier(false), setForce(false))}>
+        <button onClick={() => setOpen(true)}>
           <Icon name="undo" /> {to ? `Roll back to ${to.generation}…` : 'Roll back…'}
         </button>
       )}
-      {chosen !== undefined && (
-        <Confirm title={`Roll back ${name}?`} verb="Roll back" act={act} onClose={() => setChosen(undefined)}>
-          <p>
-            The code of generation {chosen} is pushed to {count(feed.targets.size, 'target')} under a new
-            number. Running operations finish on the code they started with.
-          </p>
-          <label>
-            Restore
-            <select value={chosen} onChange={({ currentTarget }) => setChosen(Number(currentTarget.value))}>
-              {choices.map(({ generation, at, modules, origin }) => (
-                <option key={generation} value={generation}>
-                  Generation {generation} · {timeOf(at, feed.at)} ·{' '}
-                  {describeOrigin(origin) || count(modules, 'module')}
-                </option>
-              ))}
-            </select>
-          </label>
-          <OriginFacts origin={choices.find((each) => each.generation === chosen)?.origin} />
-          <label>
-            <input type="checkbox" checked={barrier} onChange={() => setBarrier(!barrier)} />
-            With a barrier, so that old and new code never overlap
-          </label>
-          <label>
-            <input type="checkbox" checked={force} onChange={() => setForce(!force)} />
-            Force past a stuck push and targets that refuse
-          </label>
-        </Confirm>
-      )}
+      {open && <Dialog to={to?.generation} onClose={() => setOpen(false)} />}
     </>
   );
 }

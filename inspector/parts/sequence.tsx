@@ -1,4 +1,4 @@
-import { useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { Message, Trace } from '../../src/feed/trace.js';
 import { duration, shorten } from '../words.js';
 import { useSize } from './hooks.js';
@@ -24,6 +24,17 @@ export function Sequence({ trace: { lanes, messages, at } }: { trace: Trace }) {
   const rowHeight = Math.max(19, Math.min(36, (place.height - top - 16) / rows));
   const yOf = (row: number): number => top + (row + 0.5) * rowHeight;
   const height = yOf(rows - 0.5) + 8;
+
+  // What went wrong first, or else the commit, is kept in sight.
+  const fault = messages.findIndex(({ label }) => bad.includes(label));
+  const focus = fault >= 0 ? fault : commit;
+  useLayoutEffect(() => {
+    const message = messages[focus];
+    if (!message) return;
+    const right = xOf(laneOf(message)) + laneWidth / 2;
+    const bottom = yOf(commit >= 0 && focus >= commit ? focus + 1 : focus) + rowHeight;
+    ref.current!.scrollTo(right - place.width, bottom - place.height);
+  }, [focus, place.width, place.height]);
 
   const arrow = (message: Message, index: number) => {
     const { label, direction, count } = message;

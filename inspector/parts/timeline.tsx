@@ -1,15 +1,17 @@
-import { isStep, lineOf } from '../entries.js';
+import { useMemo } from 'preact/hooks';
+import { lineOf } from '../entries.js';
+import { isStep, slotsIn } from '../filter.js';
+import { saveRecording } from '../save.js';
 import { useSession } from '../session.js';
-import { saveRecording } from '../source.js';
 import { instantOf } from '../words.js';
 import { Icon, IconButton } from './basics.js';
 
-const maxActors = 200;
+const { compare } = new Intl.Collator('en', { numeric: true });
 
 /** Narrows the event log and the steps to a kind of actor, or to one. */
 function ActorFilter() {
   const session = useSession();
-  const { feed, route } = session;
+  const { log, route } = session;
   const kinds = {
     '': 'All actors',
     leadership: 'Leadership',
@@ -19,27 +21,34 @@ function ActorFilter() {
     target: 'Targets',
     order: 'Orders',
   };
-  const named = [...feed.actors.keys()].filter((slot) => !(slot in kinds)).slice(0, maxActors);
-  const chosen = [route.actor, route.target && `target ${route.target}`];
-  const slots = new Set([...named, ...chosen].filter((slot) => slot && !(slot in kinds)).sort());
+  const chosen = route.actor && !(route.actor in kinds) ? [route.actor] : [];
+  const slots = [...new Set([...slotsIn(log), ...chosen])];
+  // A large fleet's options are made again only when it changes.
+  const options = useMemo(
+    () =>
+      [...Object.entries(kinds), ...slots.toSorted(compare).map((slot) => [slot, slot])].map(
+        ([value, label]) => (
+          <option key={value} value={value}>
+            {label}
+          </option>
+        ),
+      ),
+    [slots.join('\n')],
+  );
   return (
     <select
       aria-label="Filter by actor"
       value={route.actor ?? ''}
       onChange={({ currentTarget }) => session.go({ ...route, actor: currentTarget.value })}
     >
-      {[...Object.entries(kinds), ...[...slots].map((slot) => [slot, slot])].map(([value, label]) => (
-        <option key={value} value={value}>
-          {label}
-        </option>
-      ))}
+      {options}
     </select>
   );
 }
 
 export function Timeline() {
   const session = useSession();
-  const { log, index, paused, recording, source } = session;
+  const { log, index, paused, recording } = session;
   const entry = paused ? log.entries[index] : log.entries.findLast((each) => isStep(each, undefined));
   const line = entry && lineOf(entry);
   const text = line ? `${line.actor && `${line.actor}: `}${line.event} ${line.result}` : '';
@@ -71,7 +80,7 @@ export function Timeline() {
         <time class="dim">{entry && instantOf(entry.at)}</time> {text}
       </p>
       <ActorFilter />
-      <button onClick={() => session.report(saveRecording(source, log.freeze()))}>
+      <button onClick={() => session.notices.follow(() => saveRecording(session), 'Save recording')}>
         <Icon name="save" /> <span class="wordy">Save recording</span>
       </button>
     </footer>

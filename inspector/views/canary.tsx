@@ -4,7 +4,7 @@ import { Errors } from '../canary/errors.js';
 import { Plot } from '../canary/plot.js';
 import { Evidence, Steps } from '../canary/progress.js';
 import { shareOf, standingOf, type Trial, trialsOf, verdictOf } from '../canary/trials.js';
-import { Empty, Facts, Icon, Mark, Panel } from '../parts/basics.js';
+import { Empty, Facts, Icon, Mark, Missing, Panel } from '../parts/basics.js';
 import { useSession } from '../session.js';
 import { duration, percent, timeOf } from '../words.js';
 
@@ -114,9 +114,17 @@ const axisTime = (ms: number): string =>
   ms < 1000 ? `${Number(ms.toPrecision(3))} ms` : `${Number((ms / 1000).toPrecision(3))} s`;
 
 export function Canary() {
-  const { feed, route } = useSession();
+  const session = useSession();
+  const { feed, route } = session;
   const trials = trialsOf(feed);
-  const trial = trials.find(({ key }) => key === route.push) ?? trials[0];
+  const trial = route.push ? trials.find(({ key }) => key === route.push) : trials[0];
+  if (!trial && route.push) {
+    return (
+      <Missing what={`trial with the key ${route.push}`}>
+        <a href={session.href({ view: 'canary' })}>See the latest trial</a>
+      </Missing>
+    );
+  }
   if (!trial) {
     return (
       <Empty title="No trial in the recent pushes">

@@ -1,17 +1,15 @@
 import { useState } from 'preact/hooks';
 import type { GenerationStatus } from '../../src/model/api.js';
 import { describeOrigin } from '../../src/model/origin.js';
-import { maxDrawnModules, ModuleGraph, signs } from '../chart/module-graph.js';
-import { type MarkedModule, markModules, marks } from '../modules.js';
-import { Empty, Mark, Name, Panel } from '../parts/basics.js';
-import { Diff } from '../parts/diff.js';
-import { useLoaded } from '../parts/hooks.js';
+import { lineageOf, pushOf } from '../lineage.js';
+import { Empty, Mark, Missing, Panel } from '../parts/basics.js';
+import { Code } from '../parts/code.js';
 import { OriginFacts } from '../parts/origin.js';
 import { type Drain, drainsOf, pinCount, Pins } from '../parts/pins.js';
 import { Rollback } from '../parts/rollback.js';
 import { Rows } from '../parts/rows.js';
 import { useSession } from '../session.js';
-import { count, timeOf } from '../words.js';
+import { count, someOf, timeOf } from '../words.js';
 
 /** A target may still drain a generation that the registry has let go. */
 interface Listed {
@@ -31,63 +29,18 @@ function Standing({ listed: { status, drains } }: { listed: Listed }) {
   );
 }
 
-function Code({ generation, base }: { generation: number; base: number | undefined }) {
-  const { source, live } = useSession();
-  const [chosen, setChosen] = useState<string>();
-  const { value: modules, error } = useLoaded(`${generation} ${base} ${live.state}`, async () => {
-    const [list, older] = await Promise.all([source.modules(generation), base ? source.modules(base) : null]);
-    if (!list || (base && !older))
-      throw new Error(`Generation ${list ? base : generation} is no longer retained.`);
-    return markModules(list, older);
-  });
-  if (!modules) {
-    return (
-      <Panel title="Modules" class="grow">
-        <Empty title={error ? 'The code cannot be shown' : 'Loading…'}>{error}</Empty>
-      </Panel>
-    );
-  }
-  const selected = modules.find(({ id }) => id === chosen) ?? modules[0];
-  const select = ({ id }: MarkedModule): void => setChosen(id);
-  const legend = (
-    <>
-      <span class="dim grow">
-        {modules.length > maxDrawnModules && `The first ${maxDrawnModules} of ${modules.length} are drawn.`}
-      </span>
-      {marks.map((mark) => {
-        const { length } = modules.filter((module) => module.mark === mark);
-        return length > 0 && <span class={`key ${mark}`}>{`${signs[mark]} ${length} ${mark}`}</span>;
-      })}
-    </>
-  );
-  const row = (module: MarkedModule) => (
-    <button key={module.id} class="row" aria-current={module === selected} onClick={() => select(module)}>
-      <span class="clip mono">
-        <Name name={module.name} />
-      </span>
-      <span class={`key ${module.mark}`}>{module.mark}</span>
-    </button>
-  );
-  return (
-    <>
-      <Panel title="Modules" class="graph" tools={legend}>
-        <ModuleGraph modules={modules} selected={selected} select={select} />
-      </Panel>
-      <Panel title="Source" class="source" tools={<span class="mono dim clip">{selected?.name}</span>}>
-        <div class="split">
-          <Rows items={modules} rowHeight={30} row={row} />
-          {selected && <Diff key={selected.id} module={selected} />}
-        </div>
-      </Panel>
-    </>
-  );
-}
-
 function Generation({ listed, all }: { listed: Listed; all: GenerationStatus[] }) {
   const { generation, status, drains } = listed;
   const [chosen, setChosen] = useState<number>();
   const others = all.map((each) => each.generation).filter((each) => each !== generation);
-  const base = others.find((each) => each === chosen) ?? others.find((each) => each < generation);
+  const other =
+    chosen === 0
+      ? undefined
+      : (others.find((each) => each === chosen) ?? others.find((each) => each < generation));
+  const push = pushOf(useSession().feed, generation);
+  const first = push ? push.previous === null : generation === 1;
+  const { changed = [], added = [], removed = [] } = push?.changes ?? {};
+  const touched = someOf([...changed, ...added, ...removed], 10);
   const tools = (
     <>
       <Standing listed={listed} />
@@ -97,7 +50,7 @@ function Generation({ listed, all }: { listed: Listed; all: GenerationStatus[] }
       {status && others.length > 0 && (
         <label class="dim">
           Compare with
-          <select value={base ?? 0} onChange={({ currentTarget }) => setChosen(Number(currentTarget.value))}>
+          <select value={other ?? 0} onChange={({ currentTarget }) => setChosen(Number(currentTarget.value))}>
             {others.map((each) => (
               <option key={each} value={each}>
                 generation {each}
@@ -114,9 +67,19 @@ function Generation({ listed, all }: { listed: Listed; all: GenerationStatus[] }
     <div class="column">
       <Panel title={`Generation ${generation}`} class="heading" tools={tools}>
         <OriginFacts origin={status?.origin} />
+        {status && other === undefined && !first && (
+          <p class="remark">
+            The generation before it is no longer retained, so there is no diff.
+            {touched && ` Its push changed ${touched}.`}
+          </p>
+        )}
         {drains.length > 0 && <Pins drains={drains} />}
       </Panel>
-      <Code generation={generation} base={base} />
+      {/* A diff always runs from the earlier generation to the later. */}
+      <Code
+        generation={Math.max(generation, other ?? 0)}
+        base={other === undefined ? (first ? null : 'unknown') : Math.min(generation, other)}
+      />
     </div>
   );
 }
@@ -134,15 +97,16 @@ export function Generations() {
       status: generations.find((each) => each.generation === generation),
       drains: drains.filter((each) => each.generation === generation),
     }));
-  const selected = all.find(({ generation }) => String(generation) === route.generation) ?? all[0];
-  if (!selected) return <Empty title="No generation yet">The first committed push makes one.</Empty>;
+  const selected = route.generation
+    ? all.find(({ generation }) => String(generation) === route.generation)
+    : all[0];
+  if (!selected && !route.generation)
+    return <Empty title="No generation yet">The first committed push makes one.</Empty>;
 
   const row = (listed: Listed) => {
     const { generation, status, drains } = listed;
-    const push = feed.pushes.find((each) => each.generation === generation && each.outcome === 'committed');
     const notes = [
-      status && count(status.modules, 'module'),
-      push?.restores && `restores ${push.restores}`,
+      ...(status ? [...lineageOf(feed, status), count(status.modules, 'module')] : []),
       drains.length > 0 && `${count(pinCount(drains), 'pin')} on ${count(drains.length, 'target')}`,
       status?.pins && `${count(status.pins, 'pin')} in the orchestrator`,
       describeOrigin(status?.origin),
@@ -162,7 +126,13 @@ export function Generations() {
       <Panel title="Generations" class="cards">
         <Rows items={all} rowHeight={54} row={row} />
       </Panel>
-      <Generation listed={selected} all={generations} />
+      {selected ? (
+        <Generation key={selected.generation} listed={selected} all={generations} />
+      ) : (
+        <Missing what={`generation ${route.generation}`}>
+          It was released, refused or not made yet. The list has those that are kept.
+        </Missing>
+      )}
     </>
   );
 }

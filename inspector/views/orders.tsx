@@ -1,9 +1,10 @@
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { isOpen, slotOf } from '../../src/feed/state.js';
 import type { ListedOrder } from '../../src/feed/types.js';
 import type { OrderState } from '../../src/model/order.js';
 import { restingActor, Statechart } from '../chart/statechart.js';
-import { Empty, Facts, Icon, Mark, Panel, type Tone } from '../parts/basics.js';
+import type { Notice } from '../notices.js';
+import { Empty, Facts, Icon, Mark, Missing, Panel, type Tone } from '../parts/basics.js';
 import { Confirm } from '../parts/confirm.js';
 import { FailureDetail } from '../parts/failure.js';
 import { Rows } from '../parts/rows.js';
@@ -73,24 +74,22 @@ function Progress({ progress }: { progress: unknown }) {
 function Order({ order }: { order: ListedOrder }) {
   const session = useSession();
   const { feed, live, operates } = session;
-  const [asking, setAsking] = useState<{ command: Command; id: string; effect: string }>();
+  const [asking, setAsking] = useState<Command>();
   const { id, state, target, generation, lease, progress, failure } = order;
   // An order that has ended has no actor, and its state names its final one.
   const actor = feed.actors.get(slotOf({ kind: 'order', name: id })) ?? restingActor('order', id, state);
-  const act = async (): Promise<string> => {
-    const after = await live.request(`order.${asking!.command}`, { id: asking!.id });
-    return `The order ${after.id} is ${after.state}.`;
+  const act = async (): Promise<Notice> => {
+    const after = await live.request(`order.${asking!}`, { id });
+    const tone = after.state === 'failed' || after.state === 'unknown' ? 'warn' : 'good';
+    return { tone, text: `The order ${id} is ${after.state}.` };
   };
   const offered = Object.entries(commands).filter(([, { from }]) => operates && from.includes(state));
   const tools = (
     <>
       <Standing order={order} />
       <span class="grow" />
-      {offered.map(([command, { verb, effect }]) => (
-        <button
-          key={command}
-          onClick={() => setAsking({ command: command as Command, id, effect: effect(order) })}
-        >
+      {offered.map(([command, { verb }]) => (
+        <button key={command} onClick={() => setAsking(command as Command)}>
           {verb}…
         </button>
       ))}
@@ -121,12 +120,17 @@ function Order({ order }: { order: ListedOrder }) {
       </Panel>
       {asking && (
         <Confirm
-          title={`${commands[asking.command].verb} the order ${asking.id}?`}
-          verb={commands[asking.command].verb}
+          title={`${commands[asking].verb} the order ${id}?`}
+          verb={commands[asking].verb}
+          disabled={!commands[asking].from.includes(state)}
           act={act}
           onClose={() => setAsking(undefined)}
         >
-          <p>{asking.effect}</p>
+          <p>
+            {commands[asking].from.includes(state)
+              ? commands[asking].effect(order)
+              : `It is ${state} by now.`}
+          </p>
         </Confirm>
       )}
     </>
@@ -137,9 +141,13 @@ export function Orders() {
   const session = useSession();
   const { feed, route } = session;
   const orders = feed.orders.toSorted((a, b) => Number(isOpen(b)) - Number(isOpen(a)));
-  const selected = orders.find(({ id }) => id === route.order) ?? orders[0];
+  const selected = route.order ? orders.find(({ id }) => id === route.order) : orders[0];
+  // An order that ends moves down the list, and the next one's buttons must not take the place of its own.
+  useLayoutEffect(() => {
+    if (selected && !route.order) session.settle({ order: selected.id });
+  });
   const held = [...feed.targets.values()].filter((target) => target.held).map(({ name }) => name);
-  if (!selected) {
+  if (!selected && !route.order) {
     return (
       <Empty title="No work orders">
         An order is an operation that lasts minutes or hours. Start one with{' '}
@@ -178,7 +186,14 @@ export function Orders() {
         <Rows items={orders} rowHeight={54} row={row} />
       </Panel>
       <div class="column">
-        <Order order={selected} />
+        {selected ? (
+          <Order key={selected.id} order={selected} />
+        ) : (
+          <Missing what={`order ${route.order}`}>
+            The page has the open orders and the last 50 that ended. <code>rootswap order list</code> has
+            more.
+          </Missing>
+        )}
       </div>
     </>
   );

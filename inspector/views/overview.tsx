@@ -1,86 +1,38 @@
 import { useState } from 'preact/hooks';
-import { isOpen, slotOf, type FeedState } from '../../src/feed/state.js';
+import { isOpen, slotOf } from '../../src/feed/state.js';
 import { waitingPushes } from '../../src/feed/waiting.js';
+import { isLasting } from '../../src/feed/warnings.js';
 import type { TargetStatus } from '../../src/model/api.js';
 import type { Failure } from '../../src/model/errors.js';
-import { endedTrial, runningTrial, standingOf } from '../canary/trials.js';
+import { runningTrial } from '../canary/trials.js';
 import { restingActor, Statechart } from '../chart/statechart.js';
 import { stateText } from '../entries.js';
 import { leadershipOf } from '../leadership.js';
-import { Empty, Facts, Icon, IconButton, Mark, Panel, type Tone } from '../parts/basics.js';
+import { Empty, Facts, Icon, IconButton, Mark, Panel } from '../parts/basics.js';
 import { FailureDetail } from '../parts/failure.js';
-import { conditionOf, Fleet, fleetOrder, isTroubled } from '../parts/fleet.js';
+import { conditionOf, Fleet, fleetOrder } from '../parts/fleet.js';
 import { drainsOf, pinCount, Pins } from '../parts/pins.js';
 import { PushList } from '../parts/push-list.js';
 import { Queue } from '../parts/queue.js';
 import { Rollback } from '../parts/rollback.js';
 import { useSession } from '../session.js';
-import { count, someOf, timeOf } from '../words.js';
-
-/** The answer to "is anything wrong?": the worst that is true. */
-function verdictOf(feed: FeedState): [Tone, headline: string, detail: string] {
-  const { summary, targets, pushes, orders } = feed;
-  const { state, generation, candidate, epoch } = summary!;
-  const all = [...targets.values()];
-  const troubled = all.filter(isTroubled).map(({ name }) => name);
-  const serving = generation === null ? 'Nothing is committed.' : `Generation ${generation} is active.`;
-  const leadership = leadershipOf(feed);
-  if (leadership ? !leadership.leads : epoch === null) {
-    return [
-      'warn',
-      'This orchestrator does not lead',
-      `${leadership?.sentence ?? ''} Targets serve on without it.`,
-    ];
-  }
-  if (state === 'closed') return ['idle', 'The registry is closed', 'Targets serve on without it.'];
-  if (state === 'broken') {
-    const doubtful = all.filter(({ reason }) => reason === 'in-doubt').map(({ name }) => name);
-    const why = doubtful.length > 0 ? `No receipt from ${someOf(doubtful)}.` : 'An outcome is not known.';
-    return ['bad', 'The registry is broken', `${why} Pushes wait until that is settled.`];
-  }
-  const trial = runningTrial(feed);
-  if (trial) return standingOf(trial);
-  if (state === 'preparing') {
-    const subject = candidate
-      ? `Generation ${candidate.generation} is ${candidate.state}`
-      : 'A push is under way';
-    return ['busy', subject, serving];
-  }
-  const [waiting] = waitingPushes(feed);
-  if (waiting) return ['busy', 'A push is waiting', waiting.sentence];
-  if (troubled.length > 0) {
-    const verb = troubled.length === 1 ? 'needs' : 'need';
-    return [
-      'warn',
-      `${count(troubled.length, 'target')} ${verb} attention`,
-      `${someOf(troubled)}. ${serving}`,
-    ];
-  }
-  const unknown = orders.filter((order) => order.state === 'unknown').map(({ id }) => id);
-  if (unknown.length > 0)
-    return [
-      'warn',
-      `${count(unknown.length, 'order')} in an unknown state`,
-      `${someOf(unknown)}. ${serving}`,
-    ];
-  if (pushes[0]?.outcome === 'refused') {
-    const ended = endedTrial(pushes[0]);
-    // Calls that the candidate took cannot be undone, so "nothing changed" would be false.
-    if (ended) return ['warn', standingOf(ended)[1], serving];
-    return ['warn', `The last ${pushes[0].kind} was refused`, `Nothing changed. ${serving}`];
-  }
-  if (generation === null) return ['idle', 'Waiting for the first push', serving];
-  if (all.length === 0) return ['warn', 'No target is connected', serving];
-  const behind = all.filter((target) => target.generation !== generation).length;
-  if (behind > 0) return ['busy', `${count(behind, 'target')} catching up`, serving];
-  return ['good', 'All is well', `Generation ${generation} runs on ${count(all.length, 'target')}.`];
-}
+import { type Finding, findingsOf, warningsOf } from '../verdict.js';
+import { count, timeOf } from '../words.js';
 
 function Verdict() {
   const session = useSession();
   const { feed } = session;
   const { generation, queued, epoch } = feed.summary!;
-  const [tone, headline, detail] = verdictOf(feed);
+  const findings = findingsOf(feed);
+  const unreachable: Finding = [
+    'bad',
+    'The orchestrator cannot be reached',
+    `Nothing is known since ${timeOf(session.live.heardAt, Date.now())}. Targets serve on without it.`,
+  ];
+  const [[tone, headline, detail], ...others] = (session.stale ? [unreachable] : findings) as [
+    Finding,
+    ...Finding[],
+  ];
   // An app that has crashed still has the current code. Of a lost or broken target, that is not known.
   const current = [...feed.targets.values()].filter(
     (target) => target.generation === generation && target.state !== 'broken' && target.link !== 'lost',
@@ -93,15 +45,24 @@ function Verdict() {
     </a>
   );
   return (
-    <section class="panel verdict" aria-label="Summary">
+    <section class={`panel verdict ${session.stale ? 'stale' : ''}`} aria-label="Summary">
       <span class={`badge ${tone}`}>
         <Icon name={tone} />
       </span>
       <div class="clip">
         <h2>{headline}</h2>
-        <p class="dim clip" title={detail}>
+        <p class="dim detail" title={detail}>
           {detail}
         </p>
+        {others.length > 0 && (
+          <p class="also">
+            {others.map(([tone, headline, detail]) => (
+              <span title={detail}>
+                <Mark tone={tone}>{headline}</Mark>
+              </span>
+            ))}
+          </p>
+        )}
       </div>
       <Facts
         facts={{
@@ -186,22 +147,27 @@ function TargetChart({ target }: { target: TargetStatus }) {
 /** The newest refusal, or a newer warning. */
 function LastFailure() {
   const session = useSession();
-  const { pushes, warnings, targets, at } = session.feed;
+  const { pushes, summary, targets, at } = session.feed;
   const push = pushes.find(({ failure }) => failure);
   // A broken target warns again at each try, which must not hide why the last push was refused.
   const repeats = ({ target = '' }: Failure): boolean => targets.get(target)?.state === 'broken';
-  const warning = warnings.find(({ failure }) => !(pushes[0]?.failure && repeats(failure)));
+  const warning = warningsOf(session.feed).find(({ failure }) => !(pushes[0]?.failure && repeats(failure)));
   const warned = warning && warning.at > (push ? push.at + push.timings.total : 0);
   const failure = warned ? warning.failure : push?.failure;
   if (!failure) return null;
   const tools = (
     <>
-      <time class="dim grow">{timeOf(warned ? warning.at : push!.at, at)}</time>
+      <span class="dim grow clip">
+        <time>{timeOf(warned ? warning.at : push!.at, at)}</time>
+        {warned && !!warning.generation && `, in generation ${warning.generation}`}
+      </span>
       {!warned && push!.canary && <a href={session.href({ view: 'canary', push: push!.key })}>Open trial</a>}
       {!warned && <a href={session.href({ view: 'pushes', push: push!.key })}>Open push</a>}
     </>
   );
-  const standing = warned || push === pushes[0];
+  const standing = warned
+    ? repeats(failure) || (warning.generation === summary!.generation && isLasting(failure))
+    : push === pushes[0];
   return (
     <Panel
       title={warned ? 'Last warning' : 'Last failure'}
@@ -254,6 +220,8 @@ export function Overview() {
           <TargetChart target={target} />
         ) : route.target ? (
           <Empty title={`${route.target} is not a member at this moment`} />
+        ) : route.chart && !chart ? (
+          <Empty title={`There is no statechart ${route.chart} here`} />
         ) : chart ? (
           <DecisionChart key={chart} kind={chart} />
         ) : (

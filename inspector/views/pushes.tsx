@@ -1,6 +1,9 @@
+import { keptPushes } from '../../src/feed/state.js';
+import { waitingPushes } from '../../src/feed/waiting.js';
 import type { PushRecord } from '../../src/model/push.js';
 import { verdictOf } from '../canary/trials.js';
-import { Empty, Facts, Mark, Panel } from '../parts/basics.js';
+import { stillInDoubt } from '../lineage.js';
+import { Empty, Facts, Mark, Missing, Panel } from '../parts/basics.js';
 import { FailureDetail } from '../parts/failure.js';
 import { OriginFacts } from '../parts/origin.js';
 import { Outcome, PushList } from '../parts/push-list.js';
@@ -33,15 +36,29 @@ function Waterfall({ push: { timings, failure } }: { push: PushRecord }) {
   );
 }
 
+/** A long list opens to all its names. */
+const listOf = (names: readonly string[]) =>
+  names.length <= 3 ? (
+    names.join(', ')
+  ) : (
+    <details>
+      <summary>{someOf(names)}</summary>
+      {names.slice(3).join(', ')}
+    </details>
+  );
+
 function Details({ push }: { push: PushRecord }) {
   const session = useSession();
   const { kind, generation, changes, failure, canary } = push;
   const { summary, at } = session.feed;
-  const kept = summary!.generations.some((each) => each.generation === generation);
+  const doubtful = stillInDoubt(session.feed, push);
+  const kept =
+    push.outcome !== 'refused' && summary!.generations.some((each) => each.generation === generation);
   const tools = (
     <>
       <Outcome push={push} />
       <span class="grow" />
+      <a href={session.href({ view: 'events', push: push.key })}>Its events</a>
       {kept && (
         <a href={session.href({ view: 'generations', generation: String(generation) })}>See the changes</a>
       )}
@@ -65,37 +82,62 @@ function Details({ push }: { push: PushRecord }) {
           ),
           Barrier: push.barrier && 'yes',
           Swapped: push.outcome === 'committed' && count(push.targets.length, 'target'),
-          'In doubt': someOf(push.inDoubt),
-          Changed: someOf(changes.changed),
-          Added: someOf(changes.added),
-          Removed: someOf(changes.removed),
+          'In doubt': listOf(doubtful),
+          'Settled later': listOf(push.inDoubt.filter((name) => !doubtful.includes(name))),
+          'Left behind': listOf(push.behind ?? []),
+          Changed: listOf(changes.changed),
+          Added: listOf(changes.added),
+          Removed: listOf(changes.removed),
         }}
       />
       <OriginFacts origin={push.origin} />
       {failure && <FailureDetail failure={failure} />}
+      {push.warnings && (
+        <section class="warnings" aria-label="Warnings">
+          {push.warnings.map((warning) => (
+            <FailureDetail failure={warning} />
+          ))}
+        </section>
+      )}
     </Panel>
   );
 }
 
 export function Pushes() {
-  const { feed, route } = useSession();
+  const { feed, route, paused } = useSession();
   const { candidate } = feed.summary!;
-  // In time travel the chosen push may not have begun.
   const keys = [candidate?.key, ...feed.pushes.map(({ key }) => key)].filter(Boolean);
-  const key = keys.includes(route.push) ? route.push : keys[0];
+  const key = route.push ?? keys[0];
   const push = feed.pushes.find((each) => each.key === key);
   const generation = push ? push.outcome !== 'unchanged' && push.generation : candidate?.generation;
   const trace = feed.traces.find((each) => each.generation === generation);
+  const list = (
+    <Panel title="Pushes">
+      <PushList selected={key} />
+    </Panel>
+  );
+  if (route.push && !keys.includes(key)) {
+    const waiting = waitingPushes(feed).find((each) => each.key === key);
+    return (
+      <>
+        {list}
+        <Missing what={`push with the key ${key}`}>
+          {waiting?.sentence ??
+            (paused
+              ? 'It may not have begun at this moment.'
+              : `The page has the last ${keptPushes} that the store holds.`)}
+        </Missing>
+      </>
+    );
+  }
   return (
     <>
-      <Panel title="Pushes">
-        <PushList selected={key} />
-      </Panel>
+      {list}
       <div class="column">
         {push && <Details push={push} />}
         <Panel title="Sequence" class="grow">
           {trace ? (
-            <Sequence trace={trace} />
+            <Sequence key={key} trace={trace} />
           ) : generation ? (
             <Empty title="This push was not watched">
               Messages are kept only while the inspector is open.

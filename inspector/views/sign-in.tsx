@@ -11,7 +11,7 @@ export function SignIn() {
   };
   const open = (input: HTMLInputElement): void => {
     const [file] = input.files ?? [];
-    if (file) void session.report(session.open(file, file.name)).then(() => (input.value = ''));
+    if (file) void session.notices.follow(() => session.open(file, file.name)).then(() => (input.value = ''));
   };
   return (
     <main class="sign-in">

@@ -15,6 +15,8 @@ export interface Recording {
   modules: ModuleList[];
   /** By artifact. */
   sources: Record<string, SourceText>;
+  /** What it could not be given when it was saved, in sentences. */
+  lacks?: string[] | undefined;
 }
 
 const list = <Shape extends z.core.$ZodLooseShape>(shape: Shape) => z.array(z.looseObject(shape));
@@ -34,6 +36,7 @@ const contents = z.object({
   entries: list({ type: z.string(), at: z.number() }),
   modules: list({ generation: z.number(), modules: list({ name: z.string(), artifact: z.string() }) }),
   sources: z.record(z.string(), z.looseObject({})),
+  lacks: z.optional(z.array(z.string())),
 });
 
 type Listed<Key extends 'actors' | 'targets'> =
@@ -43,13 +46,13 @@ interface Stored extends Omit<Recording, 'log'> {
   entries: Entry[];
 }
 
-export function formatRecording({ title, log, modules, sources }: Recording): string {
+export function formatRecording({ title, log, modules, sources, lacks }: Recording): string {
   const base = {
     ...log.base,
     actors: [...log.base.actors.values()],
     targets: [...log.base.targets.values()],
   };
-  const stored: Stored = { title, base, entries: log.entries, modules, sources };
+  const stored: Stored = { title, base, entries: log.entries, modules, sources, lacks };
   return `${JSON.stringify({ format, version: recordingVersion, ...stored })}\n`;
 }
 
@@ -82,7 +85,7 @@ export function parseRecording(text: string, name: string): Recording {
   const issue = contents.safeParse(json).error?.issues[0];
   if (issue) throw refuse(`is damaged: its ${JSON.stringify(issue.path.join('.'))} is not as expected`);
 
-  const { title, base, entries, modules, sources } = json as Stored;
+  const { title, base, entries, modules, sources, lacks } = json as Stored;
   const actors = new Map(base.actors.map((actor) => [slotOf(actor), actor]));
   const targets = new Map(base.targets.map((target) => [target.name, target]));
   const log = new Log({ ...base, actors, targets }, Infinity);
@@ -93,5 +96,5 @@ export function parseRecording(text: string, name: string): Recording {
       throw refuse(`is damaged: its entry ${index} cannot be read`);
     }
   });
-  return { title, log, modules, sources };
+  return { title, log, modules, sources, lacks };
 }

@@ -1,5 +1,4 @@
 import type { TargetStatus } from '../model/api.js';
-import type { Failure } from '../model/errors.js';
 import type { PushRecord } from '../model/push.js';
 import type {
   ActorKind,
@@ -11,6 +10,7 @@ import type {
   Summary,
 } from './types.js';
 import { summaryAfter } from './samples.js';
+import { type Warning, withWarning } from './warnings.js';
 import { isPushed, leavesOf, type Trace, traceCandidate, traceTarget } from './trace.js';
 
 export interface ActorState {
@@ -34,11 +34,10 @@ export interface FeedState {
   orders: ListedOrder[];
   pushes: PushRecord[];
   traces: Trace[];
-  warnings: { at: number; failure: Failure }[];
+  warnings: Warning[];
 }
 
 export const keptPushes = 50;
-const keptWarnings = 20;
 const keptEndedOrders = 50;
 
 export const slotOf = ({ kind, name }: { kind: ActorKind; name: string }): string =>
@@ -71,10 +70,21 @@ function addOrder(feed: FeedState, order: ListedOrder): void {
   feed.orders = isOpen(order) ? orders : keptOrders(orders);
 }
 
-function addPushes(feed: FeedState, pushes: readonly PushRecord[]): void {
+/** The newest of both lists. For one key, the record in `newer` counts. */
+export function withPushes(pushes: readonly PushRecord[], newer: readonly PushRecord[]): PushRecord[] {
+  const keys = new Set(newer.map(({ key }) => key));
+  const all = [...newer, ...pushes.filter(({ key }) => !keys.has(key))];
+  return all.sort((a, b) => b.at - a.at).slice(0, keptPushes);
+}
+
+/** A restored backup has lost pushes, and gives their numbers to others. */
+function replacePushes(feed: FeedState, pushes: readonly PushRecord[]): void {
   const keys = new Set(pushes.map(({ key }) => key));
-  const all = [...pushes, ...feed.pushes.filter(({ key }) => !keys.has(key))];
-  feed.pushes = all.sort((a, b) => b.at - a.at).slice(0, keptPushes);
+  const lost = feed.pushes.filter(({ key, outcome }) => !keys.has(key) && outcome !== 'unchanged');
+  feed.traces = feed.traces.filter(
+    (trace) => !lost.some(({ generation }) => generation === trace.generation),
+  );
+  feed.pushes = withPushes([], pushes);
 }
 
 function updateTrace(feed: FeedState, generation: unknown, update: (trace: Trace) => Trace): void {
@@ -128,6 +138,9 @@ export function apply(feed: FeedState, entry: Entry): void {
   switch (entry.type) {
     case 'rootswap.sync': {
       const { targets, ...summary } = entry.status;
+      // A restarted orchestrator has forgotten its warnings. They hold while the same generation is active.
+      const same = feed.summary?.generation === summary.generation && feed.summary.digest === summary.digest;
+      feed.warnings = (entry.warnings ?? []).reduceRight(withWarning, same ? feed.warnings : []);
       feed.summary = summary;
       feed.targets = new Map(targets.map((target) => [target.name, target]));
       feed.actors = new Map();
@@ -153,12 +166,14 @@ export function apply(feed: FeedState, entry: Entry): void {
       }
       return;
     case 'rootswap.history':
-      return addPushes(feed, entry.pushes);
+      return replacePushes(feed, entry.pushes);
     case 'rootswap.push':
-      return addPushes(feed, [entry.push]);
+      return void (feed.pushes = withPushes(feed.pushes, [entry.push]));
     case 'rootswap.order':
       return addOrder(feed, entry.order);
-    case 'rootswap.warning':
-      feed.warnings = [{ at: entry.at, failure: entry.failure }, ...feed.warnings].slice(0, keptWarnings);
+    case 'rootswap.warning': {
+      const { at, failure, generation = feed.summary?.generation ?? undefined } = entry;
+      feed.warnings = withWarning(feed.warnings, { at, generation, failure });
+    }
   }
 }

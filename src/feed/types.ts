@@ -5,6 +5,7 @@ import type { CanaryStatus } from '../model/canary.js';
 import type { Failure } from '../model/errors.js';
 import type { OrderLease, OrderSummary } from '../model/order.js';
 import type { PushRecord } from '../model/push.js';
+import type { Warning } from './warnings.js';
 
 export type ActorKind = 'leadership' | 'scheduler' | 'registry' | 'candidate' | 'target' | 'order';
 export type StateValue = string | { [state: string]: StateValue };
@@ -66,6 +67,8 @@ export interface SyncEntry extends Timed {
   status: RegistryStatus;
   /** The orders that are open, and the last few that ended. Newest first. */
   orders: ListedOrder[];
+  /** The last few since the orchestrator started, newest first. Absent in earlier recordings. */
+  warnings?: Warning[] | undefined;
   /** Entries that were left out before it, because the reader was behind. */
   dropped: number;
 }
@@ -92,7 +95,7 @@ export type Entry =
   | (Timed & { type: 'rootswap.phase'; phase: RegistryEvents['phase'] })
   | (Timed & { type: 'rootswap.push'; push: PushRecord })
   | (Timed & { type: 'rootswap.order'; order: ListedOrder })
-  | (Timed & { type: 'rootswap.warning'; failure: Failure })
+  | (Warning & { type: 'rootswap.warning' })
   /** From whoever records, such as the simulator's word on a fault. */
   | (Timed & { type: 'rootswap.note'; text: string });
 
@@ -124,8 +127,15 @@ export interface ModuleList {
   }[];
 }
 
+export interface RegistryTrouble {
+  registry: string;
+  tone: 'bad' | 'warn';
+  headline: string;
+}
+
 /** A module's original text, or why it cannot be shown. */
-export type SourceText = { text: string } | { missing: 'released' | 'not-kept' | 'binary' | 'too-large' };
+export type SourceText =
+  { text: string } | { missing: 'released' | 'not-recorded' | 'not-kept' | 'binary' | 'too-large' };
 
 /** Roughly what an entry costs to keep, in units of a few hundred bytes. Buffers are bounded by it. */
 export function weightOf(entry: Entry): number {
@@ -133,7 +143,10 @@ export function weightOf(entry: Entry): number {
     case 'rootswap.sync':
       return entry.orders.reduce(
         (sum, order) => sum + weightOfOrder(order),
-        5 + weightOfTargets(entry.status.targets) + weightOfTrial(entry.status.candidate?.canary),
+        5 +
+          weightOfWarnings(entry.warnings?.map(({ failure }) => failure)) +
+          weightOfTargets(entry.status.targets) +
+          weightOfTrial(entry.status.candidate?.canary),
       );
     case 'rootswap.order':
       return weightOfOrder(entry.order);
@@ -150,6 +163,9 @@ export function weightOf(entry: Entry): number {
       return weightOfPush(entry.push);
     case 'rootswap.warning':
       return 1 + weightOfFailure(entry.failure);
+    case '@xstate.event':
+    case '@xstate.snapshot':
+      return 1 + (String(entry.event.reason ?? '').length >> 8);
     default:
       return 1;
   }
@@ -157,6 +173,9 @@ export function weightOf(entry: Entry): number {
 
 const weightOfFailure = (failure: Failure | undefined): number =>
   failure ? (failure.message.length + (failure.frame?.length ?? 0)) >> 8 : 0;
+
+const weightOfWarnings = (failures: readonly Failure[] = []): number =>
+  failures.reduce((sum, failure) => sum + 1 + weightOfFailure(failure), 0);
 
 function weightOfTrial(trial: Pick<CanaryStatus, 'timeline' | 'errors'> | undefined): number {
   if (!trial) return 0;
@@ -175,11 +194,20 @@ function weightOfTargets(targets: readonly TargetStatus[]): number {
   return weight;
 }
 
-function weightOfPush({ targets, inDoubt, behind = [], changes, failure, canary }: PushRecord): number {
+function weightOfPush({
+  targets,
+  inDoubt,
+  behind = [],
+  changes,
+  failure,
+  warnings,
+  canary,
+}: PushRecord): number {
   const lists = [targets, inDoubt, behind, changes.added, changes.changed, changes.removed];
   return (
     2 +
     weightOfFailure(failure) +
+    weightOfWarnings(warnings) +
     weightOfTrial(canary) +
     lists.reduce((sum, list) => sum + list.length / 8, 0)
   );

@@ -119,6 +119,8 @@ export interface TargetStatus {
   draining: DrainingStatus[];
   /** Operations begun and failed on each generation that it has alive. */
   counts: { generation: number; calls: number; errors: number }[];
+  /** Its last 50 operations on its generation, or its last report's if those are more. Absent before the first. */
+  recent?: { calls: number; errors: number };
 }
 
 export interface GenerationStatus {
@@ -131,6 +133,8 @@ export interface GenerationStatus {
   /** Pins held in the orchestrator. Those in targets are under `TargetStatus.draining`. */
   pins: number;
   at: number;
+  /** What a rollback that names no generation restores while this one is active. Null for nothing. */
+  undoTo: number | null;
   origin?: Origin;
 }
 

@@ -3,7 +3,7 @@
 import * as z from 'zod/mini';
 import type { PushPreview, RegistryStatus, TokenInfo } from '../model/api.js';
 import type { Digest } from '../model/digest.js';
-import type { ModuleList, SourceText } from '../feed/types.js';
+import type { ModuleList, RegistryTrouble, SourceText } from '../feed/types.js';
 import { orderStates, type OrderStatus, type OrderSummary } from '../model/order.js';
 import type { PushRecord, PushResult } from '../model/push.js';
 import { key, refused, signature } from './handshake.js';
@@ -99,6 +99,8 @@ export type Lack =
 /** To add one, name it here; the compiler then asks for its handler in `server/handlers.ts`. */
 export const requests = {
   registries: request<string[]>()('viewer', {}),
+  /** The worst trouble of each registry that has one, and that the token may see. */
+  troubles: request<RegistryTrouble[]>()('viewer', {}),
   status: request<RegistryStatus>()('viewer', { registry }),
   history: request<PushRecord[]>()('viewer', { registry, limit: z.optional(count) }),
   /** Sends `{ type: 'subscribed' }`, then the registry's events as `{ type, data }` until it is cancelled. */
@@ -128,6 +130,8 @@ export const requests = {
   rollback: request<PushResult>()('operator', {
     registry,
     generation: z.optional(count),
+    /** `generation` is the active one's `undoTo`, and the next rollback is to walk further back. */
+    undo: z.optional(z.boolean()),
     options: z.extend(pushOptions, { force: z.optional(z.boolean()) }),
   }),
   preview: request<PushPreview | Lack>()('operator', { registry, bundle, options: pushOptions }),

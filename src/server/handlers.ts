@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { emptyStatus } from '../orchestrator/inspection/changes.js';
 import { modulesOf, sourceOf } from '../orchestrator/inspection/code.js';
 import type { InspectedOrchestrator, InspectedRegistry } from '../orchestrator/inspection/inspected.js';
+import { troubleOf } from '../orchestrator/inspection/trouble.js';
 import type { Settings } from '../orchestrator/settings.js';
 import type { Random } from '../model/clock.js';
 import { unknownOrder } from '../orchestrator/orders/orders.js';
@@ -49,6 +50,9 @@ type Handlers = { [M in Method]: (params: Params<M>, context: Context) => Result
 const existing = (orchestrator: Requested, name: string): Registry | undefined =>
   orchestrator.registries().find((registry) => registry.name === name);
 
+const visible = ({ orchestrator, token }: Context): Registry[] =>
+  orchestrator.registries().filter(({ name }) => token.registries?.includes(name) ?? true);
+
 /** Passes a registry's events on until the request ends. With a key, only those of that push. */
 function relay(
   registry: InspectedRegistry,
@@ -79,12 +83,13 @@ function follow(
 }
 
 export const handlers: Handlers = {
-  registries: (_, { orchestrator, token }) =>
-    orchestrator
-      .registries()
+  registries: (_, context) =>
+    visible(context)
       .map(({ name }) => name)
-      .filter((name) => token.registries?.includes(name) ?? true)
       .sort(),
+
+  troubles: (_, context) =>
+    visible(context).flatMap((registry) => troubleOf(context.orchestrator, registry) ?? []),
 
   status: ({ registry }, { orchestrator }) =>
     existing(orchestrator, registry)?.status() ?? emptyStatus(registry, orchestrator.term?.epoch ?? null),
@@ -127,10 +132,12 @@ export const handlers: Handlers = {
     );
   },
 
-  rollback({ registry: name, generation, options }, context) {
+  rollback({ registry: name, generation, undo, options }, context) {
     const registry = context.orchestrator.registry(name);
     return follow(registry, options.key, context, (who) =>
-      registry.rollback(generation, { ...options, ...who }),
+      undo && generation !== undefined
+        ? registry.undo(generation, { ...options, ...who })
+        : registry.rollback(generation, { ...options, ...who }),
     );
   },
 

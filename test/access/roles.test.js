@@ -75,7 +75,7 @@ describe('roles', () => {
 
   test('every request that names no registry is one that is known to need none', () => {
     const unscoped = Object.keys(requests).filter((method) => !('registry' in requests[method].params.shape));
-    expect(unscoped).toEqual(['registries', ...managing, 'ticket.redeem']);
+    expect(unscoped).toEqual(['registries', 'troubles', ...managing, 'ticket.redeem']);
   });
 
   test('an agent token connects targets only, and only an agent token does', async () => {

@@ -153,7 +153,8 @@ describe('a stream', () => {
     await expect.poll(() => stalled.entries.at(-1)?.type).toBe('rootswap.history');
     expect(stalled.entries[0]).toMatchObject({ type: 'rootswap.sync', status: { generation: 2 } });
     expect(stalled.entries[0].dropped).toBeGreaterThan(flood);
-    expect(stalled.entries.reduce((sum, entry) => sum + weightOf(entry), 0)).toBeLessThan(100);
+    // The sync holds the repeated warning once.
+    expect(stalled.entries.reduce((sum, entry) => sum + weightOf(entry), 0)).toBeLessThan(256 + 100);
   });
 
   test('leaves no listener, and no actor inspected, once its last reader has gone', async () => {

@@ -10,33 +10,8 @@ import { workshop, jobs } from '../orders/support.js';
 import { bundleOf, failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 import { cli, launch } from '../support/launch.js';
-import { tap } from '../support/tap.js';
 import { skipChromium, visit } from './browser.js';
-
-/** The targets `a` and `b` on generation 1, and a page that was opened after that. */
-async function watched() {
-  const parts = await fleet({ leaseMs: 600_000, heartbeatMs: 200 });
-  const link = tap();
-  const a = await parts.join('a');
-  await parts.join('b', { dial: link.dial });
-  await parts.registry.push(await versioned(1));
-  const tab = await visit(parts.orchestrator.inspectorUrl);
-  await tab.text('Summary').toContain('Generation 1 runs on 2 targets');
-  return { ...parts, ...tab, a, link };
-}
-
-const choose = (page, text) =>
-  page
-    .getByLabel('Or open a recording')
-    .setInputFiles({ name: 'a.json', mimeType: 'application/json', buffer: Buffer.from(text) });
-
-/** Opens a recording from the sign-in screen. */
-async function openFile(text) {
-  const { orchestrator } = await fleet();
-  const tab = await visit(orchestrator.inspectorUrl.split('#')[0]);
-  await choose(tab.page, text);
-  return tab;
-}
+import { choose, openFile, watched } from './support.js';
 
 /** Pairs of labels in the drawings that overlap. */
 const overlaps = (page) =>
@@ -76,7 +51,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await registry.commit(candidate);
     await lit('candidate').toEqual(['confirmed']);
     await fired('candidate').toContain('candidate.swapping>candidate.confirmed');
-    await texts('.fleet a.row').toEqual(['a ready 3 0', 'b ready 3 0']);
+    await texts('.fleet a.row').toEqual(['a ready 3 0 –', 'b ready 3 0 –']);
 
     await view('Pushes');
     await drawn('.message text:not(.time)').toEqual(
@@ -157,7 +132,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await registry.push(await versioned(2));
     await lit('registry').toEqual(['broken']);
     await text('Summary').toContain('The registry is broken No receipt from b.');
-    await texts('.fleet a.row').toEqual(['b broken: in doubt behind 1 0', 'a ready 2 0']);
+    await texts('.fleet a.row').toEqual(['b broken: in doubt behind 1 0 –', 'a ready 2 0 –']);
     await view('Generations');
     await text('Generations').toContain('quarantined');
     await view('Overview');
@@ -176,7 +151,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await page.keyboard.press(',');
     await lit('registry').toEqual(['preparing']);
     await fired('registry').toEqual(['registry.ready>registry.preparing']);
-    await texts('.fleet a.row').toEqual(['a ready 1 0', 'b ready 1 0']);
+    await texts('.fleet a.row').toEqual(['a ready 1 0 –', 'b ready 1 0 –']);
     await button('Step forward (.)').click();
     await lit('registry').toEqual(['broken']);
     await page.getByRole('slider').press('End');
@@ -205,7 +180,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     expect(registry.status().generation).toBe(2);
     await button('Roll back…').click();
     await confirm('Roll back');
-    await texts('.notice').toEqual(['Generation 3 restored generation 1 on 2 targets.']);
+    await texts('.notice').toContain('Generation 3 of shop restored generation 1 on 2 targets.');
     expect(await versionOn(a)).toBe(1);
     expect((await registry.history())[0]).toMatchObject({ kind: 'rollback', by: 'inspector' });
     await page.reload();
@@ -230,7 +205,9 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await button('Roll back…').click();
     await page.getByLabel('Force').check();
     await confirm('Roll back');
-    await texts('.notice').toEqual(['Generation 3 restored generation 1 on 1 target. Left behind: b.']);
+    await texts('.notice').toEqual([
+      'Generation 3 of shop restored generation 1 on 1 target. Left behind: b. Its push has 1 warning.',
+    ]);
     await text('Summary').toContain('Up to date 1 / 2');
   });
 
@@ -305,13 +282,13 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     const { page, text, texts } = await openFile(
       formatRecording({ title: 'large', log, modules: [], sources: {} }),
     );
-    await text('Fleet').toMatch(/^Fleet 1,000 .* web-777 lost 1 0 web-0 ready/);
+    await text('Fleet').toMatch(/^Fleet 1,000 .* web-777 lost 1 0 – web-0 ready/);
     expect(await page.locator('.fleet a.row').count()).toBeLessThan(50);
     await page.locator('.fleet .scroll').evaluate((list) => list.scrollTo(0, list.scrollHeight));
     await text('Fleet').toContain('web-999 ready');
     await page.keyboard.press('/');
     await page.keyboard.type('web-123');
-    await texts('.fleet a.row').toEqual(['web-123 ready 1 0']);
+    await texts('.fleet a.row').toEqual(['web-123 ready 1 0 –']);
   });
 
   test("opens the simulator's recording, and says what is wrong with another file", async () => {

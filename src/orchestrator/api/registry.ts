@@ -1,4 +1,5 @@
 import { type Watcher, watchFolder, type WatchOptions } from '../../build/index.js';
+import { type Warning, withWarning } from '../../feed/warnings.js';
 import {
   type AbortOptions,
   type CallOptions,
@@ -82,6 +83,8 @@ export class Registry {
   readonly traffic = new Traffic();
   /** @internal */
   readonly orderApi: OrderApi;
+  /** @internal The last few, newest first, for an inspector that opens later. */
+  warnings: Warning[] = [];
   readonly #needs: RegistryNeeds;
   readonly #pusher: Pusher;
   readonly #manualPush: ManualPush;
@@ -94,6 +97,10 @@ export class Registry {
     this.orderApi = new OrderApi(needs, name);
     this.#pusher = new Pusher(needs, name);
     this.#manualPush = new ManualPush(this.#pusher);
+    this.events.on('warning', (failure) => {
+      const generation = needs.leadership.term?.find(name)?.committedGeneration;
+      this.warnings = withWarning(this.warnings, { at: needs.clock.wall(), generation, failure });
+    });
   }
 
   /**
@@ -116,6 +123,13 @@ export class Registry {
     const [generation, options] = typeof first === 'object' ? [undefined, first] : [first, second];
     const wanted = generation === undefined ? undefined : checkNumber('generation', generation, 1, 'begin');
     return this.#pusher.submit(this.#pusher.request('rollback', options, { wanted }));
+  }
+
+  /** @internal Undoes the last push by name, so that one that lands meanwhile cannot change what is restored. */
+  async undo(generation: number, options: InternalRollbackOptions): Promise<PushResult> {
+    return this.#pusher.submit(
+      this.#pusher.request('rollback', options, { wanted: generation, undoes: true }),
+    );
   }
 
   /**

@@ -20,6 +20,7 @@ import type { Answer, FleetListener } from './listener.js';
 import type { Member } from './membership.js';
 import type { TargetOffer } from './offer.js';
 import { PackageCheck } from './packages.js';
+import { RecentCalls } from './recent.js';
 import { newsOf, statusOf, type TargetSnapshot } from './status.js';
 
 export type { Answer };
@@ -73,6 +74,7 @@ export class Target {
   readonly #owner: TargetOwner;
   readonly #connection: Connection;
   readonly #packages: PackageCheck;
+  readonly #recent = new RecentCalls();
   /** Waits here for the chart to take `prepare`, since an offer must not travel in an event. */
   #pushOffer: TargetOffer | undefined;
   /** Waits here likewise for `try`, since it holds a secret. */
@@ -147,7 +149,8 @@ export class Target {
   status(): TargetStatus {
     const status = statusOf(this.actor.getSnapshot(), this.member.engine, this.#report);
     const mismatch = this.#packages.mismatchOn(this.root);
-    return mismatch ? { ...status, warnings: [mismatch] } : status;
+    const recent = this.#recent.on(status.generation);
+    return { ...status, ...(recent && { recent }), ...(mismatch && { warnings: [mismatch] }) };
   }
 
   comparePackages(built: Versions | undefined, strict: boolean): Failure | undefined {
@@ -293,6 +296,7 @@ export class Target {
   #noteReport(report: Report): void {
     const { traffic, generations } = this.#needs;
     if (this.#report) traffic.add(this.#report, report, generations.committed?.generation ?? 0);
+    this.#recent.add(report);
     this.#report = report;
   }
 

@@ -223,17 +223,20 @@ export class Generations {
 
   status(): GenerationStatus[] {
     const { ledger } = this;
-    return [...this.#stored.values()].reverse().map(({ generation, digest, manifest, at, origin }) => ({
-      generation,
-      digest,
-      modules: manifest.modules.length,
-      active: generation === this.committed?.generation,
-      retained: liveGeneration(ledger, generation)?.retained ?? true,
-      quarantined: generation === ledger.quarantined?.generation,
-      pins: liveGeneration(ledger, generation)?.pins ?? 0,
-      at,
-      ...(origin && { origin }),
-    }));
+    return [...this.#stored.values()]
+      .reverse()
+      .map(({ generation, digest, manifest, at, undoTo, origin }) => ({
+        generation,
+        digest,
+        modules: manifest.modules.length,
+        active: generation === this.committed?.generation,
+        retained: liveGeneration(ledger, generation)?.retained ?? true,
+        quarantined: generation === ledger.quarantined?.generation,
+        pins: liveGeneration(ledger, generation)?.pins ?? 0,
+        at,
+        undoTo,
+        ...(origin && { origin }),
+      }));
   }
 
   end(closing: boolean): void {

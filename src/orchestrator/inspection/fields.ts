@@ -12,6 +12,7 @@ const listing = (same: string, renamed: Record<string, string> = {}): Listing =>
   ...Object.entries(renamed).map(([name, path]): Listing[number] => [name, path.split('.')]),
 ];
 
+const why = { code: 'failure.code', reason: 'failure.message' };
 const roots = { root: 'root.generation', previous: 'previous.generation' };
 
 /** The oldest queued pushes, as `queue.0.waitsFor` and so on. */
@@ -24,8 +25,8 @@ const eventFields: Record<ActorKind, Listing> = {
   leadership: listing('epoch above', { failure: 'failure.code' }),
   scheduler: listing('id', { key: 'push.key' }),
   registry: listing('generation digest pin', { modules: 'modules.length' }),
-  candidate: listing('target migrates awaited first tried passing fault share'),
-  target: listing('ahead migrates share', { ...roots, committed: 'committed.generation' }),
+  candidate: listing('target migrates awaited first tried passing fault share', why),
+  target: listing('ahead migrates share', { ...roots, ...why, committed: 'committed.generation' }),
   order: listing('timeoutMs abandoned'),
 };
 

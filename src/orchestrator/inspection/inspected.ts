@@ -1,6 +1,7 @@
 // inspection/ turns what the statecharts do into the inspector's feed. It only reads, through these interfaces.
 // It may import feed/, model/, generations/ and actors.ts.
 import type { Summary } from '../../feed/types.js';
+import type { Warning } from '../../feed/warnings.js';
 import type { RegistryEvents, RegistryStatus, TargetStatus } from '../../model/api.js';
 import type { Clock } from '../../model/clock.js';
 import type { Emitter } from '../../model/emitter.js';
@@ -16,12 +17,13 @@ export interface InspectedSession {
   summary(): Summary;
   fleet: { find(target: string): { status(): TargetStatus } | undefined };
   orders: { list(): OrderSummary[] };
-  generations: Pick<Generations, 'find' | 'entries'>;
+  generations: Pick<Generations, 'find' | 'entries' | 'committed'>;
 }
 
 /** One registry across terms. */
 export interface InspectedRegistry extends Pick<Emitter<RegistryEvents>, 'on'> {
   name: string;
+  warnings: Warning[];
 }
 
 export interface InspectedOrchestrator {

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { type Entry, weightOf } from '../../feed/types.js';
 import { Tap } from './tap.js';
-import { keptPushes } from '../../feed/state.js';
+import { keptPushes, withPushes } from '../../feed/state.js';
+import type { PushRecord } from '../../model/push.js';
 import type { InspectedOrchestrator } from './inspected.js';
 
 export interface Outlet {
@@ -29,6 +30,8 @@ export async function stream(
   let weight = 0;
   let dropped = 0;
   let timer: unknown;
+  /** For each reading of history, the pushes that ended during it. History replaces a reader's list, so it needs them. */
+  const endedMeanwhile = new Set<PushRecord[]>();
 
   const take = (entries: readonly Entry[]): void => {
     timer ??= clock.setTimeout(send, batchMs);
@@ -37,6 +40,7 @@ export async function stream(
     const exempt = synced && backlog.length === 0;
     for (const entry of entries) {
       if (entry.type === '@xstate.event' && !events) continue;
+      if (entry.type === 'rootswap.push') for (const ended of endedMeanwhile) ended.unshift(entry.push);
       if (dropped > 0) dropped++;
       else backlog.push(entry);
       if (!exempt) weight += weightOf(entry);
@@ -48,9 +52,13 @@ export async function stream(
   };
 
   const addHistory = async (): Promise<void> => {
+    const ended: PushRecord[] = [];
+    endedMeanwhile.add(ended);
     // A store that does not answer ends the term, and the next one's sync asks again.
-    const pushes = await orchestrator.store.history(name, keptPushes).catch(() => undefined);
-    if (pushes && !signal.aborted) take([{ type: 'rootswap.history', at: opened.tap.now(), pushes }]);
+    const stored = await orchestrator.store.history(name, keptPushes).catch(() => undefined);
+    endedMeanwhile.delete(ended);
+    if (!stored || signal.aborted) return;
+    take([{ type: 'rootswap.history', at: opened.tap.now(), pushes: withPushes(stored, ended) }]);
   };
 
   const send = (): void => {

@@ -35,6 +35,7 @@ export class Tap {
   #noted: (Step | Entry)[] = [];
   /** Steps whose snapshot is still to come. */
   #open: Step[] = [];
+  #registry: InspectedRegistry | undefined;
   #due = false;
   #wallOffset = 0;
 
@@ -93,7 +94,8 @@ export class Tap {
     const at = this.now();
     const status = this.session?.status() ?? emptyStatus(this.#name, this.#orchestrator.term?.epoch ?? null);
     const orders = keptOrders(this.session?.orders.list().map(listedOrder) ?? []);
-    const entries: Entry[] = [{ type: 'rootswap.sync', at, status, orders, dropped }];
+    const warnings = this.#registry?.warnings ?? [];
+    const entries: Entry[] = [{ type: 'rootswap.sync', at, status, orders, warnings, dropped }];
     const defined = new Set<ActorKind>();
     for (const { info, actor } of this.#orchestrator.actors.live()) {
       if (!this.#concerns(info)) continue;
@@ -132,6 +134,7 @@ export class Tap {
   }
 
   #listen(registry: InspectedRegistry): void {
+    this.#registry = registry;
     const note = (entry: Entry): void => {
       this.#changes.noteSummary();
       this.#noted.push(entry);
@@ -147,7 +150,10 @@ export class Tap {
       registry.on('order', (order) =>
         note({ type: 'rootswap.order', at: this.now(), order: listedOrder(order) }),
       ),
-      registry.on('warning', (failure) => note({ type: 'rootswap.warning', at: this.now(), failure })),
+      registry.on('warning', (failure) => {
+        const generation = this.session?.generations.committed?.generation;
+        note({ type: 'rootswap.warning', at: this.now(), generation, failure });
+      }),
     );
   }
 

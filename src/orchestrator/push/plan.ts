@@ -53,9 +53,9 @@ export function generationOf(
   { generation, manifest, previous, restores }: NumberedPlan,
   { proof, at }: Pick<Generation, 'proof' | 'at'>,
 ): Generation {
-  const { kind, wanted, options } = request;
+  const { kind, wanted, undoes, options } = request;
   // A rollback that names no generation inherits the `undoTo` of what it restores, so the next one walks further back.
-  const replaced = kind === 'adopt' ? previous : wanted === undefined ? restores : undefined;
+  const replaced = kind === 'adopt' ? previous : wanted === undefined || undoes ? restores : undefined;
   return {
     generation,
     digest: manifest.digest,

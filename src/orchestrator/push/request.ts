@@ -52,6 +52,8 @@ export interface PushRequest {
   warnings?: readonly Failure[] | undefined;
   /** The generation that a rollback names. */
   wanted?: number | undefined;
+  /** The rollback names its generation, yet walks back as one that names none does. */
+  undoes?: boolean | undefined;
   /** Shared by the pushes of one watcher. A newer one takes the place of one that has not begun. */
   series?: object | undefined;
   /** Set when the embedder decides. It is given the candidate once all have prepared. */

@@ -1,0 +1,223 @@
+// The page must never mislead.
+import path from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { exportStore, importStore } from '../../src/store/transfer.ts';
+import { jobs, workshop } from '../orders/support.js';
+import { failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
+import { folder } from '../support/folder.js';
+import { skipChromium, visit } from './browser.js';
+import { follow, proxied, signIn, watched } from './support.js';
+
+const hooked = (body) => ({
+  'hook.js': `import { onActivate } from 'rootswap/hot';\nonActivate(${body});`,
+});
+
+describe.skipIf(skipChromium)('the page, in Chromium', () => {
+  test('walks back as the command does, and marks what was undone or copied', async () => {
+    const { registry, a, page, view, button, confirm, text, texts, drawn } = await watched();
+    for (const version of [2, 3, 4]) await registry.push(await versioned(version));
+    await text('Summary').toContain('Generation 4 runs');
+    for (const [step, version] of [3, 2, 1].entries()) {
+      await button('Roll back…').click();
+      await confirm('Roll back');
+      await text('Summary').toContain(`Generation ${5 + step} runs`);
+      expect(await versionOn(a)).toBe(version);
+    }
+    await button('Roll back…').click();
+    await texts('dialog .warn').toEqual([expect.stringContaining('Generation 7 has none before it')]);
+    expect(await button('Roll back').isDisabled()).toBe(true);
+    await drawn('dialog option').toContainEqual(
+      expect.stringMatching(/^Generation 5 · copy of 3 · undone by 6/),
+    );
+
+    // A push that lands while the dialog is open does not change what is restored.
+    await page.getByLabel('Restore').selectOption('2');
+    await registry.push(await versioned(8));
+    await texts('dialog .warn').toEqual(['Generation 8 became active while this was open.']);
+    await confirm('Roll back');
+    await expect.poll(() => versionOn(a)).toBe(2);
+    await view('Generations');
+    await text('Generations').toMatch(/ 4 retained \S+ undone by 5/);
+  });
+
+  test('learns how a rollback ended, across a lost link and a switch of registry', async () => {
+    const { orchestrator, registry, proxy, a, page, button, confirm, text, texts } = await proxied(3);
+    await button('Roll back…').click();
+    proxy.deaf = true;
+    await confirm('Roll back');
+    await expect.poll(() => versionOn(a)).toBe(2);
+    proxy.cut();
+    await text('Summary').toContain('The orchestrator cannot be reached');
+    await texts('.notice.busy').toEqual([expect.stringContaining('Do not repeat the rollback')]);
+    proxy.down = false;
+    await texts('.notice.good').toEqual(['Generation 4 of shop restored generation 2 on 1 target.']);
+    expect(registry.status().generation).toBe(4);
+
+    orchestrator.registry('tax');
+    const undecided = await registry.prepare(await versioned(5));
+    await page.clock.install();
+    await button('Roll back…').click();
+    await confirm('Roll back');
+    await text('Waiting pushes').toContain('A rollback waits');
+    await page.getByLabel('Registry', { exact: true }).selectOption('tax');
+    await text('Summary').toContain('Waiting for the first push');
+    await page.clock.fastForward(20_000);
+    await page.keyboard.press('Escape');
+    await texts('.notice.busy').toEqual(['Roll back shop: under way…']);
+    await registry.discard(undecided);
+    await texts('.notice.good').toEqual(['Generation 6 of shop restored generation 1 on 1 target.']);
+
+    await page.goBack();
+    await text('Summary').toContain('Generation 6 runs');
+  });
+
+  test('does not begin a rollback that was asked for long ago', async () => {
+    const { registry, proxy, page, button, confirm, texts } = await proxied(2);
+    await page.clock.install();
+    await button('Roll back…').click();
+    proxy.mute = true;
+    await confirm('Roll back');
+    proxy.cut();
+    await texts('.notice.busy').toEqual([expect.stringContaining('Do not repeat')]);
+    await page.clock.fastForward(120_000);
+    proxy.down = false;
+    await texts('.notice.bad').toEqual([expect.stringContaining('It did not happen')]);
+    expect(registry.status().generation).toBe(2);
+  });
+
+  test('keeps a failed hook in the banner for as long as its generation, also after a reload', async () => {
+    const { registry, page, view, text, texts } = await watched();
+    await registry.push(await versioned(2, hooked("() => { throw new Error('port taken'); }")));
+    await text('Summary').toMatch(/A hook failed in generation 2 [ab]: .*port taken/);
+    await texts('.last.standing .message').toEqual([expect.stringContaining('port taken')]);
+
+    // This one fails after its push has ended, so history does not have it.
+    const late = '() => new Promise((_, reject) => (globalThis.failHooks ??= []).push(reject))';
+    await registry.push(await versioned(3, hooked(late)));
+    await text('Summary').toContain('All is well Generation 3');
+    await texts('.last:not(.standing)').toEqual([expect.stringMatching(/in generation 2.*port taken/)]);
+    for (const reject of globalThis.failHooks.splice(0)) reject(new Error('no queue'));
+    await text('Summary').toContain('no queue');
+    await page.reload();
+    await text('Summary').toMatch(/A hook failed in generation 3 .*no queue/);
+    await view('Pushes');
+    await page.getByRole('link', { name: /^2 committed 1 warning/ }).click();
+    await text('Warnings').toContain('port taken');
+  });
+
+  test('puts the worst trouble first, and points to one in another registry', async () => {
+    const { orchestrator, registry, join } = await fleet({ heartbeatMs: 100 });
+    const a = await join('a');
+    await registry.push(await versioned(1));
+    const call = async (times, fails) => {
+      for (let n = 0; n < times; n++)
+        await a.run(async () => fails && Promise.reject(new Error('no'))).catch(() => {});
+    };
+    await call(5000, false);
+    await expect.poll(() => registry.status().targets[0].counts[0]?.calls).toBe(5000);
+    await call(50, true);
+    orchestrator.registry('tax');
+    const { page, text, texts } = await visit(`${orchestrator.inspectorUrl}&registry=tax`);
+    await page.getByRole('link', { name: 'In shop: Calls fail on 1 target' }).click();
+    await text('Summary').toContain('Calls fail on 1 target a (100%)');
+    await texts('.fleet a.row').toEqual(['a failing 1 0 100%']);
+    await call(50, false);
+    await text('Summary').toContain('All is well');
+    await texts('.fleet a.row').toEqual(['a ready 1 0 0%']);
+
+    await failureOf(registry.push(await versioned(2, { 'bad.js': 'throw 1' })));
+    await a.close();
+    await texts('.verdict h2').toEqual(['No target is connected']);
+    await texts('.also .mark').toEqual(['The last push was refused']);
+  });
+
+  test('stops calling a push in doubt once it is settled', async () => {
+    const { registry, link, page, view, text } = await watched();
+    link.cutAt.add('swap');
+    await registry.push(await versioned(2));
+    await text('Recent pushes').toContain('2 in doubt');
+    link.down = false;
+    await text('Summary').toContain('All is well');
+    await page.reload();
+    await view('Pushes');
+    await text('Push, generation 2').toMatch(/committed .* Settled later b/);
+  });
+
+  test('forgets the pushes that a restored backup does not have', async () => {
+    const first = await fleet();
+    const push = async ({ registry }, version) => registry.push(await versioned(version), { minTargets: 0 });
+    await push(first, 1);
+    const token = await first.orchestrator.createToken({ role: 'viewer' });
+    const backup = path.join(folder(), 'backup');
+    await exportStore(backup, { dataDir: first.dataDir });
+    const { view, text, texts } = await signIn(first.orchestrator.inspectorUrl.split('#')[0], token);
+    await texts('.push-list b').toEqual(['1']);
+    for (const version of [2, 3]) await push(first, version);
+    await texts('.push-list b').toEqual(['3', '2', '1']);
+    await first.orchestrator.close();
+
+    const dataDir = folder();
+    await importStore(backup, { dataDir });
+    const unseen = await fleet({ dataDir });
+    await push(unseen, 'other');
+    await unseen.orchestrator.close();
+    await fleet({ dataDir, port: Number(new URL(first.url).port) });
+    await texts('.push-list b').toEqual(['2', '1']);
+    await view('Pushes');
+    await text('Sequence').toContain('This push was not watched');
+  });
+
+  test('says that what a link names is not there, and lets a limited token in', async () => {
+    const { orchestrator, registry } = await workshop();
+    await registry.dispatch({ id: 'job', module: 'jobs', export: 'echo', args: [1] });
+    orchestrator.registry('payroll');
+    const token = await orchestrator.createToken({ role: 'viewer', registries: ['shop'] });
+    const { page, text } = await signIn(`${orchestrator.inspectorUrl.split('#')[0]}#registry=payroll`, token);
+    await text('Not found').toContain('no registry payroll');
+    await page.getByRole('link', { name: 'Open shop' }).click();
+    await text('Summary').toContain('All is well');
+    const links = {
+      'view=generations&generation=9': 'no generation 9',
+      'view=orders&order=gone': 'no order gone',
+      'view=pushes&push=nope': 'no push with the key nope',
+      'view=canary&push=nope': 'no trial with the key nope',
+      'view=nope': 'no view nope',
+      'registry=nope': 'no registry nope',
+    };
+    for (const [hash, words] of Object.entries(links)) {
+      await follow(page, hash);
+      await text('Not found').toContain(words);
+    }
+  });
+
+  test('stays on a revoked order, and says what asking a pin to stop does and did', async () => {
+    const shop = await workshop();
+    await shop.begin('count', [4], { id: 'first' });
+    await shop.begin('count', [4], { id: 'second' });
+    const { page, region, view, button, confirm, text, texts } = await visit(shop.orchestrator.inspectorUrl);
+    await view('Orders');
+    await button('Revoke…').click();
+    await confirm('Revoke');
+    await text('Order second').toContain('revoked');
+    expect(await button('Revoke…').count()).toBe(0);
+
+    shop.agent.pin({ label: 'deaf export' });
+    void shop.agent.module('jobs').deaf();
+    await shop.registry.push(await jobs(2));
+    await follow(page, 'view=generations&generation=1');
+    const ask = (label) => region('Pins').locator('.row', { hasText: label }).getByRole('button').click();
+    for (const label of ['deaf export', 'jobs.deaf']) {
+      await ask(label);
+      await confirm('Ask to stop');
+    }
+    await texts('.notice.warn').toEqual([
+      expect.stringContaining('deaf export on a was asked to stop, and has not been seen to end'),
+      expect.stringContaining('has no signal'),
+    ]);
+    await ask('order first');
+    await texts('dialog .bad').toEqual([expect.stringContaining('fails the order first for good')]);
+    await confirm('Fail the order');
+    await shop.until({ state: 'failed' }, 'first');
+    await texts('.notice.good').toEqual(['order first on a has ended.']);
+  });
+});
