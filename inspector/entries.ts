@@ -55,8 +55,7 @@ export function lineOf(entry: Entry): Line {
       return line(`phase ${entry.phase.phase}`, count(entry.phase.targets, 'target'));
     case 'rootswap.push': {
       const { kind, outcome, failure, generation } = entry.push;
-      const where = failure?.target ? `${failure.target}: ` : '';
-      return line(`${kind} ${outcome}`, failure ? where + failure.message : `generation ${generation}`);
+      return line(`${kind} ${outcome}`, failure?.message ?? `generation ${generation}`);
     }
     case 'rootswap.order': {
       const { id, state, failure } = entry.order;

@@ -41,6 +41,8 @@ export class Session {
   readonly notices = new Notices(() => this.#draw());
   /** The registries whose rollback has no outcome yet. */
   readonly rollingBack = new Set<string>();
+  /** The fragment that `route` was read from. */
+  #hash = '';
   #due = false;
   #drawn = { at: 0, afterMs: 0 };
   readonly #draw: () => void;
@@ -97,8 +99,11 @@ export class Session {
 
   /** Writes a default into the address, so that it stays chosen, and Back and a copied link lead to it. */
   settle(route: Route): void {
+    // A link was followed, and its `hashchange` is still to come.
+    if (location.hash !== this.#hash) return;
     this.route = { ...this.route, ...route };
     history.replaceState(null, '', this.href(this.route));
+    this.#hash = location.hash;
   }
 
   signOut(): void {
@@ -148,7 +153,7 @@ export class Session {
   }
 
   #readAddress(): void {
-    const { hash } = location;
+    const hash = (this.#hash = location.hash);
     const { ticket, ...route } = Object.fromEntries(new URLSearchParams(hash.slice(1)));
     const registry = route.registry || (ticket === undefined ? this.live.title : undefined);
     if (ticket !== undefined || registry !== this.live.title) this.paused = undefined;
@@ -157,7 +162,7 @@ export class Session {
     if (registry && !route.registry) this.settle({ registry });
     if (ticket !== undefined) {
       // The ticket must not stay in the address bar, to be copied or shown on a shared screen.
-      history.replaceState(null, '', this.href(route));
+      this.settle({});
       this.live.signIn(`#ticket=${ticket}`);
     }
     this.#draw();

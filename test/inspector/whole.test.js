@@ -21,7 +21,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await page.setViewportSize({ width: 1440, height: 1400 });
     await view('Events');
     await page.getByLabel('Search events').fill('odd-one');
-    await text('Event log').toMatch(/target odd-one warning onActivate failed: .*port taken/);
+    await text('Event log').toMatch(/target odd-one warning \S+ onActivate failed: port taken/);
     await page.getByLabel('Search events').fill('');
     await page.getByLabel('Filter by actor').selectOption('target odd-one');
     await text('Event log').toMatch(/warning .*port taken.* target odd-one refused \S+ .*out of ink/);
