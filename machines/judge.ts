@@ -12,6 +12,8 @@ export interface Tally {
   failed: number;
   /** Likewise, units that were slow for the first time. */
   slow: number;
+  /** Operations that were slow, however many one key had. */
+  slowCalls: number;
 }
 
 export interface Observation {
@@ -19,6 +21,8 @@ export interface Observation {
   share: number;
   active: Tally;
   candidate: Tally;
+  /** Keys among the candidate's `failed` in this step whose next operation, on the active side, has failed too. */
+  excused?: number;
 }
 
 /** One test's evidence. Products are kept as logarithms, which stay finite. */
@@ -37,6 +41,10 @@ export interface Evidence {
   /** The candidate's, in this step. */
   calls: number;
   units: number;
+  excused: number;
+  slowCalls: number;
+  /** The active side's, in this step. */
+  active: { calls: number; slowCalls: number };
 }
 
 /** How near a test is to each verdict, from 0 to 1. At 1 the verdict is reached. */
@@ -55,25 +63,20 @@ const failAt = Math.log(200);
 const passAt = Math.log(20);
 
 const noTest = (): Test => ({ worse: ratios.map(() => 0), alike: 0, bad: 0 });
+const noCounts = { calls: 0, units: 0, excused: 0, slowCalls: 0, active: { calls: 0, slowCalls: 0 } };
 
 export function noEvidence(): Evidence {
-  return { errors: noTest(), slowness: noTest(), calls: 0, units: 0 };
+  return { errors: noTest(), slowness: noTest(), ...noCounts };
 }
 
 /** Evidence for passing starts again at each step. Evidence for failing is kept. */
 export function nextStep(evidence: Evidence): Evidence {
   const restart = (test: Test): Test => ({ ...test, alike: 0, bad: 0 });
-  return {
-    ...evidence,
-    errors: restart(evidence.errors),
-    slowness: restart(evidence.slowness),
-    calls: 0,
-    units: 0,
-  };
+  return { errors: restart(evidence.errors), slowness: restart(evidence.slowness), ...noCounts };
 }
 
 /** Adds one target's report. Both tallies must come from that target, over the same stretch of time. */
-export function weigh(evidence: Evidence, { share, active, candidate }: Observation): Evidence {
+export function weigh(evidence: Evidence, { share, active, candidate, excused = 0 }: Observation): Evidence {
   // With only one side in use there is nothing to compare.
   if (share <= 0 || share >= 100) return evidence;
   return {
@@ -81,6 +84,12 @@ export function weigh(evidence: Evidence, { share, active, candidate }: Observat
     slowness: bet(evidence.slowness, candidate.slow, active.slow, share / 100),
     calls: evidence.calls + candidate.calls,
     units: evidence.units + candidate.units,
+    excused: evidence.excused + excused,
+    slowCalls: evidence.slowCalls + candidate.slowCalls,
+    active: {
+      calls: evidence.active.calls + active.calls,
+      slowCalls: evidence.active.slowCalls + active.slowCalls,
+    },
   };
 }
 
@@ -92,18 +101,20 @@ function bet(test: Test, bad: number, activeBad: number, chance: number): Test {
       (ratio, index) =>
         (test.worse[index] ?? 0) + bad * Math.log(ratio) - all * Math.log1p((ratio - 1) * chance),
     ),
-    alike: test.alike + all * Math.log1p(chance) - bad * Math.LN2,
+    alike: test.alike + notTwiceAsBad(bad, activeBad, chance),
     bad: test.bad + bad,
   };
 }
 
 export function nearness(evidence: Evidence): { errors: Nearness; slowness: Nearness } {
-  const near = (test: Test): Nearness => ({
+  const near = (test: Test, forPassing: number): Nearness => ({
     fail: clamp(logOfMean(test.worse) / failAt),
-    // A candidate with no success never passes, however bad the active code is.
-    pass: evidence.units > test.bad ? clamp(Math.max(test.alike, rarelyBad(evidence, test)) / passAt) : 0,
+    pass: clamp(forPassing / passAt),
   });
-  return { errors: near(evidence.errors), slowness: near(evidence.slowness) };
+  return {
+    errors: near(evidence.errors, forFewErrors(evidence)),
+    slowness: near(evidence.slowness, forSpeed(evidence)),
+  };
 }
 
 export function verdictOf(evidence: Evidence): Verdict {
@@ -113,14 +124,28 @@ export function verdictOf(evidence: Evidence): Verdict {
   return errors.pass === 1 && slowness.pass === 1 ? 'pass' : 'open';
 }
 
-/**
- * The evidence that under 1% of the candidate's operations are bad. It counts operations, so that a service with few
- * users can pass. A bad key leaves the candidate at once, so it is charged with all the operations of an average key.
- */
-function rarelyBad({ calls, units }: Evidence, test: Test): number {
-  const bad = (calls * test.bad) / units;
-  return (calls - bad) * Math.log(0.999 / 0.99) - bad * Math.LN10;
+/** A candidate with no success never passes, however bad the active code is. */
+function forFewErrors({ errors, calls, units, excused }: Evidence): number {
+  if (units <= errors.bad) return 0;
+  // Operations are counted, so that a service with few users can pass. A key that fails leaves the candidate at
+  // once, so it is charged with all the operations of an average key.
+  const failedCalls = (calls * (errors.bad - excused)) / (units - excused);
+  return Math.max(errors.alike, rarelyBad(failedCalls, calls));
 }
+
+/** Every key is slow now and then, so with few keys only their operations can show that the sides are alike. */
+function forSpeed({ slowness, calls, slowCalls, active }: Evidence): number {
+  if (calls <= slowCalls) return 0;
+  const alike = notTwiceAsBad(slowCalls, active.slowCalls, calls / (calls + active.calls));
+  return Math.max(slowness.alike, alike, rarelyBad(slowCalls, calls));
+}
+
+const notTwiceAsBad = (bad: number, activeBad: number, chance: number): number =>
+  (bad + activeBad) * Math.log1p(chance) - bad * Math.LN2;
+
+/** The evidence that under 1% of the candidate's operations are bad. */
+const rarelyBad = (bad: number, calls: number): number =>
+  (calls - bad) * Math.log(0.999 / 0.99) - bad * Math.LN10;
 
 function logOfMean(logs: number[]): number {
   const most = Math.max(...logs);

@@ -29,7 +29,7 @@ const { seeds, from, trace, keepGoing } = options;
 // Most errors here are faults that were asked for, and their stacks would take a good part of the time.
 if (!trace) Error.stackTraceLimit = 0;
 
-const total = { steps: 0, virtualMs: 0, commits: 0, barriers: 0 };
+const total = { steps: 0, virtualMs: 0, commits: 0, barriers: 0, tried: 0 };
 const faults = {};
 const startedAt = performance.now();
 let failures = 0;
@@ -57,6 +57,7 @@ const ran = seed - from;
 console.log(`Seeds ${from} to ${seed - 1}: ${failures} failed.`);
 console.log(
   `${total.steps} steps, ${total.commits} commits (${total.barriers} with a barrier), ` +
+    `${total.tried} operations on a candidate, ` +
     `${(total.virtualMs / 3_600_000).toFixed(1)} virtual hours.`,
 );
 const struck = Object.entries(faults).sort();

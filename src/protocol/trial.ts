@@ -80,6 +80,8 @@ export const trialFromAgent = z.object({
   share: percentage,
   active: side,
   candidate: side,
+  /** Keys that failed on the candidate, and have now failed in their next operation, on the active side. */
+  excusedKeys: keyHashes,
   /** The longest stall of the event loop since the last report. */
   stallMs: milliseconds,
   errors: z

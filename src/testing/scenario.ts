@@ -10,6 +10,7 @@ import { incidentFleet } from './incident.js';
 import { SimulatedOrders } from './orders.js';
 import { bundleOf } from './scripted.js';
 import type { SimulatedTarget } from './target.js';
+import { SimulatedTrial } from './trial.js';
 
 /** Short, so that a seed spends its steps on the protocol and not on heartbeats. */
 const timing = {
@@ -24,6 +25,9 @@ const timing = {
 
 /** Every eighth seed plays an incident. */
 export const isIncident = (seed: number): boolean => seed % 8 === 0;
+
+/** Another eighth begin with a canary, so that whatever else happens meets a trial. */
+export const hasTrial = (seed: number): boolean => seed % 8 === 4;
 
 export function fleetOptionsFor(seed: number): FleetOptions {
   const dice = new Dice(~seed);
@@ -46,12 +50,14 @@ export class Scenario {
   readonly #barriers: number;
   readonly #orders: number;
   readonly #twins: SimulatedTarget[] = [];
+  readonly #trial: SimulatedTrial | undefined;
   #version = 0;
   #state = 1;
   #keys = 0;
 
-  constructor(fleet: SimulatedFleet) {
+  constructor(fleet: SimulatedFleet, withTrial: boolean) {
     this.#fleet = fleet;
+    this.#trial = withTrial ? new SimulatedTrial(fleet, this.#tolerate) : undefined;
     this.#dice = fleet.simulation.dice;
     this.#chaos = new Chaos(fleet);
     this.#workOrders = new SimulatedOrders(fleet);
@@ -68,6 +74,7 @@ export class Scenario {
     if (dice.chance(0.2)) fleet.faults.chaos = this.#chaos.decide;
     this.#push(bundleOf({ version: 0 }), {});
     await fleet.advance(simulation.latencyMs * dice.between(5, 25));
+    await this.#trial?.begin((words, begin) => this.#submit(words, begin, true));
     fleet.faults.chaos = this.#chaos.decide;
 
     for (let left = dice.chance(0.05) ? dice.between(4, 10) : dice.between(1, 3); left > 0; left--) {
@@ -79,6 +86,7 @@ export class Scenario {
         await fleet.advance(dice.between(0, simulation.latencyMs * 8));
       }
       if (fleet.leader?.run!.life.running) this.#act(holders);
+      await this.#trial?.goOn();
       await fleet.advance(
         dice.chance(0.6) ? dice.between(0, simulation.latencyMs * 12) : simulation.duration() >> 1,
       );
@@ -86,9 +94,11 @@ export class Scenario {
 
     if (dice.chance(0.07) && fleet.leader?.run!.life.running) await this.#outage();
 
+    await this.#trial?.end();
     for (const twin of this.#twins) fleet.remove(twin);
     await (dice.chance(0.15) ? this.#finish() : fleet.heal());
     await this.#workOrders.finish();
+    await this.#trial?.afterwards();
   }
 
   /** A barrier is asked for while a lease runs out. */
@@ -134,7 +144,8 @@ export class Scenario {
     const dice = this.#dice;
     const { registry, simulation } = fleet;
     const { name } = dice.pick(fleet.targets);
-    const roll = dice.between(1, 100);
+    // A second push only waits behind a trial, so most of those rolls go to what can disturb one.
+    const roll = dice.between(this.#trial ? 50 : 1, 100);
     if (roll <= 56) return this.#push(this.#nextBundle(), this.#options());
     if (roll <= 66) {
       const options = this.#options();
@@ -188,10 +199,15 @@ export class Scenario {
   }
 
   /** A caller that is told `unknown` repeats its key, as the error advises. */
-  #submit(words: string, begin: (registry: Registry, key: string) => Promise<PushResult>): void {
+  #submit(
+    words: string,
+    begin: (registry: Registry, key: string) => Promise<PushResult>,
+    canary = false,
+  ): void {
     const fleet = this.#fleet;
     const { simulation } = fleet;
     const key = `key-${++this.#keys}`;
+    if (!canary) fleet.facts.plain.add(key);
     simulation.note(`an operator ${words}, as ${key}`);
     fleet.submit(begin, key).catch((error: RootswapError) => {
       if (error.code !== 'outcome-unknown') return;

@@ -9,8 +9,8 @@ export interface Script {
   version: number;
   /** The version of its state. A push that changes it migrates. Default 1. */
   state?: number | undefined;
-  /** The step at which every target refuses it. Default: none. */
-  fails?: 'prepare' | 'migrate' | undefined;
+  /** The step at which every target refuses it. With `call` it loads, and `app.version()` throws. Default: none. */
+  fails?: 'prepare' | 'migrate' | 'call' | undefined;
   /** The size of its code, for a slow link or store to carry. Default 0. */
   bytes?: number | undefined;
 }
@@ -43,7 +43,11 @@ export function scriptedEngine(more?: (generation: number) => Exports): Engine {
     async prepare({ generation, digest, manifest, artifact, previous }) {
       const script = openArtifact<Script>(artifact(findModule(manifest, 'app')!.artifact)).meta;
       if (script.fails === 'prepare') throw new RootswapError('probe-failed', 'prepare', 'A probe failed.');
-      const app = { version: () => script.version, ...more?.(generation) };
+      const version = (): number => {
+        if (script.fails === 'call') throw new Error(`Version ${script.version} is broken.`);
+        return script.version;
+      };
+      const app = { version, ...more?.(generation) };
       const migrates = previous !== undefined && previous.script.state !== script.state;
       return { generation, digest, script, migrates, module: () => app };
     },

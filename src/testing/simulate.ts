@@ -5,7 +5,7 @@ import { messageOf } from '../model/errors.js';
 import { checkNumber, checkOptions } from '../model/options.js';
 import { createFleet, type FleetOptions, type SimulatedFleet } from './fleet.js';
 import { Incident } from './incident.js';
-import { fleetOptionsFor, isIncident, Scenario } from './scenario.js';
+import { fleetOptionsFor, hasTrial, isIncident, Scenario } from './scenario.js';
 
 export interface SimulateOptions extends Pick<FleetOptions, 'trace' | 'inspect'> {
   /** How many seeds to run. Default 100. */
@@ -26,6 +26,8 @@ export interface Summary {
   virtualMs: number;
   commits: number;
   barriers: number;
+  /** Operations that a candidate served, in a trial. */
+  tried: number;
   /** How often each fault struck. */
   faults: Record<string, number>;
 }
@@ -53,7 +55,9 @@ async function playSeed(seed: number, options: SimulateOptions, more: FleetOptio
   const fleet = await createFleet({ ...(play ? options.fleet : fleetOptionsFor(seed)), ...more, seed });
   let failure: { error: unknown } | undefined;
   try {
-    await (play ? play(fleet, seed) : new (isIncident(seed) ? Incident : Scenario)(fleet).play());
+    await (play
+      ? play(fleet, seed)
+      : (isIncident(seed) ? new Incident(fleet) : new Scenario(fleet, hasTrial(seed))).play());
     // A story may have caught a violation along with the errors that it expected.
     if (fleet.simulation.violation) throw fleet.simulation.violation;
   } catch (error) {
@@ -81,7 +85,7 @@ export async function simulate(options: SimulateOptions = {}): Promise<Summary> 
   const { seeds = 100, from = 1, recordings = '.rootswap/simulations', trace, inspect } = options;
   checkNumber('seeds', seeds, 1, 'start');
   checkNumber('from', from, 0, 'start');
-  const summary: Summary = { seeds, steps: 0, virtualMs: 0, commits: 0, barriers: 0, faults: {} };
+  const summary: Summary = { seeds, steps: 0, virtualMs: 0, commits: 0, barriers: 0, tried: 0, faults: {} };
   for (let seed = from; seed < from + seeds; seed++) {
     const { fleet, failure } = await playSeed(seed, options, { trace, inspect });
     if (failure) {
@@ -94,6 +98,7 @@ export async function simulate(options: SimulateOptions = {}): Promise<Summary> 
     summary.virtualMs += fleet.now;
     summary.commits += fleet.facts.commits.size;
     summary.barriers += fleet.facts.barriers.length;
+    summary.tried += fleet.facts.triedOperations;
     for (const [fault, count] of Object.entries(fleet.faults.counts)) {
       summary.faults[fault] = (summary.faults[fault] ?? 0) + count;
     }

@@ -13,6 +13,7 @@ const input = (more) => ({
 });
 const live = (event) => (snapshot) =>
   snapshot.matches({ link: { connected: 'live' } }) && event(snapshot.context);
+const parked = ['welcome', 'pong', 'trial', 'hold', 'store.commit', 'engine.prepare', 'engine.migrate'];
 const contextOf = (rig) => rig.actor.getSnapshot().context;
 const someRoot = { generation: 1, digest: '0'.repeat(64) };
 
@@ -84,7 +85,12 @@ const moves = {
         await rig.settle();
         rig.lacksJob = true;
       }
-      rig.begin({ barrier: ahead.includes('hold'), migrates: ahead.includes('prepare ends, migrates') });
+      const canary = ahead.includes('permit') && rig.web.generation > 0 && { steps: [50], slowMs: 1000 };
+      rig.begin({
+        canary,
+        barrier: ahead.includes('hold'),
+        migrates: ahead.includes('prepare ends, migrates'),
+      });
     },
   },
   ...engineStep('prepare', { migrates: false }),
@@ -99,12 +105,38 @@ const moves = {
       rig.release('hold');
     },
   },
+  permit: {
+    event: (snapshot) => {
+      const { slotTurn, generation, migrates } = snapshot.context;
+      const ready =
+        snapshot.matches({ link: { connected: 'live' }, gate: 'open' }) && generation > 0 && !migrates;
+      return ready && slotTurn > 0 && { type: 'permit', turn: slotTurn };
+    },
+    // The first permit only measures the active code. The second, with a share, follows once that has had calls.
+    async cause(rig) {
+      if (!rig.parked('trial')) await rig.traffic(10);
+      rig.release('trial');
+    },
+  },
+  'own counts fail': {
+    event: (snapshot) => snapshot.matches({ slot: 'trying' }) && { type: 'trial.failed' },
+    async cause(rig) {
+      await rig.traffic(10);
+      rig.release('trial');
+      await rig.settle();
+      rig.park('tried', ...parked);
+      rig.operate(100, rig.web.generation + 1);
+    },
+  },
   drained: { event: () => done('drain'), cause: (rig) => rig.pin?.release() },
   'not drained': { event: ({ context }) => context.generation > 0 && failed('drain'), cause: () => {} },
   ...engineStep('migrate'),
   swap: {
     event: live(({ slotTurn }) => slotTurn > 0 && { type: 'swap', turn: slotTurn, proven: true }),
-    cause: (rig) => rig.release('store.commit'),
+    async cause(rig) {
+      if (rig.live.candidate?.trial) await (rig.steer('promote'), rig.settle());
+      rig.release('store.commit');
+    },
   },
   'swap, unproven': {
     event: live(({ slotTurn }) => slotTurn > 0 && { type: 'swap', turn: slotTurn, proven: false }),
@@ -175,7 +207,7 @@ async function setUp(rig, { input, empty }) {
   }
   // Neither a restore nor a fallback has a step at which its swap waits.
   const swap = !cache && !disk && 'engine.swap';
-  rig.park('welcome', 'pong', 'hold', 'store.commit', 'engine.prepare', 'engine.migrate', swap);
+  rig.park(...parked, swap);
   if (holdsWithoutLease) rig.fleet.faults.inject({ at: 'resume', fault: 'drop', times: Infinity });
   rig.watchNext();
   rig.web.start();
@@ -193,6 +225,11 @@ async function observe(rig, snapshot) {
   if (snapshot.matches({ lease: 'lapsed' }) && snapshot.context.holdsWithoutLease) return;
   if (serves && gate === 'open') expect(agent.module('app').version()).toBeGreaterThan(0);
   else expect(() => agent.pin()).toThrow(serves ? 'held' : 'No generation');
+  if (nameOf(slot) !== 'trying' || slot.trying === 'paused') {
+    const { triedOperations } = rig.fleet.facts;
+    for (let n = 0; gate === 'open' && n < 30; n++) rig.web.run.serving.call();
+    expect(rig.fleet.facts.triedOperations).toBe(triedOperations);
+  }
   // At most one candidate exists beside the active root, and none once the slot is free.
   const candidates = rig.web.run.serving.roots.size - Number(serves);
   expect(candidates).toBe(['free', 'preparing'].includes(nameOf(slot)) ? 0 : 1);
@@ -219,6 +256,7 @@ test('a real orchestrator takes its agent through every transition', async () =>
     setUp,
     observe,
     tidy(rig) {
+      rig.steer('abort');
       rig.pin?.release();
       rig.endJob?.();
       // Healing restarts it, and waits for every target to connect.

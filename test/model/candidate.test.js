@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { candidateMachine } from '../../machines/index.ts';
 import { RootswapError } from '../../src/model/errors.ts';
+import { scriptedEngine } from '../../src/testing/index.ts';
 import { cover, done, failed, nameOf } from './follow.js';
 
 const timeouts = { prepareTimeoutMs: 1, decisionTimeoutMs: 1, drainTimeoutMs: 1, swapTimeoutMs: 1 };
@@ -19,12 +20,23 @@ const push = (participants, { migrates = false, ...more } = {}) => ({
   },
 });
 
+/** A push with a canary. The recruit's engine finds state to migrate, if the path asks for that. */
+function tried(participants, { onTimeout = 'abort', ...more } = {}) {
+  const canary = { steps: [50, 90], stepMs: 60_000, timeoutMs: 600_000, manual: false, onTimeout };
+  function engine({ name }) {
+    const plain = scriptedEngine();
+    const prepare = async (offer) => ({ ...(await plain.prepare(offer)), migrates: offer.generation === 2 });
+    return name === 'stateful' ? { ...plain, prepare } : plain;
+  }
+  return { ...push(participants, { canary, ...more }), options: { engine } };
+}
+
 /** A participant goes: `how` is `disconnect` or `stop`. */
 const departure = (type, how, awaited, first) => ({
   event: ({ context, value }) => {
     const exists = awaited ? context.awaited > 0 : context.participants > context.awaited;
     const fits = !awaited || value.preparing === undefined || first === (value.preparing === 'first');
-    return exists && fits && { type, target: 'any', awaited, first };
+    return exists && fits && !value.trying && { type, target: 'any', awaited, first };
   },
   cause(rig) {
     const { participants } = rig.live.candidate;
@@ -43,6 +55,57 @@ const answer = (rig, points, fault) => {
   }
 };
 
+const sharing = (rig) => rig.registry.status().candidate.canary.targets;
+
+/** Once a trial has no target left, a new one joins, catches up, and is asked to prepare the candidate. */
+const recruit = (name, event, fault) => ({
+  event: ({ value, context }) => value.trying && context.participants === 0 && { ...event, target: name },
+  async cause(rig) {
+    rig.fleet.addTarget(name).start();
+    for (const [at, outcome] of [['engine.prepare'], ['engine.swap'], ['engine.prepare', fault]]) {
+      await rig.settle();
+      rig.release(at, outcome, name);
+    }
+  },
+});
+
+const trialMoves = {
+  measured: {
+    event: ({ context }) => context.participants > 0 && { type: 'measured' },
+    cause: (rig) => rig.traffic(10),
+  },
+  passes: {
+    event: ({ context }) => context.participants > 0 && { type: 'judged', passing: true },
+    cause: (rig) => rig.traffic(1000),
+  },
+  fails: {
+    event: ({ value, context }) =>
+      value.trying?.stepping && context.participants > 0 && { type: 'failed', fault: 'errors' },
+    cause: (rig) => rig.traffic(100, 2),
+  },
+  'left the trial': {
+    event: ({ value, context }) =>
+      value.trying && context.participants > 0 && { type: 'left', target: 'any' },
+    cause: (rig) => rig.fleet.targets.findLast(({ alive }) => alive).stop(),
+  },
+  'lost with a share': {
+    event: ({ value, context }) =>
+      value.trying?.stepping && context.participants > 0 && { type: 'lost', target: 'any', tried: true },
+    cause: (rig) => rig.fleet.targets.find(({ name }) => sharing(rig).includes(name)).crash(),
+  },
+  'lost with no share': {
+    event: ({ value, context }) =>
+      value.trying && context.participants > 1 && { type: 'lost', target: 'any' },
+    cause: (rig) => rig.fleet.targets.find(({ name }) => !sharing(rig).includes(name)).crash(),
+  },
+  enlisted: recruit('recruit', { type: 'enlisted', migrates: false }),
+  'enlisted, migrates': recruit('stateful', { type: 'enlisted', migrates: true }),
+  'recruit refuses': recruit('recruit', { type: 'refused' }, 'fail'),
+  set: { event: () => ({ type: 'set', share: 95 }), cause: (rig) => rig.steer('set', 95) },
+  promote: { event: () => ({ type: 'promote' }), cause: (rig) => rig.steer('promote') },
+  abort: { event: () => ({ type: 'abort' }), cause: (rig) => rig.steer('abort') },
+};
+
 const moves = {
   reserved: { event: () => done('reserve'), cause: (rig) => rig.release('store.reserve') },
   'not reserved': { event: () => failed('reserve'), cause: (rig) => rig.release('store.reserve', 'full') },
@@ -52,7 +115,10 @@ const moves = {
   },
   refused: {
     event: ({ value, context }) =>
-      value !== 'staging' && context.participants > 0 && !context.force && { type: 'refused', target: 'any' },
+      value !== 'staging' &&
+      !value.trying &&
+      context.participants > 0 &&
+      !context.force && { type: 'refused', target: 'any' },
     cause: (rig) => answer(rig, ['engine.prepare', 'engine.migrate', 'engine.swap'], 'fail'),
   },
   'refused, with force': {
@@ -91,6 +157,7 @@ const moves = {
   'no reply': { event: () => failed('commit'), cause: (rig) => rig.release('store.commit', 'lose-reply') },
   interrupt: { event: () => ({ type: 'interrupt' }), cause: (rig) => rig.newTerm() },
   recover: { event: () => ({ type: 'recover' }), cause: (rig) => rig.registry.recover() },
+  ...trialMoves,
 };
 
 const impossible = {
@@ -100,6 +167,7 @@ const impossible = {
 
 async function setUp(rig, { input, migrates }) {
   const { participants, minTargets, tolerate, barrier, manual, force } = input;
+  const canary = input.canary && { ...input.canary, slowMs: 1000 };
   // A rollback's targets join on the generation that it undoes.
   if (input.undoes) await rig.push().then(() => rig.push({ migrates }));
   for (let n = 1; n <= participants; n++) await rig.fleet.join(`web-${n}`);
@@ -126,7 +194,24 @@ async function setUp(rig, { input, migrates }) {
       if (force) rig.fleet.facts.forced.add(options.key);
       return registry.rollback(options);
     });
-  else rig.begin({ minTargets, tolerate, barrier, migrates }, manual ? stepwise : undefined);
+  else rig.begin({ minTargets, tolerate, barrier, migrates, canary }, manual ? stepwise : undefined);
+}
+
+/** The fleet itself objects to an operation that reaches the candidate with no permit. */
+async function observeTrial(rig, { value, context }) {
+  const { facts, targets } = rig.fleet;
+  if (value.trying) {
+    const { step, share } = value.trying.stepping ? context : { step: 0, share: 0 };
+    expect(rig.registry.status().candidate.canary).toMatchObject({ step, share });
+  } else if (context.verdict && rig.outcome) {
+    const [{ canary }] = await rig.fleet.until(rig.registry.history());
+    expect([canary.verdict, canary.cause ?? null]).toEqual([context.verdict, context.fault]);
+  }
+  // Until the swap arrives, the last permit holds.
+  if (value === 'committing' || value === 'swapping') return;
+  const before = facts.triedOperations;
+  for (const { alive, run } of targets) for (let n = 0; alive && n < 30; n++) run.serving.call();
+  expect(facts.triedOperations > before).toBe(Boolean(value.trying?.stepping) && context.participants > 0);
 }
 
 async function observe(rig, { value, context }, { told }) {
@@ -141,6 +226,7 @@ async function observe(rig, { value, context }, { told }) {
 
   expect(status.candidate?.state).toBe(over ? undefined : state);
   expect(status.state).toBe(over ? 'ready' : state === 'doubting' ? 'broken' : 'preparing');
+  if (context.canary) await observeTrial(rig, { value, context });
   if (state !== 'unknown') expect(status.generation).toBe(committed ? next : old);
   if (!committed) expect(agents.filter(({ generation }) => generation !== old)).toEqual([]);
   const connected = agents.filter(({ connected }) => connected);
@@ -180,11 +266,18 @@ test('pushes take every transition of the candidate', async () => {
       push(2, { generation: 3, undoes: 2, tolerate: 2, force: true }),
       push(2, { generation: 3, undoes: 2, tolerate: 2, minTargets: 2 }),
       push(2, { generation: 3, undoes: 2, tolerate: 2, migrates: true }),
+      tried(0),
+      tried(1),
+      tried(1, { migrates: true }),
+      tried(1, { manual: true }),
+      tried(1, { manual: true, migrates: true }),
+      tried(2, { onTimeout: 'commit' }),
     ],
     moves,
     impossible,
     setUp,
     observe,
+    tidy: (rig) => rig.steer('abort'),
     // The orchestrator hangs up on a target that refuses during the commit, so the chart hears of a loss instead.
     uncaused: ['candidate.committing on refused'],
   });

@@ -95,6 +95,27 @@ export class Rig {
     this.fleet.faults.chaos = chaos;
   }
 
+  /** Each target runs operations, which throw on generation `failing`. */
+  operate(calls, failing) {
+    const work = ({ generation }) => {
+      if (generation === failing) throw new Error('Broken.');
+    };
+    for (const { agent } of this.fleet.targets.filter(({ alive }) => alive)) {
+      for (let n = 0; n < calls; n++) (async () => agent.run(work))().catch(() => {});
+    }
+  }
+
+  /** Likewise, and time passes until a trial has weighed them. */
+  traffic(calls, failing) {
+    this.operate(calls, failing);
+    return this.fleet.advance(1500);
+  }
+
+  /** An operator's word on the trial. Its outcome is the push's. */
+  steer(verb, share) {
+    this.registry.canary[verb](share).catch(() => {});
+  }
+
   /** Ends the term, as an adoption does. The same orchestrator begins the next. */
   newTerm() {
     const { leadership } = this.fleet.leader.run.core;

@@ -63,7 +63,8 @@ const moves = {
   },
   prepare: {
     event: connected(({ context }) => ({ type: 'prepare', root: root(next(context)) })),
-    cause: (rig, ahead) => rig.begin({ barrier: ahead.includes('hold') }),
+    cause: (rig, ahead) =>
+      rig.begin({ barrier: ahead.includes('hold'), canary: ahead.includes('try') && { slowMs: 1000 } }),
   },
   prepared: {
     event: receipt('prepared', { migrates: false }),
@@ -77,9 +78,17 @@ const moves = {
     event: plain('refused'),
     cause: (rig) => rig.release(rig.parked('engine.swap') ? 'engine.swap' : 'engine.prepare', 'fail'),
   },
+  // The first permit follows by itself. The next comes once the active code has been measured.
+  try: { event: plain('try'), cause: (rig) => rig.traffic(10) },
   hold: { event: plain('hold'), cause: () => {} },
   held: { event: plain('held'), cause: (rig) => rig.release('held') },
-  swap: { event: plain('swap'), cause: (rig) => rig.release('store.commit') },
+  swap: {
+    event: plain('swap'),
+    async cause(rig) {
+      if (rig.live.candidate?.trial) await (rig.steer('promote'), rig.settle());
+      rig.release('store.commit');
+    },
+  },
   swapped: { event: receipt('swapped'), cause: (rig) => rig.release('engine.swap') },
   'swapped, wrongly': {
     event: receipt('swapped', { previous: root(77) }),
@@ -146,6 +155,7 @@ function observe(rig, snapshot) {
 }
 
 function tidy(rig) {
+  rig.steer('abort');
   if (rig.twin) rig.fleet.remove(rig.twin);
   if (rig.web.run?.runtime.link.highestEpoch === 9) rig.web.crash();
 }

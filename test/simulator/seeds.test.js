@@ -7,7 +7,7 @@ import { failureOf } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 
 test('300 seeds keep every promise, and strike with every fault', async () => {
-  const { faults, commits, barriers } = await simulate({ seeds: 300 });
+  const { faults, commits, barriers, tried } = await simulate({ seeds: 300 });
   const atSeams = Object.entries(faultsOf).flatMap(([seam, all]) => all.map((fault) => `${seam} ${fault}`));
   const ofProcesses = ['crash', 'stop', 'freeze', 'partition', 'disconnect', 'lost roots'];
   const lasting = [
@@ -22,6 +22,7 @@ test('300 seeds keep every promise, and strike with every fault', async () => {
   expect(Object.keys(faults).sort()).toEqual([...atSeams, ...ofProcesses, ...lasting].sort());
   expect(commits).toBeGreaterThan(300);
   expect(barriers).toBeGreaterThan(30);
+  expect(tried).toBeGreaterThan(300);
 });
 
 test('a seed replays exactly, whatever ran before it, and no two are alike', async () => {

@@ -108,3 +108,37 @@ test('a standby finishes a push that its leader committed before it crashed', as
   await status();
   await expect(text()).toMatchFileSnapshot('failover.txt');
 });
+
+test('a canary tries the candidate on real operations before the commit', async () => {
+  const story = await running('A canary', ['web-1', 'web-2']);
+  const { fleet, explain, command, status, text } = story;
+  const canary = { steps: [10, 50], stepMs: 1000, slowMs: 100 };
+  const share = () => fleet.registry.status().candidate?.canary?.share;
+  /** Each target runs 2,000 operations, again and again, until `done`. */
+  async function load(done) {
+    while (!done()) {
+      for (const { run } of story.targets) for (let n = 0; n < 2000; n++) run.serving.call(`user-${n}`);
+      await fleet.advance(1000);
+    }
+  }
+  let pushing;
+  const push = (bundle) => {
+    pushing = fleet.registry.push(bundle, { canary });
+    pushing.catch(() => {});
+  };
+  explain(`A "trial" message is a signed permit, and "tried" is a target's report of both sides.
+    The first permits have a share of 0: they measure the active code, and find a target with traffic.`);
+  await command('push --canary 10,50', () => push(version(2)));
+  explain('The first step runs on one target. Later steps run on all.');
+  await command('run operations until the share is 50', () => load(() => share() === 50));
+  explain('The last step passes, and the push goes on as any other.');
+  await command('run operations until the trial ends', () => load(() => !share()).then(() => pushing));
+  await status();
+  explain('This candidate always throws. Its target pauses its own share, and reports at once.');
+  await command('push --canary 10,50', () => push(version(3, { fails: 'call' })));
+  await command('run operations until the trial ends', () =>
+    load(() => !fleet.registry.status().candidate).then(() => pushing),
+  );
+  await status();
+  await expect(text()).toMatchFileSnapshot('canary.txt');
+});

@@ -49,6 +49,8 @@ export class Ledger {
   /** Keys that have failed on the candidate. They stay with the active code, and are judged no more. */
   readonly returned = new Keys();
   readonly #listener: Listener;
+  /** Returned keys whose first operation on the active side has yet to end. */
+  readonly #accusers = new Set<number>();
   /** Operations that run, and are not yet slow. Oldest first. */
   readonly #running = new Set<Entry>();
   /** A key is a unit once in each stage. It is bad once in the trial, since evidence for failing is pooled. */
@@ -81,12 +83,16 @@ export class Ledger {
     counts.totalMs += ms;
     if (fault && side === 'candidate') {
       period.addFault(fault);
-      if (hash !== undefined) this.returned.add(hash);
+      if (hash !== undefined && this.returned.add(hash) && this.#accusers.size < maxKeys)
+        this.#accusers.add(hash);
     }
+    if (side === 'active' && hash !== undefined && this.#accusers.delete(hash) && fault)
+      period.excusedKeys.push(hash);
     const marks: Mark[] = counted ? [] : ['units'];
     if (fault) marks.push('errors');
     if (!counted && ms > (period.permit.slowMs ?? Infinity)) marks.push('slow');
     this.#count(entry, marks);
+    if (period.excusedKeys.length === maxTrialKeys) this.#listener.full();
   }
 
   /** An operation is slow as soon as it has run too long, since it may never end. */
@@ -118,7 +124,7 @@ export class Ledger {
       if (hash !== undefined) counts.keys[mark].push(hash);
     }
     if (bad.errors + bad.slow === 0) return;
-    const none = { calls: 0, units: 0, failed: 0, slow: 0 };
+    const none = { calls: 0, units: 0, failed: 0, slow: 0, slowCalls: 0 };
     const tally = { ...none, failed: bad.errors, slow: bad.slow };
     this.#evidence = weigh(this.#evidence, {
       share: period.share,

@@ -34,6 +34,7 @@ class Counts {
 export class Period {
   active = new Counts();
   candidate = new Counts();
+  excusedKeys: number[] = [];
   #faults = new Map<string, TrialReport['errors'][number]>();
 
   constructor(
@@ -53,13 +54,22 @@ export class Period {
   }
 
   /** Gives the counts, and starts them again from 0. */
-  take(): Pick<TrialReport, 'turn' | 'round' | 'share' | 'active' | 'candidate' | 'errors'> {
-    const { permit, share, active, candidate } = this;
+  take(): Omit<TrialReport, 'type' | 'seq' | 'stallMs' | 'paused'> {
+    const { permit, share, active, candidate, excusedKeys } = this;
     const errors = [...this.#faults.values()].sort((a, b) => b.count - a.count).slice(0, maxTrialErrors);
     this.active = new Counts();
     this.candidate = new Counts();
+    this.excusedKeys = [];
     this.#faults = new Map();
     const { turn, round } = permit;
-    return { turn, round, share, active: active.toJSON(), candidate: candidate.toJSON(), errors };
+    return {
+      turn,
+      round,
+      share,
+      active: active.toJSON(),
+      candidate: candidate.toJSON(),
+      excusedKeys,
+      errors,
+    };
   }
 }

@@ -190,6 +190,8 @@ export class Trial implements Router, EngineTrial {
   }
 
   stalled(side: TrialSide, ms: number): void {
+    // A candidate that blocks in its first operation never reports that it has run.
+    this.#hasRun ||= side === 'candidate' && this.share > 0;
     // Once the candidate runs, the report's figure is what it may be blamed for.
     if (side === (this.#hasRun ? 'candidate' : 'active')) this.#noteStall(ms);
   }

@@ -27,11 +27,16 @@ export class Scales {
   #successesOfStep = 0;
   readonly #failedKeys = new Set<number>();
   readonly #slowKeys = new Set<number>();
+  /** The keys whose failure this step has charged to the candidate. */
+  readonly #charged = new Set<number>();
 
   /** `late`: the report's operations ran in an earlier step. */
-  add(report: Pick<TrialReport, 'share' | 'active' | 'candidate'>, late = false): void {
+  add(report: Pick<TrialReport, 'share' | 'active' | 'candidate' | 'excusedKeys'>, late = false): void {
     const { share } = report;
     if (share <= 0) return;
+    for (const key of report.candidate.failedKeys ?? []) {
+      if (!late && !this.#failedKeys.has(key) && this.#charged.size < rememberedKeys) this.#charged.add(key);
+    }
     // The candidate goes first, since a key that fails there moves to the active side, where it may fail again.
     const observation = {
       share,
@@ -40,13 +45,15 @@ export class Scales {
     };
     this.#pooled = weigh(this.#pooled, observation);
     if (late) return;
-    this.#ofStep = weigh(this.#ofStep, observation);
+    const excused = (report.excusedKeys ?? []).filter((key) => this.#charged.delete(key)).length;
+    this.#ofStep = weigh(this.#ofStep, { ...observation, excused });
     this.#successesOfStep += report.candidate.calls - report.candidate.errors;
   }
 
   nextStep(): void {
     this.#ofStep = this.#pooled = nextStep(this.#pooled);
     this.#successesOfStep = 0;
+    this.#charged.clear();
   }
 
   get verdict(): Verdict {
@@ -64,9 +71,10 @@ export class Scales {
     };
   }
 
-  #tally({ calls, judged, failedKeys, slowKeys }: TrialSide): Tally {
+  #tally({ calls, slow, judged, failedKeys, slowKeys }: TrialSide): Tally {
     return {
       calls,
+      slowCalls: slow,
       units: judged.units,
       failed: firstSeen(judged.errors, failedKeys, this.#failedKeys),
       slow: firstSeen(judged.slow, slowKeys, this.#slowKeys),

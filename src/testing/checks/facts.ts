@@ -46,6 +46,10 @@ export class Facts implements StoreWitness {
   readonly forced = new Set<string>();
   /** `name generation` for each activation. */
   readonly activations = new Set<string>();
+  /** The keys of pushes that are known to have asked for no canary. */
+  readonly plain = new Set<string>();
+  /** How many operations a candidate has served. */
+  triedOperations = 0;
   /** Told of each write that lands. */
   onWrite: ((write: Write) => void) | undefined;
   readonly #simulation: Simulation;

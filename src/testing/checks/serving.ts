@@ -7,6 +7,7 @@ import type { Runtime } from '../../agent/runtime.js';
 import type { Run } from '../process.js';
 import type { PromiseName, Simulation } from '../simulation.js';
 import type { Facts } from './facts.js';
+import { Permission } from './permission.js';
 
 /** What the checks read of one run of a simulated target. */
 interface WatchedAgent extends Run {
@@ -22,6 +23,8 @@ export interface Work {
   startedAt: number;
   /** P8 was not promised for it. */
   excused: boolean;
+  /** The candidate that it runs on, in a trial. */
+  tried?: EngineRoot | undefined;
 }
 
 /** Checks what one run of a target does with its roots and its operations. */
@@ -41,6 +44,7 @@ export class Serving implements EngineWitness {
   toldToGoOn = false;
   /** When it sent its last heartbeat that was answered. */
   leasedAt = -Infinity;
+  readonly permission = new Permission();
   isMember: () => boolean = () => false;
   readonly #lost = new Set<EngineRoot>();
   readonly #simulation: Simulation;
@@ -103,7 +107,9 @@ export class Serving implements EngineWitness {
     if (!this.roots.delete(root) && !this.#lost.has(root)) {
       this.#violated('P5', `disposed of generation ${generation} twice`);
     }
-    const used = reason === 'retired' && [...this.running].some((work) => work.generation === generation);
+    const used = [...this.running].some(
+      (work) => work.tried === root || (reason === 'retired' && work.generation === generation),
+    );
     if (root === this.active || used)
       this.#violated('P5', `disposed of generation ${generation} while in use`);
   }
@@ -126,9 +132,16 @@ export class Serving implements EngineWitness {
   }
 
   begin(generation: number): Work {
-    const { time } = this.#simulation;
-    const { holdsWithoutLease } = this.#run;
-    const work = { generation, startedAt: time.now, excused: this.outside && !holdsWithoutLease };
+    const { time, settings } = this.#simulation;
+    const { holdsWithoutLease, name } = this.#run;
+    const work: Work = { generation, startedAt: time.now, excused: this.outside && !holdsWithoutLease };
+    if (generation !== this.active?.generation && !this.#facts.activations.has(`${name} ${generation}`)) {
+      work.tried = [...this.roots.keys()].findLast((root) => root.generation === generation);
+      this.#facts.triedOperations++;
+      const leased = time.now <= this.leasedAt + settings.leaseMs;
+      const objection = this.permission.objection(generation, leased);
+      if (objection) this.#violated('P2', `ran an operation on candidate ${generation} ${objection}`);
+    }
     if (this.#migrated) this.#violated('P8', 'began an operation on state that was already migrated');
     this.running.add(work);
     this.front = Math.max(this.front, this.#facts.barrierOf(generation));
@@ -154,6 +167,17 @@ export class Serving implements EngineWitness {
     };
     if (pin) follow(pin);
     else agent.acquire().then(follow, () => {});
+  }
+
+  /** An operation that calls `app.version()` and ends at once, failing if that does. */
+  call(key?: string): void {
+    if (!this.active) return;
+    const work = (root: Root): unknown => {
+      if (this.#run.life.over) return undefined;
+      this.running.delete(this.#admitted(root.generation));
+      return root.module<{ version(): number }>('app').version();
+    };
+    void (async () => this.#run.agent.run(work, { key }))().catch(() => {});
   }
 
   /** After each step. `front`: the newest barrier beyond which any target has begun an operation. */

@@ -72,6 +72,11 @@ export class Wire implements Wiretap {
         }
         return void this.#offers.set(generation, commitHash);
       }
+      case 'trial': {
+        const key = (from.party as OrchestratorRun).session?.candidate?.key;
+        if (key === undefined || !facts.plain.has(key)) return;
+        return simulation.violated('P2', `${name} was told to try push ${key}, which asked for no canary.`);
+      }
       case 'swap': {
         const { generation } = packet.read<FromOrchestrator<'swap'>>().root;
         if (facts.commits.has(generation)) return;
@@ -123,6 +128,8 @@ export class Wire implements Wiretap {
       case 'pong':
         serving.leasedAt = Math.max(serving.leasedAt, talk.pings.get(seqOf(packet)) ?? -Infinity);
         return;
+      case 'trial':
+        return serving.permission.granted(packet.read<FromOrchestrator<'trial'>>().permit, at);
       case 'prepare':
         return void (serving.offered = true);
       case 'hold':
@@ -131,6 +138,7 @@ export class Wire implements Wiretap {
       case 'discard':
       case 'swap':
         if (type === 'resume') serving.caughtUp(serving.active?.generation);
+        if (type === 'discard') serving.permission.discarded(packet.read<{ turn: number }>().turn, at);
         serving.toldToGoOn = true;
     }
   }
@@ -178,11 +186,14 @@ const seqOf = ({ frame }: Packet): number => {
 function describe(packet: Packet): string {
   if (packet.type === 'garbage' || packet.type === 'part') return packet.type;
   if (packet.type === 'prove' || packet.type === 'challenge') return packet.type;
-  const { turn, offer, root, floor, failure, order, key, state } =
+  const { turn, offer, root, floor, failure, order, key, state, permit, paused } =
     packet.read<Record<string, Record<string, unknown>>>();
   const fields = {
-    turn,
-    generation: (offer ?? root)?.generation,
+    turn: turn ?? permit?.turn,
+    generation: (offer ?? root ?? permit)?.generation,
+    round: permit?.round,
+    share: permit?.share,
+    paused,
     floor,
     code: failure?.code,
     order,
