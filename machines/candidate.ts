@@ -90,8 +90,8 @@ export interface CandidateContext extends CandidateInput {
 }
 
 export type CandidateEvent =
-  /** `tookMs`: since the candidate began. */
-  | { type: 'prepared'; target: string; migrates: boolean; tookMs?: number }
+  /** `revives`: the target pauses by itself at the swap. `tookMs`: since the candidate began. */
+  | { type: 'prepared'; target: string; migrates: boolean; revives?: boolean; tookMs?: number }
   | { type: 'held' | 'swapped' | 'settled'; target: string }
   /** `timedOut`: the target ran out of time, and found no error. */
   | { type: 'refused'; target: string; failure?: CandidateFailure; awaited?: boolean; timedOut?: boolean }
@@ -212,7 +212,11 @@ export const candidateMachine = setup({
     awaitAll: assign({ awaited: ({ context }) => context.participants }),
     countAnswer: assign(({ context, event }) => ({
       awaited: context.awaited - 1,
-      migrates: context.migrates || (event.type === 'prepared' && event.migrates),
+      // A revival needs no hold. But as with a migration, the two sides of a trial would not share one state.
+      migrates:
+        context.migrates ||
+        (event.type === 'prepared' &&
+          (event.migrates || (event.revives === true && context.canary !== undefined))),
     })),
     countDeparture: assign(({ context, event }) => ({
       participants: context.participants - 1,

@@ -91,11 +91,13 @@ export class Agent implements AsyncDisposable {
    */
   pin(options?: OperationOptions): Pin {
     const pin = this.tryPin(options);
-    if (!pin) throw this.#gate.refusal();
-    return pin;
+    if (pin) return pin;
+    const live = this.#gate.admitAtOnce();
+    if (!live) throw this.#gate.refusal();
+    return this.#gate.route(live, options);
   }
 
-  /** Like `pin`, but gives undefined instead of throwing. */
+  /** Like `pin`, but gives undefined instead of throwing, and during the pause of a `revive`. */
   tryPin(options?: OperationOptions): Pin | undefined {
     const live = options?.within ? this.#rootWithin(options.within) : this.#gate.admit();
     return live && this.#gate.route(live, options);

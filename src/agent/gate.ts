@@ -32,6 +32,8 @@ export class Gate {
   direct: LiveRoot | undefined = undefined;
   trial: Router | undefined = undefined;
   held = true;
+  /** While state is revived, operations queue. Those that cannot wait still begin, unless it is `firm`. */
+  pause: 'yielding' | 'firm' | undefined = undefined;
   readonly #roots: Roots;
   readonly #options: GateOptions;
   #closed = false;
@@ -51,8 +53,13 @@ export class Gate {
 
   /** The root that an operation may begin on now. */
   admit(): LiveRoot | undefined {
-    if (this.direct) return this.direct;
-    return this.held || this.#closed || this.#options.hasLease?.() === false ? undefined : this.#roots.active;
+    return this.direct ?? (this.pause ? undefined : this.admitAtOnce());
+  }
+
+  /** Like `admit`, for an operation that cannot wait. */
+  admitAtOnce(): LiveRoot | undefined {
+    const shut = this.held || this.#closed || this.pause === 'firm';
+    return shut || this.#options.hasLease?.() === false ? undefined : this.#roots.active;
   }
 
   /** Begins an operation on `live`, or on the candidate if a trial gives it that side. */
@@ -97,10 +104,15 @@ export class Gate {
     this.refresh();
   }
 
+  setPause(pause: Gate['pause']): void {
+    this.pause = pause;
+    this.refresh();
+  }
+
   /** Call when the active root has changed. */
   refresh(): void {
     const { hasLease, changed } = this.#options;
-    this.direct = this.held || this.#closed || hasLease ? undefined : this.#roots.active;
+    this.direct = this.held || this.pause || this.#closed || hasLease ? undefined : this.#roots.active;
     changed();
     // In a microtask, so that the lease is not checked in the middle of a transition.
     if (this.#queue.size > 0) queueMicrotask(() => this.#flush());

@@ -81,10 +81,11 @@ export class Handles {
       if (!this.#isFunction(module, name)) Reflect.deleteProperty(handle, name);
     };
     const bind = (): Binding => {
-      const live = gate.admit();
+      const live = gate.admitAtOnce();
       if (!live) throw gate.refusal();
       let binding = last?.deref();
-      if (binding?.live !== live) last = new WeakRef((binding = this.#bind(live, module, name, label)));
+      if (binding?.live !== live || binding.tally.closed)
+        last = new WeakRef((binding = this.#bind(live, module, name, label)));
       if (gate.direct) {
         current = binding;
         this.#bound.push(unbind);
@@ -95,20 +96,26 @@ export class Handles {
       return binding;
     };
 
-    // In a trial no binding is kept, since each call has its own side, and is timed.
-    const tried = (args: unknown[], constructs: boolean): unknown => {
-      const live = gate.admit();
-      if (!live) throw gate.refusal();
-      return callWithin(gate.route(live, { label }), (operation) => {
+    const callIn = (operation: Operation, args: unknown[], constructs: boolean): unknown =>
+      callWithin(operation, () => {
         const exports = operation.module(module);
         if (typeof exports[name] !== 'function') throw unknownExport(module, name, exports);
         return constructs ? Reflect.construct(exports[name], args) : exports[name](...args);
       });
+
+    // In a trial no binding is kept, since each call has its own side, and is timed.
+    const tried = (args: unknown[], constructs: boolean): unknown => {
+      const live = gate.admitAtOnce();
+      if (!live) throw gate.refusal();
+      return callIn(gate.route(live, { label }), args, constructs);
     };
+    const waits = (): boolean => this.#waitsOutPause(module, name, label);
 
     // No swap can happen during synchronous code, so only what outlasts the call needs a pin.
     function standIn(...args: unknown[]): unknown {
       if (current === undefined && gate.trial !== undefined) return tried(args, new.target !== undefined);
+      if (current === undefined && gate.pause !== undefined && waits())
+        return gate.wait(label).then((operation) => callIn(operation, args, false));
       const binding = current ?? bind();
       const { live } = binding;
       live.calls++;
@@ -133,6 +140,17 @@ export class Handles {
     return standIn;
   }
 
+  /**
+   * A function that gives a promise can wait, and must, or overlapping calls would never let the target be still.
+   * It does not while another kind of operation runs, which may be its caller.
+   */
+  #waitsOutPause(module: string, name: string, label: string): boolean {
+    const { active, hasOperations } = this.#roots;
+    if (hasOperations || !active?.root || this.#gate.held) return false;
+    if (active.tallies.some((tally) => tally.label === label && tally.running > 0)) return true;
+    return active.root.module(module)[name]?.[Symbol.toStringTag] === 'AsyncFunction';
+  }
+
   #isFunction(module: string, name: string): boolean {
     try {
       return typeof this.#roots.active?.root?.module(module)[name] === 'function';
@@ -144,7 +162,12 @@ export class Handles {
   #bind(live: LiveRoot, module: string, name: string, label: string): Binding {
     const exports = live.root!.module(module);
     if (typeof exports[name] !== 'function') throw unknownExport(module, name, exports);
-    const tally = live.tallies.find((one) => one.label === label) ?? { id: 0, label, running: 0 };
+    live.tallies = live.tallies.filter(({ closed, running }) => !closed || running > 0);
+    const tally = live.tallies.find((one) => one.label === label && !one.closed) ?? {
+      id: 0,
+      label,
+      running: 0,
+    };
     if (!live.tallies.includes(tally)) live.tallies.push(tally);
     const property = Object.getOwnPropertyDescriptor(exports, name);
     const fixed = property?.writable === false && !property.configurable ? exports[name] : undefined;

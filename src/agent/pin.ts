@@ -41,6 +41,8 @@ export interface Tally {
   id: number;
   readonly label: string;
   running: number;
+  /** Later calls get another tally, so this one only falls. */
+  closed?: boolean;
 }
 
 /** A root that is active, tried or draining, and what runs on it. */
@@ -57,7 +59,7 @@ export class LiveRoot {
   replacedAt = 0;
   /** The head of a linked list of this root's operations, newest first. */
   newest: Operation | undefined = undefined;
-  readonly tallies: Tally[] = [];
+  tallies: Tally[] = [];
   /** Set while someone waits for the last pin to go. */
   onIdle: (() => void) | undefined = undefined;
   /** It was tried, and never became active. */

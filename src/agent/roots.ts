@@ -4,7 +4,7 @@ import type { Clock } from '../model/clock.js';
 import { clip, RootswapError } from '../model/errors.js';
 import { maxReported, type Report } from '../protocol/messages.js';
 import { OutsidePins } from './outside.js';
-import { LiveRoot } from './pin.js';
+import { LiveRoot, Operation } from './pin.js';
 
 const maxLabelLength = 200;
 
@@ -119,6 +119,22 @@ export class Roots {
       signal?.addEventListener('abort', done, { once: true });
       if (this.active) this.active.onIdle = () => this.#checkIdle();
     });
+  }
+
+  /** Whether an operation runs that is not a call of `agent.module()`. */
+  get hasOperations(): boolean {
+    return this.#all().some(({ newest }) => newest !== undefined);
+  }
+
+  /** Gives a function that says whether the operations that run now have all ended. */
+  markRunning(): () => boolean {
+    const roots = this.#all();
+    const operations = roots.flatMap((live) => [...live.operations()]);
+    const tallies = roots.flatMap((live) => live.tallies).filter(({ running }) => running > 0);
+    for (const tally of tallies) tally.closed = true;
+    return () =>
+      operations.every((operation) => !Operation.rootOf(operation)) &&
+      tallies.every(({ running }) => running === 0);
   }
 
   /** With neither `generation` nor `pin`, every operation on a draining root. */

@@ -86,6 +86,7 @@ export class Runtime {
       cache,
       link,
       roots,
+      gate,
       warn,
       moved: (previous) => this.#swapped(previous),
     });

@@ -10,6 +10,7 @@ import type { Cache } from './cache.js';
 import { StagedBundle, checkEngine, checkOffer, checkSeal } from './staged-bundle.js';
 import type { Link } from './link.js';
 import type { AgentSettings } from './options.js';
+import { Revival, type RevivalParts } from './revival.js';
 import type { Roots } from './roots.js';
 import { Served } from './served.js';
 import { Staging } from './staging.js';
@@ -20,6 +21,7 @@ export interface SlotParts {
   engine: Engine;
   link: Pick<Link, 'welcome' | 'highestEpoch' | 'send'>;
   roots: Roots;
+  gate: RevivalParts['gate'];
   cache: Cache | undefined;
   /** Called in the tick in which the pointer moves. */
   moved(previous: number | null): void;
@@ -35,6 +37,8 @@ export interface Request {
 const activateMs = 1000;
 /** How long the code on disk may take to load. */
 const diskLoadMs = 30_000;
+/** For an orchestrator that does not say. */
+const defaultDrainMs = 10_000;
 
 function slowTransfer(how: string): RootswapError {
   const advice = 'What has arrived is kept: try again, or raise prepareTimeoutMs.';
@@ -61,6 +65,7 @@ export class Slot {
   #request: Request | undefined;
   #candidate: StagedBundle | undefined;
   #awaited: { turn: number; arrival: Deferred<void> } | undefined;
+  #revival: Revival | undefined;
   #stageMs = 0;
   #fetchedBytes = 0;
   #loadTimeoutMs = 0;
@@ -107,7 +112,7 @@ export class Slot {
   empty(): void {
     const candidate = this.#candidate;
     this.#awaited?.arrival.resolve();
-    this.#request = this.#candidate = this.#awaited = undefined;
+    this.#request = this.#candidate = this.#awaited = this.#revival = undefined;
     if (candidate) this.staging.setAside(candidate.staged.values());
     if (this.#parts.roots.tried) this.#parts.roots.discardTried();
     else if (candidate?.root) this.dispose(candidate.root, 'discarded');
@@ -122,7 +127,7 @@ export class Slot {
   }
 
   async prepare(signal: AbortSignal): Promise<{ migrates: boolean }> {
-    const { settings, engine, link } = this.#parts;
+    const { settings, engine, link, roots } = this.#parts;
     const { message, payload } = this.#request!;
     const welcome = link.welcome!;
     const startedAt = settings.clock.now();
@@ -141,14 +146,28 @@ export class Slot {
     if (candidate.missing > 0) await this.#fetch(candidate, message, signal);
     this.#stageMs = settings.clock.now() - startedAt;
     const leftMs = Math.max(1, Math.round(message.timeoutMs - this.#stageMs));
+    const wasBusy = roots.pins > 0;
     try {
       const root = await this.#load(candidate, leftMs, signal, message.requiredPackages);
-      return { migrates: root.migrates ?? false };
+      if (!root.revives) return { migrates: root.migrates ?? false };
+      this.#revival = this.#revivalOf(candidate, message.drainTimeoutMs ?? defaultDrainMs);
+      // A hold drains by itself, and `migrate` then rehearses on the still state.
+      if (root.migrates || message.barrier) return { migrates: true };
+      if (wasBusy || roots.pins > 0)
+        await this.#revival.rehearse(startedAt + message.timeoutMs - settings.clock.now(), signal);
+      return { migrates: false };
     } catch (error) {
       const timedOut = error instanceof RootswapError && error.code === 'timeout';
       if (!timedOut || this.#stageMs < leftMs) throw error;
       throw slowTransfer(`it took ${Math.round(this.#stageMs)} ms, which left ${leftMs} ms to load the code`);
     }
+  }
+
+  #revivalOf({ root, manifest }: StagedBundle, drainTimeoutMs: number): Revival {
+    const { settings, engine, gate, roots } = this.#parts;
+    const check: RevivalParts['check'] = (phase) =>
+      this.served.check(root!, manifest, phase, this.#loadTimeoutMs);
+    return new Revival({ clock: settings.clock, engine, gate, roots, check }, root!, drainTimeoutMs);
   }
 
   async #fetch(
@@ -207,6 +226,7 @@ export class Slot {
       root: nameOf(seal.offer)!,
       previous: this.active,
       migrates: root!.migrates ?? false,
+      ...(root!.revives && { revives: true }),
       warnings: [...(root!.warnings ?? []), ...this.served.warningsOf(root!)]
         .slice(0, maxReported)
         .map(bounded),
@@ -236,7 +256,8 @@ export class Slot {
 
   async swap(signal: AbortSignal): Promise<number> {
     const candidate = this.#candidate!;
-    const generation = await this.#activate(candidate, signal);
+    const activate = (): Promise<number> => this.#activate(candidate, signal);
+    const generation = await (this.#revival?.finish(activate, signal) ?? activate());
     const { cache, settings } = this.#parts;
     if (cache && !signal.aborted) {
       const { seal, manifest } = candidate;

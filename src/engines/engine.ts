@@ -63,6 +63,8 @@ export interface EngineRoot extends RootId {
   module(name: string): Exports;
   /** True when `migrate` must run, under a hold, before this root is swapped in. */
   readonly migrates?: boolean;
+  /** True when `revive` must run in the moment before this root is swapped in. It rules out a trial. */
+  readonly revives?: boolean;
   /** Problems that did not refuse the candidate. */
   readonly warnings?: readonly Failure[];
   /** Modules that lost their instances only because others register themselves in them. */
@@ -128,6 +130,12 @@ export interface Engine<Root extends EngineRoot = EngineRoot> {
   trial?(root: Root, trial: EngineTrial | undefined): void;
   /** Runs while no operation does. Its results take effect at the swap, and never if `root` is discarded. */
   migrate?(root: Root): Promise<void>;
+  /**
+   * Takes the active root's state into `root` again, in place of what an earlier step took. At `prepare` it is a
+   * rehearsal. At `swap` no operation runs, and the event loop should get no turn after `taking`, which it calls
+   * before it reads the state. An engine with this method has no `swap`.
+   */
+  revive?(root: Root, phase: 'prepare' | 'swap', taking: () => void): Promise<void>;
   /**
    * Runs just before the agent moves its pointer, for an engine that has a pointer of its own. It throws
    * only when `previous` is known to be still active.

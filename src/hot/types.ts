@@ -13,6 +13,11 @@ export interface Migration {
 export interface StateOptions<T> {
   /** Runs when no live generation uses the state. */
   dispose?: Disposer<T> | undefined;
+  /**
+   * Makes the value anew with this code's classes, whenever the module is loaded again. It runs more than once,
+   * so it must leave `old` alone and start nothing. It may be async only if `init` is.
+   */
+  revive?: ((old: Awaited<T>) => NoInfer<T | Awaited<T>>) | undefined;
   /** A whole number from 1. Default 1. */
   version?: number | undefined;
   /** By version: `migrations[2].up` makes version 2 of version 1, and `migrations[2].down` undoes that. */

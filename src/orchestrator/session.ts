@@ -82,7 +82,7 @@ export class RegistrySession {
       ...shared,
       traffic,
       sharedStore: store.shared,
-      encodeCommitted: () => new OfferEncoder(offers, generations.committed!, settings.prepareTimeoutMs),
+      encodeCommitted: () => new OfferEncoder(offers, generations.committed!, settings),
       listener: {
         changed: () => {
           changed();

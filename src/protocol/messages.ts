@@ -78,6 +78,8 @@ export const fromAgent = z.discriminatedUnion('type', [
   message('prepared', {
     ...receipt,
     migrates: z.boolean(),
+    /** It rules out a trial, which an orchestrator that does not know this field never holds. */
+    revives: z.optional(z.boolean()),
     stageMs: milliseconds,
     packages,
     /** Only for the push's report, so an orchestrator that does not know this field loses nothing else. */
@@ -113,6 +115,9 @@ export const fromOrchestrator = z.discriminatedUnion('type', [
     committed: z.optional(z.boolean()),
     /** Under `strictPackages`, so that a target can refuse before it loads a version that it would then keep. */
     requiredPackages: z.optional(z.record(text, text)),
+    /** How long a target that revives state may wait for its operations, and whether a hold will do that. */
+    drainTimeoutMs: z.optional(milliseconds),
+    barrier: z.optional(z.boolean()),
   }),
   message('artifacts', { turn, sizes }),
   /** Answers a `need` that has `from`. The payload is the bytes from `offset` on of an artifact of `size` bytes. */

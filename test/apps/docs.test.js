@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { errorCodes } from '../../src/index.ts';
+import { fleet } from '../support/fleet.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { cli, finish, launch, project } from '../support/launch.js';
 
@@ -53,6 +54,17 @@ test('the Express guide swaps at a save, and serves on after a mistake', async (
 
 test("the API page's program prints what it says", async () => {
   expect(await finish(['main.js'], projectOf('docs/api.md'))).toMatchObject({ code: 0, text: '1 36' });
+});
+
+test("the carts of the page on live objects take a new method's code", async () => {
+  const { cwd, edit } = projectOf('docs/revive.md');
+  const { registry, join } = await fleet();
+  const carts = (await join('a')).module('carts');
+  await registry.push(path.join(cwd, 'logic'));
+  carts.add('ann', 5);
+  edit('logic/carts.js', 'sum + each', 'sum * each');
+  await registry.push(path.join(cwd, 'logic'));
+  expect(carts.add('ann', 3)).toBe(15);
 });
 
 test('every error code is explained', () => {

@@ -162,7 +162,7 @@ describe('a canary is refused', () => {
     expect(barrier.code).toBe('invalid-option');
     const migration = await failureOf(registry.push(await stateful(3), { canary: true }));
     expect(migration.code).toBe('canary-unsupported');
-    expect(migration.message).toContain('it migrates state()');
+    expect(migration.message).toContain('it migrates or revives state()');
     expect(await registry.call('app', 'work')).toBe(2);
   });
 });

@@ -31,7 +31,7 @@ export interface OrderParts {
   settings: Pick<AgentSettings, 'clock' | 'registry' | 'base' | 'adoptWorker'>;
   engine: Engine;
   link: Pick<Link, 'welcome' | 'highestEpoch' | 'send'>;
-  gate: Pick<Gate, 'admit' | 'begin' | 'held'>;
+  gate: Pick<Gate, 'admitAtOnce' | 'begin' | 'held'>;
   roots: Pick<Roots, 'active' | 'keep'>;
   slot: { bundle(): Bundle };
   inspection: { inspect(event: InspectionEvent): void } | undefined;
@@ -217,7 +217,7 @@ export class Lease implements WorkLease, LeasePort {
     exportOf(this.#live!.root!, this.task);
     const work = (this.work = new Work(this));
     if (this.task.isolation === 'none') {
-      work.runner = new InlineRunner(work, engine, () => void gate.admit());
+      work.runner = new InlineRunner(work, engine, () => void gate.admitAtOnce());
       return;
     }
     if (engine.name !== 'node' || process.platform === 'win32') {

@@ -43,7 +43,7 @@ export class Orders {
     }
     const lease = this.#leases.get(message.key);
     if (lease?.id !== message.order) return;
-    lease.tell({ type: 'gate', open: gate.admit() !== undefined });
+    lease.tell({ type: 'gate', open: gate.admitAtOnce() !== undefined });
     if (message.type === 'order.arm') lease.arm(message);
     else if (message.type === 'order.hold') lease.tell({ type: 'hold', timeoutMs: message.timeoutMs });
     else if (message.type === 'order.revoke') lease.tell({ type: 'revoke', graceMs: message.graceMs });
@@ -74,7 +74,7 @@ export class Orders {
     if (this.#leases.size === 0) return;
     const tell = (open: boolean): void => this.#leases.forEach((lease) => lease.tell({ type: 'gate', open }));
     if (gate.held) tell(false);
-    else queueMicrotask(() => tell(gate.admit() !== undefined));
+    else queueMicrotask(() => tell(gate.admitAtOnce() !== undefined));
   }
 
   /** Refuses a candidate that some order here could not be rebound to. */

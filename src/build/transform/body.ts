@@ -117,8 +117,10 @@ function rewriteNode(draft: Draft, node: Node, ancestors: readonly Node[]): stri
   return undefined;
 }
 
-/** What is started inside `state(...)` belongs to the state, even after an `await`. */
+/** What is started inside `state(...)` belongs to the state, even after an `await`. A `revive` may start nothing. */
 function isInState({ parsed }: Draft, ancestors: readonly Node[]): boolean {
+  if (ancestors.some((node) => node.type === 'Property' && Reflect.get(node.key, 'name') === 'revive'))
+    return false;
   const inCall = ancestors.some((node) => node.type === 'CallExpression' && calledName(node) === 'state');
   return inCall && parsed.code.includes(hotSpecifier);
 }

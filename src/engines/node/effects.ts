@@ -74,7 +74,11 @@ function cleanUp(cleanup: unknown): unknown {
 const isTicking = (timer: object): boolean => Reflect.get(timer, '_destroyed') === false;
 
 /** How many `init` functions of states are running. Their timers belong to the state. */
-export const initialising = { depth: 0 };
+export const initialising = {
+  depth: 0,
+  /** Set while a `revive` runs, which may start no timer. */
+  forbidden: undefined as NodeJS.Timeout[] | undefined,
+};
 
 export class Effects {
   readonly probes: {
@@ -122,8 +126,9 @@ export class Effects {
 
   /** This instance's code has called `setInterval`. */
   noteInterval(value: unknown, at: Position): void {
-    if (!isObject(value) || !isTicking(value) || initialising.depth > 0) return;
+    if (!isObject(value) || !isTicking(value)) return;
     const timer = value as unknown as NodeJS.Timeout;
+    if (initialising.depth > 0) return void initialising.forbidden?.push(timer);
     const instance = this.#instance;
     const caller = running.instance;
     const place = { script: instance.script, at };

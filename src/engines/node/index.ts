@@ -14,8 +14,8 @@ import { NodeRoot } from './root.js';
 import { isDebugged, Script } from './script.js';
 import { watchServers } from './servers.js';
 import { mapStackTraces, originsOf, registerScript } from './stack.js';
-import { findStale } from './stale.js';
-import { StateChanges, States } from './state.js';
+import { type Difference, findStale } from './stale.js';
+import { type Cell, StateChanges, States } from './state.js';
 
 export type { NodeEngineOptions };
 
@@ -83,7 +83,7 @@ class NodeEngine implements Engine<NodeRoot> {
           ...resetState.flatMap((key) => [...states.usersOf(key)]),
         ]
       : before.values();
-    const { stale, reloaded } = findStale(before, { changed, scripts });
+    const { stale, reloaded } = this.#findStale(before, { changed, scripts });
     for (const { script } of stale) if (!names.has(script.name)) wanted.push(() => script);
 
     // Asked first, since what Node loads during this prepare is not old.
@@ -104,30 +104,16 @@ class NodeEngine implements Engine<NodeRoot> {
    * A module took its state while it loaded, when the old generation was still changing it. So that was a
    * rehearsal: now that nothing runs, the state is migrated again and the modules that reach it are made anew.
    */
-  async migrate(root: NodeRoot): Promise<void> {
-    const { changes, generation, modules: before, timeoutMs } = root;
-    const rehearsed = changes.migrated;
-    if (rehearsed.length === 0) return;
-    const changed = rehearsed.flatMap(({ claims }) => [...claims.keys()]);
-    const { stale } = findStale(before, { changed, scripts: new Map() });
-    for (const { key } of rehearsed) changes.replacements.delete(key);
-    const wanted = [...stale].map(
-      ({ script }) =>
-        () =>
-          script,
+  migrate(root: NodeRoot): Promise<void> {
+    return this.#reload(root, root.changes.derived, { phase: 'hold' });
+  }
+
+  revive(root: NodeRoot, phase: 'prepare' | 'swap', taking: () => void): Promise<void> {
+    return this.#reload(
+      root,
+      root.changes.derived.filter(({ revived }) => revived),
+      { phase, taking },
     );
-    const { signal } = (root.migration = new AbortController());
-    const modules = await this.#load(before, stale, {
-      wanted,
-      changes,
-      generation,
-      phase: 'hold',
-      timeoutMs,
-      signal,
-    });
-    if (!this.#roots.has(root)) return this.#lifecycle.release(modules.values());
-    root.modules = modules;
-    void this.#lifecycle.release(before.values());
   }
 
   activate(root: NodeRoot, previous: NodeRoot | undefined): Promise<void> | undefined {
@@ -136,13 +122,15 @@ class NodeEngine implements Engine<NodeRoot> {
       if (root.modules.get(name)?.script !== script) this.#spare.set(script.digest, script);
     }
     this.#surroundings.states.commit(root.changes);
-    return this.#lifecycle.activate(root.modules, root.generation);
+    const hooks = this.#lifecycle.activate(root.modules, root.generation);
+    void this.#lifecycle.release(root.rehearsed.splice(0));
+    return hooks;
   }
 
   dispose(root: NodeRoot): Promise<void> | undefined {
     if (!this.#roots.delete(root)) return undefined;
     root.migration?.abort();
-    return this.#lifecycle.release(root.modules.values());
+    return this.#lifecycle.release([...root.modules.values(), ...root.rehearsed.splice(0)]);
   }
 
   locate(thrown: unknown): SourceLocation | undefined {
@@ -158,6 +146,49 @@ class NodeEngine implements Engine<NodeRoot> {
     void this.#lifecycle.activate(new Map(), 0);
     for (const root of [...this.#roots]) void this.dispose(root);
     await this.#lifecycle.idle();
+  }
+
+  /** A module that revives a state takes every other user of that state with it, or they would keep the old value. */
+  #findStale(modules: Modules, { changed, scripts }: Difference): ReturnType<typeof findStale> {
+    for (const all = [...changed]; ;) {
+      const found = findStale(modules, { changed: all, scripts });
+      const sharers = this.#surroundings.states
+        .sharersWith(found.stale)
+        .filter((instance) => !found.stale.has(instance) && modules.get(instance.script.name) === instance);
+      if (sharers.length === 0) return found;
+      all.push(...sharers);
+    }
+  }
+
+  /** Takes `cells` from the live state again, by making anew the modules that reach them. */
+  async #reload(
+    root: NodeRoot,
+    cells: readonly Cell[],
+    how: Pick<LoadPlan, 'phase' | 'taking'>,
+  ): Promise<void> {
+    if (cells.length === 0) return;
+    const { changes, generation, modules: before, timeoutMs } = root;
+    const changed = cells.flatMap(({ claims }) => [...claims.keys()]);
+    const { stale } = this.#findStale(before, { changed, scripts: new Map() });
+    for (const { key } of cells) changes.replacements.delete(key);
+    const wanted = [...stale].map(
+      ({ script }) =>
+        () =>
+          script,
+    );
+    const { signal } = (root.migration = new AbortController());
+    const modules = await this.#load(before, stale, {
+      ...how,
+      wanted,
+      changes,
+      generation,
+      timeoutMs,
+      signal,
+    });
+    if (!this.#roots.has(root)) return this.#lifecycle.release(modules.values());
+    root.modules = modules;
+    if (how.phase !== 'swap') void this.#lifecycle.release(before.values());
+    else for (const instance of before.values()) root.rehearsed.push(instance);
   }
 
   /** Gives `before` with new instances in place of the stale ones, all retained. A failure leaves nothing. */
@@ -189,6 +220,7 @@ class NodeEngine implements Engine<NodeRoot> {
       void this.#lifecycle.release(modules.values());
       throw error;
     } finally {
+      plan.changes.made.clear();
       this.#loads.delete(load);
     }
   }

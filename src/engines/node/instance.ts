@@ -21,8 +21,10 @@ export interface Surroundings {
 export interface Loading {
   readonly plan: {
     readonly generation: number;
-    readonly phase: 'prepare' | 'hold';
+    readonly phase: 'prepare' | 'hold' | 'swap';
     readonly changes: StateChanges;
+    /** Called before a state is read in order to revive it. */
+    readonly taking?: (() => void) | undefined;
   };
   /** What the load is waiting for, when that is not a module's top level. A timeout names it. */
   waiting: { place: Place; what: string; code?: ErrorCode } | undefined;

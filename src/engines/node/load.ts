@@ -31,7 +31,9 @@ export interface LoadPlan {
   wanted: Iterable<() => Script>;
   changes: StateChanges;
   generation: number;
-  phase: 'prepare' | 'hold';
+  /** At `swap` the event loop gets no turn, unless the code asks for one, and no probe runs. */
+  phase: 'prepare' | 'hold' | 'swap';
+  taking?: (() => void) | undefined;
   timeoutMs: number;
   signal: AbortSignal;
 }
@@ -83,6 +85,7 @@ export class Load implements Loading {
           unwatch = watchRejections((reason) => this.#claim(reason));
           await this.#drive(this.#evaluation(order), true);
           await this.plan.changes.settle(this);
+          if (this.plan.phase === 'swap') return;
           await runProbes(this, this.fresh);
           // Node reports a rejection as unhandled only once the turn is over.
           await nextTurn();
@@ -175,6 +178,7 @@ export class Load implements Loading {
   }
 
   async #pause(): Promise<void> {
+    if (this.plan.phase === 'swap') return void (this.#sliceEnd = Infinity);
     const pausedAt = performance.now();
     await nextTurn();
     this.check();

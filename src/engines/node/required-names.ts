@@ -1,3 +1,4 @@
+import type { Phase } from '../../model/errors.js';
 import { failureAt } from './failures.js';
 import { isObject, offers } from './foreign.js';
 import type { Instance } from './instance.js';
@@ -7,7 +8,7 @@ import { requireFor } from './requests.js';
  * Refuses a name that TypeScript imports and that is not there. As CommonJS it would only be undefined, and
  * fail when first used. Cycles fill their exports late, so this waits until every module has run.
  */
-export function checkRequiredNames(fresh: readonly Instance[], phase: 'prepare' | 'hold'): void {
+export function checkRequiredNames(fresh: readonly Instance[], phase: Phase): void {
   for (const instance of fresh) {
     const { script } = instance;
     const { format, imports, requests } = script.shape;

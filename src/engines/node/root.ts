@@ -5,7 +5,7 @@ import type { TargetPackages } from '../../model/packages.js';
 import type { Reload } from '../../model/push.js';
 import type { EngineRoot, Exports } from '../engine.js';
 import { exportsOf } from './exports.js';
-import type { Modules } from './instance.js';
+import type { Instance, Modules } from './instance.js';
 import { lookUp } from '../../model/lookup.js';
 import type { StateChanges } from './state.js';
 
@@ -13,6 +13,7 @@ export class NodeRoot implements EngineRoot {
   readonly generation: number;
   readonly digest: Digest;
   readonly migrates: boolean;
+  readonly revives: boolean;
   reloaded: readonly Reload[] = [];
   packages: TargetPackages = {};
   readonly warnings: Failure[] = [];
@@ -22,6 +23,8 @@ export class NodeRoot implements EngineRoot {
   readonly timeoutMs: number;
   /** @internal Cancels a migration when the root is disposed of meanwhile. */
   migration: AbortController | undefined;
+  /** @internal The instances of rehearsals. They end after the swap, which their clean-ups must not delay. */
+  readonly rehearsed: Instance[] = [];
   #modules: Modules;
   readonly #found = new Map<string, Exports>();
 
@@ -35,7 +38,8 @@ export class NodeRoot implements EngineRoot {
     this.digest = digest;
     this.timeoutMs = timeoutMs;
     this.changes = changes;
-    this.migrates = changes.migrated.length > 0;
+    this.migrates = changes.derived.some(({ source, version }) => source!.version !== version);
+    this.revives = changes.derived.some(({ revived }) => revived);
     this.#modules = modules;
   }
 

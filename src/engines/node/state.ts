@@ -1,5 +1,6 @@
 // Values that outlive generations. Each lives for as long as some instance has a claim on it.
 import type { Migration, StateOptions } from '../../hot/types.js';
+import { clip } from '../../model/errors.js';
 import { initialising, isThenable, tidy } from './effects.js';
 import { callerIn, describePlace, failureAt, type Place } from './failures.js';
 import { isObject } from './foreign.js';
@@ -21,15 +22,16 @@ interface Claim {
   lazy: boolean;
 }
 
-interface Cell {
+export interface Cell {
   readonly key: string;
   readonly version: number;
   readonly value: unknown;
   readonly claims: Map<Instance, Claim>;
   /** A migration's two values may share resources, so only one of them is ever disposed of. */
   owner: boolean;
-  /** The cell that it was migrated from, until it takes over. */
+  /** The cell that it was migrated or revived from, until it takes over. */
   source?: Cell | undefined;
+  readonly revived?: boolean;
   disposer?: { dispose: (value: unknown) => unknown; place: Place; rank: number };
 }
 
@@ -42,20 +44,23 @@ export function checkDeclaration(key: unknown, init: unknown, given: unknown): D
   if (given !== undefined && !isObject(given))
     throw refuse('the third argument must be a disposer or options.');
   const options = (typeof given === 'function' ? { dispose: given } : (given ?? {})) as StateOptions<unknown>;
-  const { version = 1, dispose, migrations, ...rest } = options;
+  const { version = 1, dispose, revive, migrations, ...rest } = options;
   const [unknown] = Object.keys(rest);
   if (unknown !== undefined)
-    throw refuse(`${unknown} is not an option. There are dispose, version and migrations.`);
+    throw refuse(`${unknown} is not an option. There are dispose, revive, version and migrations.`);
   if (!Number.isSafeInteger(version) || version < 1) throw refuse('version must be a whole number from 1.');
   if (dispose !== undefined && typeof dispose !== 'function') throw refuse('dispose must be a function.');
+  if (revive !== undefined && typeof revive !== 'function') throw refuse('revive must be a function.');
   if (migrations !== undefined && (typeof migrations !== 'object' || migrations === null))
     throw refuse('migrations must be an object, such as { 2: { up, down } }.');
-  return { key, init: init as () => unknown, version, dispose, migrations };
+  return { key, init: init as () => unknown, version, dispose, revive, migrations };
 }
 
 /** What one load does to state. Cells that replace others stay here until their root is activated. */
 export class StateChanges {
   readonly replacements = new Map<string, Cell>();
+  /** The cells of the load in progress, each with the one that it was revived from. */
+  readonly made = new Map<Cell, Cell | undefined>();
   /** Values that are promises, which must be kept before the candidate is accepted. */
   readonly promised: { cell: Cell; place: Place }[] = [];
   /** How many of those are still being made. */
@@ -66,13 +71,14 @@ export class StateChanges {
     this.reset = new Set(reset);
   }
 
-  get migrated(): Cell[] {
+  /** The cells that were migrated or revived from live ones. */
+  get derived(): Cell[] {
     return [...this.replacements.values()].filter(({ source }) => source);
   }
 
   async settle(load: Loading): Promise<void> {
     for (const { cell, place } of this.promised.splice(0)) {
-      const what = `${cell.source ? 'Migrating' : 'Making'} state ${JSON.stringify(cell.key)}`;
+      const what = `${cell.revived ? 'Reviving' : cell.source ? 'Migrating' : 'Making'} state ${JSON.stringify(cell.key)}`;
       load.waiting = { place, what };
       try {
         await cell.value;
@@ -98,6 +104,15 @@ export class States {
     return this.#cells.get(key)?.claims.keys() ?? [];
   }
 
+  /** The users of every state that one of `instances` revives. */
+  sharersWith(instances: Iterable<Instance>): Instance[] {
+    return [...instances].flatMap((instance) =>
+      [...(this.#held.get(instance)?.values() ?? [])].flatMap(({ claims }) =>
+        claims.get(instance)?.declaration?.revive ? [...claims.keys()] : [],
+      ),
+    );
+  }
+
   use(instance: Instance, declaration: Declaration): unknown {
     const { key, version } = declaration;
     const held = this.#held.get(instance)?.get(key);
@@ -115,14 +130,25 @@ export class States {
         `State ${JSON.stringify(key)} was asked for by code that has been discarded or retired.`,
       );
     }
-    if (!cell || cell.version !== version) {
-      if (cell && (!load || cell !== live)) throw conflict(cell, version, place);
-      cell = cell ? migrate(cell, declaration, place, load!) : make(declaration);
-      if (changes && (live || changes.reset.has(key))) changes.replacements.set(key, cell);
+    const lazy = instance.status === 'evaluated';
+    if (declaration.revive && (lazy || !load)) {
+      throw new TypeError(
+        `state(${JSON.stringify(key)}): revive runs while a module loads, so declare this state at the top level.`,
+      );
+    }
+    if (cell?.version !== version || (declaration.revive && !changes!.made.has(cell))) {
+      const from = cell;
+      if (from && from.version !== version && (!load || from !== live)) throw conflict(from, version, place);
+      if (!from) cell = make(declaration);
+      else if (declaration.revive) cell = revived(from, declaration, place, load!);
+      else cell = migrate(from, declaration, place, load!);
+      changes?.made.set(cell, declaration.revive && from);
+      if (cell.source || changes?.replacements.has(key) || changes?.reset.has(key))
+        changes!.replacements.set(key, cell);
       else this.#cells.set(key, cell);
       if (isThenable(cell.value)) this.#follow(cell, cell.value, place, changes);
     }
-    this.#claim(instance, cell, { declaration, place, lazy: instance.status === 'evaluated' });
+    this.#claim(instance, cell, { declaration, place, lazy });
     return cell.value;
   }
 
@@ -135,13 +161,14 @@ export class States {
     }
   }
 
-  /** Refuses a root in which two modules would have different versions of one state. */
+  /** Refuses a root in which two modules would have different versions or values of one state. */
   checkAgreement(changes: StateChanges, has: (instance: Instance) => boolean): void {
-    for (const cell of changes.migrated) {
-      for (const [instance, claim] of [...cell.source!.claims]) {
+    for (const cell of new Set([...changes.derived, ...changes.made.keys()])) {
+      const from = changes.made.get(cell) ?? cell.source;
+      for (const [instance, claim] of [...(from?.claims ?? [])]) {
         if (!has(instance)) continue;
         if (claim.declaration || instance.life !== 'candidate')
-          throw conflict(cell, cell.source!.version, claim.place);
+          throw conflict(cell, from!.version, claim.place);
         this.#claim(instance, cell, claim);
       }
     }
@@ -216,8 +243,12 @@ function offerDisposer(cell: Cell, { declaration, place }: Claim, rank: number):
 }
 
 function conflict(cell: Cell, version: number, place: Place): Error {
-  const other = [...cell.claims.values()].at(-1)?.place;
-  const why = `State ${JSON.stringify(cell.key)} has version ${version} here, and version ${cell.version} ${other ? `at ${describePlace(other)}` : 'elsewhere'}. Declare a versioned state once, at the top level of a module.`;
+  const other = [...cell.claims.values()].findLast(({ declaration }) => declaration)?.place;
+  const there = other ? `at ${describePlace(other)}` : 'elsewhere';
+  const why =
+    version === cell.version
+      ? `State ${JSON.stringify(cell.key)} is revived ${there}, and this module would keep the old value. Declare it in one module, and import it from there.`
+      : `State ${JSON.stringify(cell.key)} has version ${version} here, and version ${cell.version} ${there}. Declare a versioned state once, at the top level of a module.`;
   return failureAt('migration-failed', 'prepare', place, why);
 }
 
@@ -258,43 +289,105 @@ function stepsBetween(
   return steps;
 }
 
+/** Runs one step from an old value to a new one, and undoes what it does to the old. */
+function take(value: unknown, step: (value: unknown) => unknown, refuse: (fault: string) => Error): unknown {
+  if (isThenable(value)) return value.then((settled) => take(settled, step, refuse));
+  const undo = remember(value);
+  let next: unknown;
+  try {
+    next = step(value);
+  } catch (error) {
+    undo();
+    throw error;
+  }
+  const rule = 'It must return a new value, and leave the old one alone.';
+  if (undo()) {
+    if (isThenable(next)) next.then(undefined, () => {});
+    throw refuse(`changed its argument. ${rule}`);
+  }
+  if (next === undefined) throw refuse(`returned nothing. ${rule}`);
+  return next;
+}
+
+/** The module could catch a failure of `work`, and would then run without its state. */
+function orFail<T>(load: Loading, work: () => T, explain: (error: unknown) => Error): T {
+  try {
+    return work();
+  } catch (error) {
+    const failure = explain(error);
+    load.fail(failure);
+    throw failure;
+  }
+}
+
 function migrate(source: Cell, declaration: Declaration, place: Place, load: Loading): Cell {
   const { key, version } = declaration;
   const change = `state ${JSON.stringify(key)} from version ${source.version} to ${version}`;
   const refuse = (why: string): Error =>
     failureAt('migration-failed', load.plan.phase, place, `Cannot migrate ${change}. ${why}`);
-  try {
-    const steps = stepsBetween(source, declaration, (missing) =>
+  const work = (): unknown =>
+    stepsBetween(source, declaration, (missing) =>
       refuse(`${missing} Add it, or push with resetState to start this state afresh.`),
+    ).reduce((value, step) => take(value, step, (fault) => refuse(`A migration ${fault}`)), source.value);
+  const value = orFail(
+    load,
+    () => forState(work),
+    (error) => load.blame('migration-failed', error, place, `Migrating ${change} failed: `),
+  );
+  return { key, version, value, claims: new Map(), owner: false, source };
+}
+
+/** Migrates `from` if its version differs, and revives the result. */
+function revived(from: Cell, declaration: Declaration, place: Place, load: Loading): Cell {
+  const { key, version } = declaration;
+  const isLive = [...from.claims.keys()].some(({ life }) => life !== 'candidate');
+  if (isLive) load.plan.taking?.();
+  const migrated = from.version === version ? undefined : migrate(from, declaration, place, load);
+  const value = revive((migrated ?? from).value, declaration, place, load);
+  noteState(value);
+  const cell = { key, version, value, claims: new Map() };
+  if (isLive || migrated) return { ...cell, owner: false, source: from, revived: true };
+  // Only an earlier load of this candidate has `from`, and its end must not dispose of what the two share.
+  const { owner, source } = from;
+  from.owner = false;
+  return { ...cell, owner, source };
+}
+
+function revive(old: unknown, { key, revive }: Declaration, place: Place, load: Loading): unknown {
+  const refuse = (fault: string): Error => new Error(`revive ${fault}`);
+  const explain = (error: unknown): Error => {
+    const failure = load.blame(
+      'migration-failed',
+      error,
+      place,
+      `Reviving state ${JSON.stringify(key)} failed: `,
     );
-    const take = (value: unknown, step: (value: unknown) => unknown): unknown => {
-      if (isThenable(value)) return value.then((settled) => take(settled, step));
-      const undo = remember(value);
-      let next: unknown;
-      try {
-        next = step(value);
-      } catch (error) {
-        undo();
-        throw error;
-      }
-      if (undo()) {
-        if (isThenable(next)) next.then(undefined, () => {});
-        throw refuse(
-          'A migration changed its argument. It must return a new value, and leave the old one alone.',
-        );
-      }
-      if (next === undefined)
-        throw refuse(
-          'A migration returned nothing. It must return a new value, and leave the old one alone.',
-        );
-      return next;
-    };
-    const value = forState(() => steps.reduce(take, source.value));
-    return { key, version, value, claims: new Map(), owner: false, source };
-  } catch (error) {
-    // The module could catch this, and would then run without its state.
-    const failure = load.blame('migration-failed', error, place, `Migrating ${change} failed: `);
-    load.fail(failure);
-    throw failure;
-  }
+    const flag = `--reset-state ${/^[\w.:/@][\w.:/@-]*$/.test(key) ? key : '<key>'}`;
+    // The code of a rollback cannot be edited, so this is its only way on.
+    failure.message = `${clip(failure.message, 1000)}\nThe state is unchanged. To drop it and start afresh, use ${flag} (the option resetState).`;
+    return failure;
+  };
+  const step = (value: unknown): unknown => {
+    const timers: NodeJS.Timeout[] = (initialising.forbidden = []);
+    try {
+      const fresh = forState(() => revive!(value));
+      if (isThenable(fresh)) fresh.then(undefined, () => {});
+      if (timers.length > 0)
+        throw refuse('called setInterval. It runs more than once: start timers in onActivate.');
+      if (isThenable(fresh) && !isThenable(old)) throw refuse('returned a promise, and init did not.');
+      return fresh;
+    } finally {
+      initialising.forbidden = undefined;
+      timers.forEach(clearInterval);
+    }
+  };
+  const value = orFail(load, () => take(old, step, refuse), explain);
+  if (!isThenable(value)) return value;
+  return Promise.resolve(value)
+    .then((fresh) => (fresh === undefined ? Promise.reject(refuse('returned nothing.')) : fresh))
+    .catch((error: unknown) => {
+      const failure = explain(error);
+      load.fail(failure);
+      throw failure;
+    });
 }

@@ -20,6 +20,7 @@ import type { Generation } from '../generations/generations.js';
 import { Trial, type TrialNeeds } from '../trial/trial.js';
 import { withFigures } from '../trial/words.js';
 import { explain } from './causes.js';
+import type { OfferTerms } from './offer-encoder.js';
 import { namesOf, type Participant, Participants } from './participants.js';
 import { generationOf, type NumberedPlan } from './plan.js';
 import { type Bystander, PushReport, type ReportNeeds } from './report.js';
@@ -48,12 +49,7 @@ export interface EffectNeeds extends ReportNeeds, TrialNeeds {
   /** Whether the store certainly did not change, after a write failed with this error. */
   isDefinite(error: unknown): boolean;
   nextTurn(): number;
-  encodeOffer(
-    generation: Generation,
-    timeoutMs: number,
-    unseen: ReadonlySet<Digest>,
-    strictPackages?: boolean,
-  ): TargetOffer['frames'];
+  encodeOffer(generation: Generation, terms: OfferTerms, unseen: ReadonlySet<Digest>): TargetOffer['frames'];
   /** Resolves once the work orders that a hold paused run on the new generation. */
   ordersRebound(): Promise<void>;
 }
@@ -122,7 +118,7 @@ export class CandidateEffects {
   constructor(needs: EffectNeeds, push: PendingPush, plan: NumberedPlan, listener: CandidateListener) {
     const { request } = push;
     const { generation, manifest, previous, restores, unseen } = plan;
-    const { prepareTimeoutMs, drainTimeoutMs } = request.options;
+    const { drainTimeoutMs } = request.options;
     this.#needs = needs;
     this.#push = push;
     this.#listener = listener;
@@ -131,12 +127,7 @@ export class CandidateEffects {
     this.#changes = changesOf(previous?.manifest, manifest, this.#change);
     const proof = needs.random(32).toString('base64url');
     this.#generation = generationOf(request, plan, { proof, at: needs.clock.wall() });
-    const frames = needs.encodeOffer(
-      this.#generation,
-      prepareTimeoutMs,
-      unseen,
-      request.options.strictPackages,
-    );
+    const frames = needs.encodeOffer(this.#generation, request.options, unseen);
     request.warnings = [
       ...(request.warnings ?? []),
       ...linkedWarnings(previous?.origin, request.origin, false),

@@ -162,6 +162,7 @@ export class Candidate {
           type: 'prepared',
           target: name,
           migrates: answer.migrates,
+          ...(answer.revives && { revives: true }),
           tookMs: this.#ageMs(),
         });
       case 'held':
@@ -217,7 +218,11 @@ export class Candidate {
     if (answer.type !== 'prepared') return;
     this.participants.recruit = undefined;
     this.participants.present.add(target);
-    this.#tell({ type: 'enlisted', target: target.name, migrates: answer.migrates });
+    this.#tell({
+      type: 'enlisted',
+      target: target.name,
+      migrates: answer.migrates || answer.revives === true,
+    });
     this.trial?.enlist(target, answer.turn);
   }
 

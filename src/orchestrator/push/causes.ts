@@ -85,7 +85,7 @@ export function explain(cause: Cause, circumstances: Circumstances): Failure {
       return { code: 'canary-unsupported', phase, message: `${subject}: ${why}. Push it without a canary.` };
     }
     case 'migrates': {
-      const message = `${subject}: it migrates state(), which both sides of a trial share. Push it without a canary.`;
+      const message = `${subject}: it migrates or revives state(), which both sides of a trial share. Push it without a canary.`;
       return { code: 'canary-unsupported', phase, message };
     }
     case 'failed': {

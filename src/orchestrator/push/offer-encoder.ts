@@ -25,13 +25,22 @@ export interface OfferSource {
   };
 }
 
+/** What a push, or a catch-up, allows its targets. */
+export interface OfferTerms {
+  prepareTimeoutMs: number;
+  drainTimeoutMs: number;
+  barrier?: boolean;
+  strictPackages?: boolean | undefined;
+}
+
 /** The messages that bring one generation to targets. Each message is signed and encoded once for all of them. */
 export class OfferEncoder {
   readonly root: RootId;
   readonly generation: Generation;
+  readonly strictPackages: boolean;
   readonly #source: OfferSource;
   readonly #offer: Offer;
-  readonly #timeoutMs: number;
+  readonly #terms: { timeoutMs: number; drainTimeoutMs: number; barrier?: boolean };
   readonly #fresh: ReadonlySet<Digest>;
   readonly #frames = new Map<string, Frames>();
 
@@ -39,16 +48,16 @@ export class OfferEncoder {
   constructor(
     source: OfferSource,
     generation: Generation,
-    timeoutMs: number,
+    { prepareTimeoutMs, drainTimeoutMs, barrier, strictPackages }: OfferTerms,
     fresh: ReadonlySet<Digest> = new Set(),
-    readonly strictPackages = false,
   ) {
     const { scope, signer } = source;
     this.root = { generation: generation.generation, digest: generation.digest };
     this.generation = generation;
+    this.strictPackages = strictPackages ?? false;
     this.#source = source;
     // The target gives up first, so that its refusal can name the module that is stuck.
-    this.#timeoutMs = timeoutMs * 0.9;
+    this.#terms = { timeoutMs: prepareTimeoutMs * 0.9, drainTimeoutMs, ...(barrier && { barrier }) };
     this.#fresh = fresh;
     const offered = {
       ...this.root,
@@ -74,7 +83,7 @@ export class OfferEncoder {
       const payload = batch(fresh, inlineBytes, 0);
       const sizes = payload.map((bytes) => bytes.length);
       const { engine } = manifest;
-      const [offer, timeoutMs] = [this.#offer, this.#timeoutMs];
+      const offer = this.#offer;
       const committed = generations.committed?.generation === offer.generation;
       return [
         {
@@ -84,7 +93,7 @@ export class OfferEncoder {
           engine,
           base: base ? from : null,
           change,
-          timeoutMs,
+          ...this.#terms,
           sizes,
           committed,
           ...(this.strictPackages && { requiredPackages: this.packages ?? {} }),
