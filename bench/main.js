@@ -5,7 +5,7 @@ import { fleet } from './rows/fleet.js';
 import { load } from './rows/load.js';
 import { push } from './rows/push.js';
 import { reload, size } from './rows/reload.js';
-import { calls, heap, http, imports, stall } from './rows/target.js';
+import { calls, heap, http, imports, rss, stall } from './rows/target.js';
 import { publish, tables } from './report.js';
 import { clearScratch } from './support.js';
 
@@ -20,6 +20,7 @@ const rows = {
   http,
   calls,
   stall,
+  rss,
   imports,
   failover,
   heap,

@@ -34,15 +34,15 @@ function targets({ reload, size, fleet: [small, large], http, calls, stall, impo
       'One leaf saved, against hot-hook (JS / TS)',
       both(({ leaf }) => leaf.rootswap / leaf['hot-hook']),
       times,
-      1,
+      0.8,
       0.5,
     ),
     judged(
       'All 200 changed, against hot-hook (JS / TS)',
       both(({ all }) => all.rootswap / all['hot-hook']),
       times,
-      2,
       1,
+      0.6,
     ),
     judged(
       "Rollback of all 200, against `import('…?v=')` (JS / TS)",
@@ -67,7 +67,7 @@ function targets({ reload, size, fleet: [small, large], http, calls, stall, impo
       "The target's longest stall in a full reload (median / worst)",
       [stall.median, stall.worst],
       unit('ms'),
-      25,
+      15,
       5,
     ),
     judged(`The target's heap growth over 10,000 swaps (${nodes})`, grown('target'), unit('MB'), 5, 0),
@@ -179,6 +179,20 @@ const pushes = ({ push }) =>
     ),
   );
 
+const largeFolder = ({ rss: { release, current } }) =>
+  table(
+    ['Measure', 'Result', 'Must reach', 'Aim', ''],
+    judged("A target's RSS with 20,000 modules", [current.rss], (value) => `${figure(value)} MB`, 350, 250),
+    ["The release's", `${figure(release.rss)} MB`, '', '', ''],
+    [
+      'Their push (now / the release)',
+      `${figure(current.pushMs)} / ${figure(release.pushMs)} ms`,
+      '',
+      '',
+      '',
+    ],
+  );
+
 const isFull = (results) =>
   ['reload', 'size', 'load', 'fleet', 'http', 'calls', 'stall', 'imports', 'heap'].every(
     (row) => row in results,
@@ -193,6 +207,7 @@ export const tables = (results) => ({
     fleets: fleets(results),
     rest: rest(results),
   }),
+  ...(results.rss && { rss: largeFolder(results) }),
   ...(results.push && { push: pushes(results) }),
   ...(results.apps && results.throughput && { apps: wholeApps(results) }),
 });

@@ -3,6 +3,8 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { releaseDir, setup as buildRelease } from '../test/compat/release.js';
 
 /** Inside bench/, so that the peers' packages resolve from it, and on a real disk, so that a sync costs. */
 const work = path.join(import.meta.dirname, '.work');
@@ -18,6 +20,17 @@ export function scratch() {
   return fs.mkdtempSync(path.join(work, 'run-'));
 }
 export const clearScratch = () => fs.rmSync(work, { recursive: true, force: true });
+
+const projectDir = path.join(import.meta.dirname, '..');
+
+/** The folders of the last release, built if need be, and of this checkout. */
+export function versions() {
+  if (!process.env.BENCH_RELEASE) buildRelease();
+  return { release: process.env.BENCH_RELEASE ?? releaseDir, current: projectDir };
+}
+
+/** For a child: imports a file of the version in the folder `root`. */
+export const product = (file, root = projectDir) => import(pathToFileURL(path.join(root, 'dist/src', file)));
 
 export async function freePort() {
   const server = net.createServer();

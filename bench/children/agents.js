@@ -1,7 +1,7 @@
-import { connect } from '../../dist/src/agent/joined.js';
-import { answer, given, now } from '../support.js';
+import { answer, given, now, product } from '../support.js';
 
-const { count = 1, call, ...options } = given();
+const { count = 1, call, root, ...options } = given();
+const { connect } = await product('agent/joined.js', root);
 const agents = [];
 while (agents.length < count) {
   const batch = Array.from({ length: Math.min(50, count - agents.length) }, () => connect(options));

@@ -1,8 +1,9 @@
-import { build, createOrchestrator } from '../../dist/src/index.js';
-import { answer, given, now } from '../support.js';
+import { answer, given, now, product } from '../support.js';
 import { write } from '../workload.js';
 
-const orchestrator = await createOrchestrator({ port: 0, ...given() });
+const { root, ...options } = given();
+const { build, createOrchestrator } = await product('index.js', root);
+const orchestrator = await createOrchestrator({ port: 0, ...options });
 const registry = orchestrator.registry('default');
 const token = orchestrator.leads ? await orchestrator.createToken({ role: 'agent' }) : undefined;
 

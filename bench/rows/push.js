@@ -1,19 +1,13 @@
 import { execFile } from 'node:child_process';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { releaseDir, setup as buildRelease } from '../../test/compat/release.js';
-import { median, now, scratch, start } from '../support.js';
+import { median, now, scratch, start, versions } from '../support.js';
 import { ALL, LEAF, write } from '../workload.js';
 
 const rounds = 5;
 
 /** `rootswap push` from a new process, by each version's own command, to one orchestrator. */
 export async function push({ only = ['js', 'ts'] }) {
-  if (!process.env.BENCH_RELEASE) buildRelease();
-  const versions = {
-    release: process.env.BENCH_RELEASE ?? releaseDir,
-    current: path.join(import.meta.dirname, '../..'),
-  };
   const results = {};
   for (const language of only) {
     const cwd = scratch();
@@ -29,7 +23,7 @@ export async function push({ only = ['js', 'ts'] }) {
     const samples = { release: [], current: [] };
     for (let round = 0; round <= rounds; round++) {
       write(path.join(dir, 'copy0'), [LEAF], round + 1, { language });
-      for (const [name, root] of Object.entries(versions)) {
+      for (const [name, root] of Object.entries(versions())) {
         await orchestrator.ask('registry', name);
         const args = [path.join(root, 'dist/src/cli/main.js'), 'push', dir, '-r', name, '--min-targets', '0'];
         const from = now();

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { requestsPerSecond } from '../rates.js';
-import { median, scratch, start } from '../support.js';
+import { median, scratch, start, versions } from '../support.js';
 import { ALL, LEAF, write } from '../workload.js';
 
 async function pushed(name, text) {
@@ -70,6 +70,22 @@ export async function stall() {
   }
   await Promise.all([target.stop(), orchestrator.stop()]);
   return { median: median(stalls.slice(2)), worst: Math.max(...stalls.slice(2)) };
+}
+
+/** A target's memory in MB, after full collections, once it has loaded 20,000 modules. `only` names versions. */
+export async function rss({ only = ['release', 'current'] }) {
+  const dir = scratch();
+  for (let copy = 0; copy < 100; copy++) write(path.join(dir, `copy${copy}`), ALL, 1);
+  const results = {};
+  for (const name of only) {
+    const root = versions()[name];
+    const orchestrator = await start('orchestrator', { root, dataDir: scratch() });
+    const target = await start('agents', { root, ...orchestrator.hello });
+    const { ms } = await orchestrator.ask('push', { dir, prepareTimeoutMs: 300_000 });
+    results[name] = { ...(await target.ask('memory')), pushMs: ms };
+    await Promise.all([target.stop(), orchestrator.stop()]);
+  }
+  return results;
 }
 
 /** Growth over 10,000 one-module swaps, after 1,000 that fill what is bounded. `only` names Node binaries. */

@@ -8,6 +8,7 @@ import type { Welcome } from '../protocol/handshake.js';
 import { type FromOrchestrator, maxNeeded } from '../protocol/messages.js';
 import { commitHashOf, type Offer, offer, offerStatement } from '../protocol/offer.js';
 import type { Token } from '../protocol/token.js';
+import { toKeep } from './packed.js';
 import type { Staging } from './staging.js';
 
 /** What vouches for a generation in the disk cache. */
@@ -83,7 +84,7 @@ export class StagedBundle {
     }
     checkArtifact(artifact, entry, this.manifest.engine, 'stage');
     this.#missing.delete(artifact.digest);
-    this.staged.set(artifact.digest, artifact);
+    this.staged.set(entry.artifact, toKeep(artifact, this.manifest));
   }
 }
 

@@ -2,6 +2,7 @@ import type { Artifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import { findModule, type Manifest, type ManifestChange } from '../model/manifest.js';
 import { Parts } from '../protocol/parts.js';
+import { sizeOf } from './packed.js';
 
 /** As many as an orchestrator retains by default, so that a rollback needs no transfer. */
 const spareRounds = 10;
@@ -31,7 +32,7 @@ export class Staging {
       if (this.active.has(artifact.digest)) continue;
       this.#forget(artifact.digest);
       this.#spare.set(artifact.digest, { artifact, round: this.#round });
-      this.#bytes += artifact.bytes.length;
+      this.#bytes += sizeOf(artifact);
     }
     for (const [digest, { round }] of this.#spare) {
       if (round > this.#round - spareRounds && this.#bytes <= spareBytes) break;
@@ -63,7 +64,8 @@ export class Staging {
   }
 
   #forget(digest: Digest): void {
-    this.#bytes -= this.#spare.get(digest)?.artifact.bytes.length ?? 0;
+    const spare = this.#spare.get(digest);
+    if (spare) this.#bytes -= sizeOf(spare.artifact);
     this.#spare.delete(digest);
   }
 }

@@ -77,20 +77,34 @@ export function sealArtifact<Meta>(parts: ArtifactParts<Meta>): { artifact: Arti
   };
 }
 
-export function openArtifact<Meta = unknown>({ digest, bytes }: Artifact): ArtifactContents<Meta> {
+const malformed = (digest: Digest): RootswapError =>
+  new RootswapError('invalid-bundle', 'stage', `Artifact ${digest.slice(0, 12)} is not in a known format.`);
+
+/** Views into the artifact, with its header not yet parsed. */
+export function sectionsOf({
+  digest,
+  bytes,
+}: Artifact): Record<'header' | 'code' | 'sourceMap' | 'source', Buffer> {
   const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-  const malformed = (): RootswapError =>
-    new RootswapError('invalid-bundle', 'stage', `Artifact ${digest.slice(0, 12)} is not in a known format.`);
-  if (buffer.length < prefixBytes || buffer.toString('latin1', 0, 4) !== mark) throw malformed();
+  if (buffer.length < prefixBytes || buffer.toString('latin1', 0, 4) !== mark) throw malformed(digest);
   let offset = prefixBytes;
   const section = (index: number): Buffer =>
     buffer.subarray(offset, (offset += buffer.readUInt32BE(4 + index * 4)));
-  const [header, code, sourceMap, source] = [section(0), section(1), section(2), section(3)];
-  if (offset !== buffer.length) throw malformed();
+  const sections = { header: section(0), code: section(1), sourceMap: section(2), source: section(3) };
+  if (offset !== buffer.length) throw malformed(digest);
+  return sections;
+}
+
+export function openArtifact<Meta = unknown>(artifact: Artifact): ArtifactContents<Meta> {
+  const { header, code, sourceMap, source } = sectionsOf(artifact);
   try {
-    return { ...(JSON.parse(header.toString()) as ArtifactHeader<Meta>), code, sourceMap, source };
+    // Field by field, which V8 does several times faster than a spread.
+    const { engine, name, exports, dependencies, meta } = JSON.parse(
+      header.toString(),
+    ) as ArtifactHeader<Meta>;
+    return { engine, name, exports, dependencies, meta, code, sourceMap, source };
   } catch {
-    throw malformed();
+    throw malformed(artifact.digest);
   }
 }
 

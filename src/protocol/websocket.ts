@@ -3,6 +3,7 @@ import { type ClientOptions, WebSocket } from 'ws';
 import { clip, messageOf, RootswapError } from '../model/errors.js';
 import { defaultLimits } from '../model/limits.js';
 import { checkOptions, invalidOption } from '../model/options.js';
+import { nextSlice, sliceMs } from '../model/slices.js';
 import type { Dial, Socket, SocketListener } from './socket.js';
 import { holdsToken } from './token.js';
 
@@ -19,6 +20,7 @@ export interface DialTls {
 
 /** How long a closing socket may take to deliver what was sent. */
 const closeMs = 1000;
+const largeFrameBytes = 16 * 1024;
 const frameTooLarge = 1009;
 const unixPrefix = /^(ws\+)?unix:(\/\/(?=\/))?/i;
 
@@ -67,6 +69,26 @@ export function checkPem(option: string, value: unknown): void {
     if ((typeof item === 'string' || Buffer.isBuffer(item)) && item.includes('-----BEGIN ')) continue;
     throw invalidOption(`${option} must be PEM text: the file's contents, not its path.`, 'start');
   }
+}
+
+/**
+ * Node reads up to 2 MB from a socket in one turn of the event loop, and a target checks code as it arrives. So
+ * reading stops for a turn once large frames have taken a slice of time. Call this after the listener is added.
+ */
+function readInSlices(ws: WebSocket): void {
+  let leftMs = sliceMs;
+  let begunAt = 0;
+  ws.prependListener('message', ({ length }: Buffer) => {
+    if (length >= largeFrameBytes) begunAt = performance.now();
+  });
+  ws.on('message', ({ length }: Buffer) => {
+    if (length < largeFrameBytes || (leftMs -= performance.now() - begunAt) > 0 || ws.isPaused) return;
+    ws.pause();
+    void nextSlice().then((allowedMs) => {
+      leftMs = allowedMs;
+      ws.resume();
+    });
+  });
 }
 
 /** @internal An open `ws` socket as a Socket. */
@@ -173,6 +195,7 @@ export function websocketDial({ tls = {} }: { tls?: DialTls | undefined } = {}):
       ws.once('open', () => {
         signal.removeEventListener('abort', giveUp);
         resolve(adaptWebSocket(ws));
+        readInSlices(ws);
       });
     });
 }

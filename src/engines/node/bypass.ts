@@ -59,15 +59,19 @@ function loadedIn(directory: string, name: string, real: typeof realPath): strin
   return [...new Set([...files, ...files.map(real)])].find(isLoadedByNode);
 }
 
-interface Copy {
+export interface Copy {
   file: string;
   /** The file is not under `base` by the module's name, so it may be some other file of that name. */
   guessed: boolean;
 }
 
-/** The modules among `names` of which Node has its own copy. */
-export function loadedByNode(modules: Modules, names: Iterable<string>, base: string): Map<Script, Copy> {
-  const found = new Map<Script, Copy>();
+/** Adds to `found` the modules among `names` of which Node has its own copy. It can pause before each. */
+export function* findLoadedByNode(
+  modules: Modules,
+  names: Iterable<string>,
+  base: string,
+  found: Map<Script, Copy>,
+): Generator<void> {
   // A file that has been deleted has no real path of its own.
   const realBase = realPath(base);
   const real = realPaths();
@@ -75,6 +79,7 @@ export function loadedByNode(modules: Modules, names: Iterable<string>, base: st
   for (const name of names) {
     const script = modules.get(name)?.script;
     if (!script) continue;
+    yield;
     const file = loadedIn(realBase, name, real);
     if (file) found.set(script, { file, guessed: false });
     if (file || fs.existsSync(script.file)) continue;
@@ -83,7 +88,6 @@ export function loadedByNode(modules: Modules, names: Iterable<string>, base: st
       if (file) found.set(script, { file, guessed: true });
     }
   }
-  return found;
 }
 
 /** Guessed copies that once matched. The disk need not follow later pushes. */

@@ -3,7 +3,7 @@ import type { Digest } from '../../model/digest.js';
 import { type Failure, RootswapError, type SourceLocation } from '../../model/errors.js';
 import { packageMismatch } from '../../model/packages.js';
 import type { Engine, EngineHost, PrepareRequest } from '../engine.js';
-import { bypassWarnings, loadedByNode } from './bypass.js';
+import { bypassWarnings, type Copy, findLoadedByNode } from './bypass.js';
 import type { Instance, Modules, Surroundings } from './instance.js';
 import { Lifecycle } from './lifecycle.js';
 import { Load, type LoadPlan } from './load.js';
@@ -87,9 +87,10 @@ class NodeEngine implements Engine<NodeRoot> {
     for (const { script } of stale) if (!names.has(script.name)) wanted.push(() => script);
 
     // Asked first, since what Node loads during this prepare is not old.
-    const bypassed = loadedByNode(before, names, settings.base);
+    const bypassed = new Map<Script, Copy>();
+    const survey = findLoadedByNode(before, names, settings.base, bypassed);
     const changes = new StateChanges(resetState);
-    const plan = { wanted, changes, generation, phase: 'prepare', timeoutMs, signal } as const;
+    const plan = { survey, wanted, changes, generation, phase: 'prepare', timeoutMs, signal } as const;
     const abandon = (partial: Modules): void => request.abandon?.(new NodeRoot(request, partial, changes));
     const modules = await this.#load(before, stale, plan, abandon);
     const root = new NodeRoot(request, modules, changes);

@@ -2,6 +2,7 @@
 import { isBuiltin } from 'node:module';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type ErrorCode, RootswapError } from '../../model/errors.js';
+import { nextSlice, sliceMs } from '../../model/slices.js';
 import { create, withoutCompilationCache } from './compile.js';
 import { type Due, evaluation, faultOf, waitFor } from './evaluate.js';
 import { blame, failureAt, type Place, placeOf } from './failures.js';
@@ -16,10 +17,6 @@ import { isDebugged, type Script } from './script.js';
 import type { StateChanges } from './state.js';
 import { runWithin } from './watchdog.js';
 
-const sliceMs = 2;
-/** A target whose own turns are long would starve a load of such short slices, just when it needs a fix. */
-const busySliceMs = 20;
-
 /** A promise to wait for, an original to load, or else whether the event loop may have a turn here. */
 type Step = Promise<void> | Due | boolean;
 
@@ -27,6 +24,8 @@ export interface LoadPlan {
   surroundings: Surroundings;
   /** The instances that are kept. The new ones are added. */
   modules: Map<string, Instance>;
+  /** Steps to take before anything is loaded. */
+  survey?: Iterable<void>;
   /** What to make anew, each with a way to get its script. */
   wanted: Iterable<() => Script>;
   changes: StateChanges;
@@ -179,11 +178,9 @@ export class Load implements Loading {
 
   async #pause(): Promise<void> {
     if (this.plan.phase === 'swap') return void (this.#sliceEnd = Infinity);
-    const pausedAt = performance.now();
-    await nextTurn();
+    const allowedMs = await nextSlice();
     this.check();
-    const now = performance.now();
-    this.#sliceEnd = now + Math.min(Math.max(sliceMs, (now - pausedAt) / 2), busySliceMs);
+    this.#sliceEnd = performance.now() + allowedMs;
   }
 
   /** Calls `step` for each item, a slice at a time, and waits for the promises that it returns. */
@@ -208,7 +205,7 @@ export class Load implements Loading {
   }
 
   async #link(): Promise<Instance[]> {
-    const { modules, wanted, surroundings } = this.plan;
+    const { modules, survey, wanted, surroundings } = this.plan;
     const { fresh } = this;
     const make = (script: () => Script): unknown => {
       const instance = new Instance(script(), surroundings, this);
@@ -216,6 +213,7 @@ export class Load implements Loading {
       modules.set(instance.script.name, instance);
       return create(instance);
     };
+    if (survey) await this.#each(survey, () => {});
     await this.#each(wanted, make, withoutCompilationCache);
     await this.#each(fresh, (instance) => wire(instance, modules));
     const order = entryOrder(fresh);

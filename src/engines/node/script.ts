@@ -1,12 +1,12 @@
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import vm from 'node:vm';
-import { type Artifact, type ArtifactContents, openArtifact } from '../../model/artifact.js';
+import { type Artifact, openArtifact, sectionsOf } from '../../model/artifact.js';
 import { type Digest, sha256 } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
 import { type Position, type Shape, shapeVersion } from '../../model/shape.js';
 import { decodeLossy } from '../../model/text.js';
-import { inlineSourceMap, originalPosition } from './source-map.js';
+import { inlineSourceMap, originalPosition, readSourceMap, type SourceMap } from './source-map.js';
 
 export function isDebugged(): boolean {
   return process.features.inspector && process.getBuiltinModule('node:inspector').url() !== undefined;
@@ -23,13 +23,14 @@ export class Script {
   readonly filename: string;
   /** The script carries a source map for a debugger. */
   readonly debugged: boolean;
-  readonly #contents: ArtifactContents<Shape>;
+  /** No view into its bytes is kept, since the agent may hold them compressed. */
+  readonly #artifact: Artifact;
+  #sourceMap: SourceMap | undefined;
   #hash: string | undefined;
   #compiled: vm.Script | undefined;
 
   constructor(artifact: Artifact, base: string, debugged: boolean) {
-    const contents = openArtifact<Shape>(artifact);
-    const { name, meta } = contents;
+    const { name, meta } = openArtifact<Shape>(artifact);
     if (meta?.version !== shapeVersion) {
       const message = `${name} was built by another version of rootswap than this target runs. Use one version for both.`;
       throw new RootswapError('engine-mismatch', 'prepare', message, { module: name });
@@ -40,7 +41,7 @@ export class Script {
     this.file = path.join(base, name);
     this.url = pathToFileURL(this.file).href;
     this.filename = meta.format === 'commonjs' ? this.file : this.url;
-    this.#contents = contents;
+    this.#artifact = artifact;
     this.debugged = debugged;
   }
 
@@ -50,9 +51,13 @@ export class Script {
 
   /** The text to compile. The digest tells apart versions that differ only in their source maps. */
   #code(): string {
-    const code = this.#contents.code.toString();
-    const map = this.debugged ? inlineSourceMap(this.#contents.sourceMap, code, this.url, this.text()) : '';
+    const code = sectionsOf(this.#artifact).code.toString();
+    const map = this.debugged ? inlineSourceMap(this.#map(), code, this.url, this.text()) : '';
     return `${code}//${this.digest}${map}`;
+  }
+
+  #map(): SourceMap {
+    return (this.#sourceMap ??= readSourceMap(sectionsOf(this.#artifact).sourceMap));
   }
 
   compiled(): vm.Script {
@@ -65,14 +70,14 @@ export class Script {
   }
 
   text(): string {
-    return decodeLossy(this.#contents.source);
+    return decodeLossy(sectionsOf(this.#artifact).source);
   }
 
   bytes(): Uint8Array {
-    return new Uint8Array(this.#contents.source);
+    return new Uint8Array(sectionsOf(this.#artifact).source);
   }
 
   locate(inCode: Position): Position {
-    return originalPosition(this.#contents.sourceMap, inCode);
+    return originalPosition(this.#map(), inCode);
   }
 }

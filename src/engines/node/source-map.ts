@@ -1,27 +1,24 @@
 import { decode, encode, type SourceMapSegment } from '@jridgewell/sourcemap-codec';
 import { type Position, type Positions, throughMappings } from '../../model/shape.js';
 
-interface Decoded {
+export interface SourceMap {
   shifts: Map<number, Positions['shifts']>;
   mappings: SourceMapSegment[][] | undefined;
 }
 
-const decoded = new WeakMap<Buffer, Decoded>();
-
-function read(sourceMap: Buffer): Decoded {
-  let map = decoded.get(sourceMap);
-  if (map) return map;
+export function readSourceMap(sourceMap: Buffer): SourceMap {
   const { shifts, mappings } = JSON.parse(sourceMap.toString()) as Positions;
-  map = { shifts: new Map(), mappings: mappings === undefined ? undefined : decode(mappings) };
+  const map: SourceMap = {
+    shifts: new Map(),
+    mappings: mappings === undefined ? undefined : decode(mappings),
+  };
   for (const shift of shifts) {
     if (!map.shifts.get(shift[0])?.push(shift)) map.shifts.set(shift[0], [shift]);
   }
-  decoded.set(sourceMap, map);
   return map;
 }
 
-export function originalPosition(sourceMap: Buffer, { line, column }: Position): Position {
-  const { shifts, mappings } = read(sourceMap);
+export function originalPosition({ shifts, mappings }: SourceMap, { line, column }: Position): Position {
   let moved = 0;
   for (const [, start, length, originalLength] of shifts.get(line) ?? []) {
     if (column <= start) break;
@@ -36,8 +33,8 @@ export function originalPosition(sourceMap: Buffer, { line, column }: Position):
 }
 
 /** A standard source map with a segment for each token, as the comment that debuggers read. */
-export function inlineSourceMap(sourceMap: Buffer, code: string, url: string, source: string): string {
-  const { mappings, shifts } = read(sourceMap);
+export function inlineSourceMap(sourceMap: SourceMap, code: string, url: string, source: string): string {
+  const { mappings, shifts } = sourceMap;
   const prologue = shifts.get(1)?.[0]?.[2] ?? 0;
   // The last line closes the wrapper.
   const lines = code.split(/\r\n|[\n\r\u2028\u2029]/).slice(0, -1);
