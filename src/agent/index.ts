@@ -7,6 +7,7 @@ export { fastifyHandler } from './adapters/fastify.js';
 export { type FetchHandler, fetchHandler } from './adapters/fetch.js';
 export { type HttpHandler, httpHandler, type HttpOptions } from './adapters/http.js';
 export { type Connection, socketHandler, type SocketOptions } from './adapters/socket.js';
+export { socketIoHandler, type SocketIoOptions, type SocketIoSocket } from './adapters/socket-io.js';
 export type { Agent, AgentStatus } from './agent.js';
 export { connect } from './connect.js';
 export type { FallbackStatus } from './disk.js';

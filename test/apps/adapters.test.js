@@ -6,7 +6,13 @@ import express from 'express';
 import Fastify from 'fastify';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
-import { fastifyHandler, fetchHandler, httpHandler, socketHandler } from '../../src/agent/index.ts';
+import {
+  fastifyHandler,
+  fetchHandler,
+  httpHandler,
+  socketHandler,
+  socketIoHandler,
+} from '../../src/agent/index.ts';
 import { deferred } from '../../src/model/clock.ts';
 import { bundleOf, fleet, targetOf } from '../support/fleet.js';
 
@@ -169,7 +175,7 @@ test.each(['', 'async'])('httpHandler refuses what %s returns a Response', async
 
 test('every adapter refuses a wrong option', async () => {
   const { agent } = await target('');
-  for (const adapter of [httpHandler, fetchHandler, fastifyHandler, socketHandler]) {
+  for (const adapter of [httpHandler, fetchHandler, fastifyHandler, socketHandler, socketIoHandler]) {
     expect(() => adapter(agent, 'app', { labels: () => 'a' })).toThrow('Did you mean label?');
     expect(() => adapter(agent, 'app', { label: 'a' })).toThrow('must be a function');
   }

@@ -1,6 +1,5 @@
 // A handler whose client has left may be working still, or may await an event that will never come, such as `end`
 // or `drain`. Only the garbage collector can tell which: nothing refers to a handler that nothing can resume.
-import type { EventEmitter } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import type { Operation, Pin } from '../pin.js';
@@ -38,7 +37,7 @@ export function watchAbandoned(handler: object, pin: Pin, awaitsClient?: () => b
 }
 
 /** Asks `test` about a stream without keeping the stream, or its listeners, alive. */
-export function weakly<Stream extends Pick<EventEmitter, 'on'>>(
+export function weakly<Stream extends object>(
   stream: Stream,
   test: (stream: Stream) => boolean,
 ): () => boolean {
