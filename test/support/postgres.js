@@ -18,7 +18,7 @@ const searched = [
 ];
 const find = (program) => searched.map((dir) => path.join(dir, program)).find((file) => fs.existsSync(file));
 
-function skips(program) {
+export function skips(program) {
   if (find(program) || process.env.ROOTSWAP_NO_SKIP === '1') return false;
   console.warn(`Skipping the tests that need ${program}, which is not installed.`);
   return true;
@@ -170,7 +170,7 @@ async function serve(program, args, home, url) {
   }
 }
 
-async function freePort() {
+export async function freePort() {
   const server = net.createServer().listen(0, '127.0.0.1');
   await once(server, 'listening');
   const { port } = server.address();

@@ -2,6 +2,7 @@ import { assign, createMachine } from 'xstate';
 
 // Edit this and save: the claims that are under way go on in the new machine.
 // Remove a state that a claim stands in, and the push is refused.
+// XState does not carry a pending `after` over to a restored actor, so keep a deadline in the context instead.
 export const expense = createMachine({
   id: 'expense',
   context: { reviews: 0 },
