@@ -71,7 +71,9 @@ async function underLoad(source, { flags = [], headers = () => ({}) } = {}) {
     async settlesOn(version) {
       await more(100);
       await stop();
-      expect(new Set(answers.slice(-50).map((answer) => answer.version))).toEqual(new Set([version]));
+      // A call that a blocked process holds fails only when that process is ended.
+      const last = answers.filter(({ failed }) => !failed).slice(-50);
+      expect(new Set(last.map((answer) => answer.version))).toEqual(new Set([version]));
       return answers.filter(({ failed }) => failed).length;
     },
   };
