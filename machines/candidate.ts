@@ -90,9 +90,20 @@ export interface CandidateContext extends CandidateInput {
 }
 
 export type CandidateEvent =
-  /** `revives`: the target pauses by itself at the swap. `tookMs`: since the candidate began. */
-  | { type: 'prepared'; target: string; migrates: boolean; revives?: boolean; tookMs?: number }
-  | { type: 'held' | 'swapped' | 'settled'; target: string }
+  /**
+   * `revives`: the target pauses by itself at the swap. `tookMs`: since the candidate began.
+   * `count`: it stands for that many answers, of which `target` gave the last.
+   */
+  | {
+      type: 'prepared';
+      target: string;
+      migrates: boolean;
+      revives?: boolean;
+      tookMs?: number;
+      count?: number;
+    }
+  | { type: 'held' | 'swapped'; target: string; count?: number }
+  | { type: 'settled'; target: string }
   /** `timedOut`: the target ran out of time, and found no error. */
   | { type: 'refused'; target: string; failure?: CandidateFailure; awaited?: boolean; timedOut?: boolean }
   /**
@@ -211,7 +222,7 @@ export const candidateMachine = setup({
     awaitOthers: assign({ awaited: ({ context }) => context.participants - 1 }),
     awaitAll: assign({ awaited: ({ context }) => context.participants }),
     countAnswer: assign(({ context, event }) => ({
-      awaited: context.awaited - 1,
+      awaited: context.awaited - (('count' in event && event.count) || 1),
       // A revival needs no hold. But as with a migration, the two sides of a trial would not share one state.
       migrates:
         context.migrates ||

@@ -49,7 +49,9 @@ export type TargetEvent =
       epoch?: number;
       failure?: TargetFailure | undefined;
     }
-  | { type: 'joined' | 'heartbeat' | 'disconnected' | 'leave' }
+  | { type: 'joined' | 'disconnected' | 'leave' }
+  /** `agoMs`: how long ago it arrived. The chart needs only the last one before the lease would end. */
+  | { type: 'heartbeat'; agoMs?: number }
   // From the target. The orchestrator sends the agent's whole message, which `reportAnswer` passes on.
   | { type: 'prepared'; root: RootName; previous: RootName | null; migrates: boolean }
   | { type: 'swapped'; root: RootName; previous: RootName | null }
@@ -171,7 +173,8 @@ export const targetMachine = setup({
     reportSettled: effect,
   },
   delays: {
-    lease: ({ context }) => context.leaseMs,
+    lease: ({ context, event }) =>
+      Math.max(0, context.leaseMs - ((event.type === 'heartbeat' && event.agoMs) || 0)),
     prepareTimeout: ({ context }) => context.prepareTimeoutMs,
     drainTimeout: ({ context }) => context.drainTimeoutMs,
     swapTimeout: ({ context }) => context.swapTimeoutMs,

@@ -30,7 +30,7 @@ interface AgentPort {
   readonly disk: Pick<Disk, 'start' | 'failure' | 'notice'>;
   readonly roots: Pick<Roots, 'active' | 'idle' | 'blockers' | 'forget'>;
   readonly gate: { setHeld(held: boolean): void; refresh(): void };
-  readonly heartbeat: Pick<Heartbeat, 'hello' | 'ping' | 'report' | 'newIncarnation'>;
+  readonly heartbeat: Pick<Heartbeat, 'hello' | 'beat' | 'report' | 'newIncarnation'>;
   readonly trials: Pick<Trials, 'begin' | 'apply' | 'pause' | 'end'>;
   readonly inbox: { reset(): void };
   readonly orders: { holdFor(candidate: EngineRoot): void; dropAll(): Promise<void> };
@@ -71,7 +71,7 @@ export const agentChart = bindChart((of: PortOf<AgentPort>) =>
         of(args).inbox.reset();
         of(args).heartbeat.hello();
       },
-      sendPing: (args) => of(args).heartbeat.ping(),
+      sendPing: (args) => of(args).heartbeat.beat(),
       takeSlot: (args) => {
         assertEvent(args.event, 'prepare');
         of(args).slot.take((args.event.request as () => Request)());

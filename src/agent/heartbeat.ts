@@ -32,6 +32,8 @@ export class Heartbeat {
   incarnation!: string;
   readonly #parts: HeartbeatParts;
   #leaseEndsAt = -Infinity;
+  /** Heartbeats that the last pong lets it leave out. */
+  #spared = 0;
   /** What the engine says is wrong with the running code. Every report repeats it. */
   #trouble: Failure | undefined;
 
@@ -68,15 +70,27 @@ export class Heartbeat {
     });
   }
 
-  ping(): void {
-    const { link, gate, orders, hasCandidate } = this.#parts;
-    const waiting = gate.held || hasCandidate();
-    link.send({ type: 'ping', report: this.report(), waiting });
+  /** A target that waits for a decision, or that would stop serving without its lease, leaves no heartbeat out. */
+  beat(): void {
+    const { settings, link, orders } = this.#parts;
+    if (this.#spared === 0 || this.#waiting || settings.holdsWithoutLease) return this.#ping();
+    this.#spared--;
+    if (!link.busy) orders.repeat('same');
+  }
+
+  get #waiting(): boolean {
+    return this.#parts.gate.held || this.#parts.hasCandidate();
+  }
+
+  #ping(): void {
+    const { link, orders } = this.#parts;
+    this.#spared = 0;
+    link.send({ type: 'ping', report: this.report(), waiting: this.#waiting });
     if (!link.busy) orders.repeat('same');
   }
 
   pingIfOnline(): void {
-    if (this.#parts.isOnline()) this.ping();
+    if (this.#parts.isOnline()) this.#ping();
   }
 
   report(): Report {
@@ -86,12 +100,13 @@ export class Heartbeat {
     return { seq: link.stamp(), held: gate.held, ...roots.report(), ...trouble };
   }
 
-  pong(seq: number): void {
+  pong(seq: number, spared = 0): void {
     const { settings, link, events, orders, isOnline, send } = this.#parts;
     // A lease that ran out is not extended: a barrier may have passed meanwhile.
     if (settings.holdsWithoutLease) this.checkLease();
     const sentAt = link.answered(seq);
     if (sentAt === undefined) return;
+    this.#spared = spared;
     this.#leaseEndsAt = sentAt + link.welcome!.leaseMs;
     const wasOnline = isOnline();
     send({ type: 'pong', leaseLeftMs: this.#leaseEndsAt - settings.clock.now() });

@@ -21,7 +21,7 @@ interface InboxParts {
   slot: Pick<Slot, 'receive' | 'acceptProof'>;
   orders: { receive(message: OrderFromOrchestrator): void };
   trials: Pick<Trials, 'receive'>;
-  heartbeat: { pong(seq: number): void };
+  heartbeat: { pong(seq: number, spared?: number): void };
   warnings: Pick<Warnings, 'log' | 'emit'>;
   events: Pick<Emitter<AgentEvents>, 'emit'>;
   send(event: AgentEvent): void;
@@ -46,7 +46,7 @@ export class Inbox {
     const { link, slot, orders, heartbeat, warnings, send } = this.#parts;
     switch (message.type) {
       case 'pong':
-        return heartbeat.pong(message.seq);
+        return heartbeat.pong(message.seq, message.spared);
       case 'prepare': {
         const { turn, offer, committed = offer.generation <= (link.welcome?.floor ?? 0) } = message;
         const catchingUpTo = committed ? offer.generation : undefined;

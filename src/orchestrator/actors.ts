@@ -32,6 +32,10 @@ export class Actors {
     this.#logger = logger;
   }
 
+  get watched(): boolean {
+    return this.#watchers.size > 0;
+  }
+
   /** The caller starts the actor, and ends it with `stop`. `failed` is told of a bug that killed it. */
   create<Machine extends AnyStateMachine, Port>(
     chart: BoundChart<Machine, Port>,
@@ -41,7 +45,7 @@ export class Actors {
     const actor = chart.createActor(port, { input, clock: this.#clock, id: info.kind });
     actor.subscribe({ error: failed });
     this.#live.set(actor, { info });
-    if (this.#watchers.size > 0) {
+    if (this.watched) {
       this.#inspect(actor);
       this.#tell(info, { type: '@xstate.actor', actorRef: actor, rootId: actor.sessionId });
     }

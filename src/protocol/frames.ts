@@ -68,7 +68,7 @@ export function parseJson(text: Buffer, jsonDepth: number): unknown {
 }
 
 function nestsDeeper(json: Buffer, limit: number): boolean {
-  if (json.length <= limit * 2) return false;
+  if (json.length <= limit * 2 || (json.length > 1024 && !opensMore(json, limit))) return false;
   let depth = 0;
   let quoted = false;
   for (let at = 0; at < json.length; at++) {
@@ -79,6 +79,15 @@ function nestsDeeper(json: Buffer, limit: number): boolean {
     } else if (byte === 0x22) quoted = true;
     else if (byte === 0x5d || byte === 0x7d) depth--;
     else if ((byte === 0x5b || byte === 0x7b) && ++depth > limit) return true;
+  }
+  return false;
+}
+
+/** Few long messages have that many brackets in all, and Node counts them far faster than a loop can read. */
+function opensMore(json: Buffer, limit: number): boolean {
+  for (const bracket of [0x5b, 0x7b]) {
+    for (let at = json.indexOf(bracket); at >= 0; at = json.indexOf(bracket, at + 1))
+      if (--limit < 0) return true;
   }
   return false;
 }

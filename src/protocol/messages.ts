@@ -101,7 +101,8 @@ export type FromAgent<Type> = Extract<AgentMessage, { type: Type }>;
 const sizes = z.array(count);
 
 export const fromOrchestrator = z.discriminatedUnion('type', [
-  message('pong', { seq: count }),
+  /** `spared`: how many heartbeats in a row the agent may leave out, in a large fleet. */
+  message('pong', { seq: count, spared: z.optional(count) }),
   /** `change` makes the manifest from that of `base`, or from nothing. */
   message('prepare', {
     turn,

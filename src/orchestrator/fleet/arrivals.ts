@@ -1,9 +1,13 @@
+import * as z from 'zod/mini';
 import type { Clock } from '../../model/clock.js';
 import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
 import { type FromAgent, fromAgent } from '../../protocol/messages.js';
 import type { Newcomers } from './newcomers.js';
 import type { Target } from './target.js';
+
+/** Checks a message several times faster. It is made for the first target, since a command needs none. */
+let compiled: typeof fromAgent | undefined;
 
 /** Sockets that have passed the handshake. Each waits here for its hello, which names its target. */
 export class Arrivals {
@@ -46,7 +50,7 @@ export class Arrivals {
     };
     this.#waiting.add(channel);
     channel.listen({
-      schema: fromAgent,
+      schema: (compiled ??= z.compile(fromAgent)),
       message: (message) => {
         if (this.#newcomers.takes(channel, message) || channel.closed) return;
         if (target) return target.receive(channel, message);

@@ -3,9 +3,11 @@ import { targetMachine } from '../../../machines/target.js';
 import type { Failure } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
 import type { Answer } from './listener.js';
+import { shareSteps } from './shared-steps.js';
 
 /** What a target's statechart can do to the world. */
 export interface TargetEffects {
+  isWatched(): boolean;
   storeMembership(): void;
   forgetMembership(): void;
   askForAnswer(): void;
@@ -26,7 +28,7 @@ export interface TargetEffects {
 
 // machines/ cannot import the types of messages and failures. A `Target` sends its chart nothing else,
 // so the casts below only give those values their types back.
-export const targetChart = bindChart((of: PortOf<TargetEffects>) =>
+const withEffects = (of: PortOf<TargetEffects>): typeof targetMachine =>
   targetMachine.provide({
     actions: {
       storeMembership: (args) => of(args).storeMembership(),
@@ -53,5 +55,8 @@ export const targetChart = bindChart((of: PortOf<TargetEffects>) =>
       reportLeft: (args) => of(args).report('left'),
       reportSettled: (args) => of(args).report('settled'),
     },
-  }),
+  });
+
+export const targetChart = bindChart((of: PortOf<TargetEffects>) =>
+  shareSteps(withEffects(of), (scope) => of(scope).isWatched()),
 );

@@ -17,6 +17,7 @@ export class Connection {
   /** The last `discard` or `resume`, until an offer follows it. */
   #lastReset: OrchestratorMessage | undefined;
   #lastPing = 0;
+  #answered = false;
 
   constructor(term: { readonly valid: boolean }) {
     this.#term = term;
@@ -38,6 +39,7 @@ export class Connection {
   attach(channel: Channel, hello: FromAgent<'hello'>): void {
     this.#channel = channel;
     this.#lastPing = hello.report.seq;
+    this.#answered = false;
   }
 
   close(): void {
@@ -54,11 +56,15 @@ export class Connection {
   acceptPing({ report }: FromAgent<'ping'>): boolean {
     if (report.seq <= this.#lastPing) return false;
     this.#lastPing = report.seq;
+    this.#answered = false;
     return true;
   }
 
-  sendPong(): void {
-    this.send({ type: 'pong', seq: this.#lastPing });
+  /** Answers the last ping, once. */
+  sendPong(spared: number): void {
+    if (this.#answered) return;
+    this.#answered = true;
+    this.send({ type: 'pong', seq: this.#lastPing, ...(spared > 0 && { spared }) });
   }
 
   /** Whether a message of this turn is about the current offer. */

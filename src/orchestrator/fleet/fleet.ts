@@ -13,6 +13,7 @@ import type { FleetCounts } from './listener.js';
 import { Newcomers } from './newcomers.js';
 import { type Member, member, Membership, type MembershipNeeds } from './membership.js';
 import type { OfferFrames, TargetOffer } from './offer.js';
+import { sparedBeats } from './pulse.js';
 import { Target, type TargetNeeds, type TargetOwner } from './target.js';
 
 /** How many dismissed incarnations are remembered, to tell them again if they reconnect. */
@@ -55,6 +56,7 @@ export class Fleet {
     forget: (target) => this.#forget(target),
     askForAnswer: (target) => this.#owe(target),
     catchUpOffer: () => this.#catchUpOffer(),
+    sparedBeats: () => sparedBeats(this.connected.size, this.#needs.settings),
     classify: (target, sets) => this.#classify(target, sets),
   };
 

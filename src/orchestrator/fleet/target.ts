@@ -1,6 +1,7 @@
 import type { Actor } from 'xstate';
 import type { TargetEvent, targetMachine } from '../../../machines/target.js';
 import type { RegistryEvents, TargetStatus } from '../../model/api.js';
+import type { Clock } from '../../model/clock.js';
 import type { Emitter } from '../../model/emitter.js';
 import type { Failure } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';
@@ -21,6 +22,7 @@ import type { Member } from './membership.js';
 import type { TargetOffer } from './offer.js';
 import { PackageCheck } from './packages.js';
 import { RecentCalls } from './recent.js';
+import { Pulse } from './pulse.js';
 import { newsOf, statusOf, type TargetSnapshot } from './status.js';
 
 export type { Answer };
@@ -38,8 +40,9 @@ export interface Inbox {
 export interface TargetNeeds {
   registry: string;
   settings: Pick<Settings, 'prepareTimeoutMs' | 'drainTimeoutMs' | 'swapTimeoutMs'>;
+  clock: Clock;
   logger: Logger;
-  actors: Pick<Actors, 'create' | 'stop'>;
+  actors: Pick<Actors, 'create' | 'stop' | 'watched'>;
   events: Pick<Emitter<RegistryEvents>, 'has' | 'emit'>;
   term: { readonly valid: boolean; crashed(error: unknown): void };
   generations: {
@@ -59,6 +62,7 @@ export interface TargetOwner {
   forget(target: Target): void;
   askForAnswer(target: Target): void;
   catchUpOffer(): TargetOffer;
+  sparedBeats(): number;
   /** Called after each transition of the target's statechart. */
   classify(target: Target, sets: Record<'connected' | 'available' | 'catchingUp', boolean>): void;
 }
@@ -73,6 +77,7 @@ export class Target {
   readonly #needs: TargetNeeds;
   readonly #owner: TargetOwner;
   readonly #connection: Connection;
+  readonly #pulse: Pulse;
   readonly #packages: PackageCheck;
   readonly #recent = new RecentCalls();
   /** Waits here for the chart to take `prepare`, since an offer must not travel in an event. */
@@ -98,6 +103,7 @@ export class Target {
     this.#owner = owner;
     this.#connection = new Connection(term);
     this.#packages = new PackageCheck(name);
+    this.#pulse = new Pulse(needs.clock, leaseMs, (agoMs) => this.tell({ type: 'heartbeat', agoMs }));
     this.name = name;
     this.joinedAt = generations.committed?.generation ?? 0;
     this.logger = logger.child({ target: name });
@@ -221,7 +227,11 @@ export class Target {
         return;
       case 'ping':
         if (!connection.acceptPing(message)) return;
-        this.tell({ type: 'heartbeat' });
+        if (this.actor.getSnapshot().hasTag('connected')) {
+          connection.sendPong(this.#owner.sparedBeats());
+          // The inspector learns of new counts from the event.
+          this.#pulse.beat(this.#needs.actors.watched);
+        }
         if (message.waiting) connection.repeatReset();
         return;
       case 'leave':
@@ -260,11 +270,12 @@ export class Target {
     const owner = this.#owner;
     const connection = this.#connection;
     return {
+      isWatched: () => this.#needs.actors.watched,
       storeMembership: () => owner.store(this),
       forgetMembership: () => owner.forget(this),
       askForAnswer: () => owner.askForAnswer(this),
       closeSocket: () => this.#closeSocket(),
-      sendPong: () => connection.sendPong(),
+      sendPong: () => connection.sendPong(owner.sparedBeats()),
       sendPrepare: (from) => {
         connection.sendPrepare(this.#pushOffer!, from);
         this.#pushOffer = undefined;
@@ -288,6 +299,7 @@ export class Target {
 
   #closeSocket(): void {
     if (!this.#connection.open) return;
+    this.#pulse.stop();
     this.#connection.close();
     this.#needs.inbox.disconnected(this);
   }

@@ -19,10 +19,12 @@ import type { Ending, PendingPush } from './request.js';
 import { isTimeout, patienceMsOf } from './silence.js';
 
 export interface CandidateNeeds extends EffectNeeds {
-  actors: Pick<Actors, 'create' | 'stop'>;
+  actors: Pick<Actors, 'create' | 'stop' | 'watched'>;
   settings: { decisionTimeoutMs: number; swapTimeoutMs: number };
   term: EffectNeeds['term'] & { crashed(error: unknown): void };
 }
+
+type Counted = Extract<CandidateEvent, { type: 'prepared' | 'held' | 'swapped' }>;
 
 /** One push under way. It turns what targets report into events for its statechart, which decides the rest. */
 export class Candidate {
@@ -34,6 +36,10 @@ export class Candidate {
   readonly #actor: Actor<typeof candidateMachine>;
   readonly #outcome: Promise<Ending>;
   readonly #ageMs: () => number;
+  /** A rollback's timers weigh how many have answered so far, and a watcher wants to see each answer. */
+  readonly #tellsEach: () => boolean;
+  /** Answers that the statechart has yet to count, as one event. */
+  #untold: Counted | undefined;
 
   constructor(needs: CandidateNeeds, push: PendingPush, plan: NumberedPlan, listener: CandidateListener) {
     const { actors, clock, registry, settings, term } = needs;
@@ -53,6 +59,7 @@ export class Candidate {
     this.#outcome = push.ending.promise;
     const begunAt = clock.now();
     this.#ageMs = () => Math.round(clock.now() - begunAt);
+    this.#tellsEach = () => kind !== 'push' || actors.watched;
     const input: CandidateInput = {
       key,
       generation: plan.generation,
@@ -158,7 +165,7 @@ export class Candidate {
     switch (answer.type) {
       case 'prepared':
         this.#report.notePrepared(answer.stageMs, answer.reloaded);
-        return this.#tell({
+        return this.#count({
           type: 'prepared',
           target: name,
           migrates: answer.migrates,
@@ -166,10 +173,10 @@ export class Candidate {
           tookMs: this.#ageMs(),
         });
       case 'held':
-        return this.#tell({ type: 'held', target: name });
+        return this.#count({ type: 'held', target: name });
       case 'swapped':
         participants.swapped.add(target);
-        return this.#tell({ type: 'swapped', target: name });
+        return this.#count({ type: 'swapped', target: name });
       case 'refused': {
         const { failure } = answer;
         if (answersSwap) this.#report.warn(target, failure);
@@ -226,7 +233,19 @@ export class Candidate {
     this.trial?.enlist(target, answer.turn);
   }
 
+  /** While an answer is missing, one that brings no news changes only a count. So it waits for the next event. */
+  #count(answer: Counted): void {
+    if (this.#untold) answer.count = (this.#untold.count ?? 1) + 1;
+    this.#untold = undefined;
+    const bringsNews = answer.type === 'prepared' && (answer.migrates || answer.revives);
+    if (bringsNews || this.participants.awaited.size === 0 || this.#tellsEach()) this.#tell(answer);
+    else this.#untold = answer;
+  }
+
   #tell(event: CandidateEvent): void {
+    const untold = this.#untold;
+    this.#untold = undefined;
+    if (untold) this.#tell(untold);
     if (this.#actor.getSnapshot().status === 'active') this.#actor.send(event);
   }
 }
