@@ -6,8 +6,10 @@ export interface PushNeeds {
   id: number;
   key: string;
   kind: 'push' | 'rollback' | 'adopt';
-  /** The manifest of a push. A rollback and an adoption find theirs when their turn comes. */
+  /** The manifest of a push. A patch, a rollback and an adoption find theirs when their turn comes. */
   digest: string | null;
+  /** It changes whatever is active at its turn. So it passes no earlier push, and no later one takes its place. */
+  patch?: boolean | undefined;
   /** The generation that a rollback names. Null undoes the last push. */
   wanted: number | null;
   /** Shared by the pushes of one watched folder, where a newer one replaces one that has not begun. */
@@ -22,8 +24,8 @@ export interface PushNeeds {
 }
 
 /** Reasons that may never pass. A push that waits for one lets later pushes by, and times out. */
-export type Obstacle = 'targets' | 'members' | 'doubt';
-export type WaitReason = Obstacle | 'push' | 'catch-ups';
+export type Obstacle = 'targets' | 'members' | 'doubt' | 'push';
+export type WaitReason = Obstacle | 'catch-ups';
 
 export interface QueuedPush extends PushNeeds {
   /** Null until the scheduler has looked at the push. */
@@ -34,6 +36,8 @@ export interface QueuedPush extends PushNeeds {
   grace: 'unused' | 'running' | 'over';
   /** A rollback that ended a canary. It takes that push's place, ahead of those that waited for it. */
   endedCanary?: boolean | undefined;
+  /** A patch that is being built against the active generation. */
+  applying?: boolean | undefined;
 }
 
 /** What the scheduler knows of the fleet and the registry. Its size does not depend on the fleet's. */
@@ -54,7 +58,7 @@ export interface SchedulerFacts {
   retained: Readonly<Record<number, string>>;
 }
 
-export type Verdict = Obstacle | 'catch-ups' | 'not-retained' | 'unchanged' | 'recover' | 'begin';
+export type Verdict = Obstacle | 'catch-ups' | 'not-retained' | 'unchanged' | 'recover' | 'apply' | 'begin';
 
 function digestOf(push: QueuedPush, { committed, retained }: SchedulerFacts): string | undefined {
   if (push.kind === 'adopt') return committed?.digest;
@@ -64,6 +68,7 @@ function digestOf(push: QueuedPush, { committed, retained }: SchedulerFacts): st
 
 /** What would become of this push if it were the only one in the queue. */
 export function verdictOf(push: QueuedPush, facts: SchedulerFacts): Verdict {
+  if (push.patch && push.digest === null) return 'apply';
   const digest = digestOf(push, facts);
   if (digest === undefined) return 'not-retained';
   // An adoption commits the active manifest again, for the sake of a higher generation number.
@@ -75,12 +80,16 @@ export function verdictOf(push: QueuedPush, facts: SchedulerFacts): Verdict {
   return 'begin';
 }
 
+/** As `verdictOf`, for a push at its place in the queue. */
+export const verdictAt = (place: number, push: QueuedPush, facts: SchedulerFacts): Verdict =>
+  push.patch && place > 0 ? 'push' : verdictOf(push, facts);
+
 export const isObstacle = (verdict: Verdict): verdict is Obstacle =>
-  verdict === 'targets' || verdict === 'members' || verdict === 'doubt';
+  verdict === 'targets' || verdict === 'members' || verdict === 'doubt' || verdict === 'push';
 
 /** The oldest push that no obstacle stops. Only a rollback may pass it: when forced, or for a canary's sake. */
 export function nextPush(queue: readonly QueuedPush[], facts: SchedulerFacts): QueuedPush | undefined {
-  const free = queue.filter((push) => !isObstacle(verdictOf(push, facts)));
+  const free = queue.filter((push, place) => !isObstacle(verdictAt(place, push, facts)));
   const urgent = free.find((push) => push.force) ?? free.find((push) => push.endedCanary);
   const rollback = free[0]?.canary ? free.find(({ kind }) => kind === 'rollback') : undefined;
   return urgent ?? rollback ?? free[0];

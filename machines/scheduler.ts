@@ -9,6 +9,7 @@ import {
   type SchedulerFacts,
   updated,
   type Verdict,
+  verdictAt,
   verdictOf,
   type WaitReason,
 } from './push-queue.js';
@@ -38,13 +39,15 @@ export type SchedulerEvent =
   | { type: 'bystanders'; deciding: boolean }
   /** From the candidate: the store took its commit; it has an outcome, though a doubt may be left. */
   | { type: 'committed' | 'finished' }
+  /** A patch has been built against the active generation. `digest` is null if that failed. */
+  | { type: 'applied'; id: number; digest: string | null }
   /** From the scheduler's own timers, which each queued push has for itself. */
   | { type: 'wait.expired' | 'grace.expired'; id: number }
   /** The term is over, or the orchestrator is closing. */
   | { type: 'close' };
 
 /** Why a push left the queue without beginning. A `WaitReason` means that it timed out waiting for that. */
-export type Dismissal = WaitReason | 'not-retained' | 'unchanged' | 'newer-save' | 'later-push';
+export type Dismissal = WaitReason | 'not-retained' | 'unchanged' | 'unfit' | 'newer-save' | 'later-push';
 
 const noFacts: SchedulerFacts = {
   members: 0,
@@ -66,7 +69,10 @@ function nextIs({ queue, facts }: SchedulerContext, verdict: Verdict): boolean {
 
 /** The actions that name a push. */
 type PushAction =
-  | { type: 'announceWait' | 'removePush' | 'endRunning'; params: { id: number } }
+  | {
+      type: 'announceWait' | 'removePush' | 'endRunning' | 'applyPatch' | 'unapplyPatch';
+      params: { id: number };
+    }
   | { type: 'deferNewcomers' | 'admitNewcomers'; params: undefined }
   | { type: 'dismissPush'; params: { id: number; why: Dismissal } };
 
@@ -97,9 +103,13 @@ function dismiss(enqueue: Enqueue, id: number, why: Dismissal): void {
   enqueue({ type: 'dismissPush', params: { id, why } });
 }
 
-/** Pushes that still wait when a later one takes effect would undo it. */
+/** Pushes that still wait when a later one takes effect would undo it. A patch would not, once it is applied anew. */
 function dismissOlder(enqueue: Enqueue, { queue }: SchedulerContext, than: number): void {
-  for (const { id } of queue) if (id < than) dismiss(enqueue, id, 'later-push');
+  for (const { id, patch } of queue) {
+    if (id >= than) break;
+    if (!patch) dismiss(enqueue, id, 'later-push');
+    else enqueue({ type: 'unapplyPatch', params: { id } });
+  }
 }
 
 /** One registry's order of work: which push or catch-up goes next, and why the others wait. */
@@ -124,6 +134,7 @@ export const schedulerMachine = setup({
     nextIsUnchanged: ({ context }) => nextIs(context, 'unchanged'),
     nextEndsDoubt: ({ context }) => nextIs(context, 'recover'),
     nextAwaitsCatchUps: ({ context }) => nextIs(context, 'catch-ups'),
+    nextIsUnapplied: ({ context }) => nextIs(context, 'apply'),
     nextCanBegin: ({ context }) => nextIs(context, 'begin'),
     isInDoubt: ({ context }) => context.queue[0]?.waitsFor === 'doubt',
     lacksTargets: ({ context }) => context.queue[0]?.waitsFor === 'targets',
@@ -152,9 +163,9 @@ export const schedulerMachine = setup({
     }),
     noteObstacles: steps(({ context, enqueue }) => {
       let queue = context.queue;
-      for (const push of context.queue) {
+      for (const [place, push] of context.queue.entries()) {
         const { id, waitTimeoutMs: delay } = push;
-        const verdict = verdictOf(push, context.facts);
+        const verdict = verdictAt(place, push, context.facts);
         if (!isObstacle(verdict)) break;
         queue = updated(queue, id, { waitsFor: verdict, obstacle: verdict });
         if (push.obstacle !== null) continue;
@@ -172,6 +183,22 @@ export const schedulerMachine = setup({
         push.id > id ? { ...push, waitsFor: 'push' } : push,
       );
       enqueue.assign({ queue: updated(behind, id, { waitsFor: 'catch-ups', grace: 'running' }) });
+    }),
+    applyNext: steps(({ context, enqueue }) => {
+      const { id, applying } = next(context);
+      const behind = context.queue.map((push): QueuedPush =>
+        push.id > id ? { ...push, waitsFor: 'push' } : push,
+      );
+      enqueue.assign({ queue: updated(behind, id, { applying: true }) });
+      if (!applying) enqueue({ type: 'applyPatch', params: { id } });
+    }),
+    noteApplied: steps(({ context, event, enqueue }) => {
+      assertEvent(event, 'applied');
+      const { id, digest } = event;
+      // A patch that timed out, or whose generation has been replaced meanwhile, has no use for this result.
+      if (!context.queue.some((push) => push.id === id && push.applying)) return;
+      if (digest === null) dismiss(enqueue, id, 'unfit');
+      else enqueue.assign({ queue: updated(context.queue, id, { digest, applying: false }) });
     }),
     endGrace: assign(({ context, event }) => {
       assertEvent(event, 'grace.expired');
@@ -208,6 +235,9 @@ export const schedulerMachine = setup({
     removePush: assign(({ context }, { id }: { id: number }) => ({
       queue: context.queue.filter((push) => push.id !== id),
     })),
+    unapplyPatch: assign(({ context }, { id }: { id: number }) => ({
+      queue: updated(context.queue, id, { digest: null, applying: false }),
+    })),
     forgetRunning: assign({ running: null }),
     emptyQueue: assign({ queue: [] }),
     /** Must be answered with `facts`, once no other statechart is in the middle of a transition. */
@@ -221,6 +251,8 @@ export const schedulerMachine = setup({
     recoverRegistry: effect,
     /** Discards the push under way, unless it has reached its commit. */
     endRunning: effect as (_: unknown, params: { id: number }) => void,
+    /** Must be answered with `applied`, unless it is asked for the same push again first. */
+    applyPatch: effect as (_: unknown, params: { id: number }) => void,
     announceWait: effect as (_: unknown, params: { id: number }) => void,
     dismissPush: effect as (_: unknown, params: { id: number; why: Dismissal }) => void,
     returnQueue: effect,
@@ -230,7 +262,7 @@ export const schedulerMachine = setup({
   description: 'Which push or catch-up of one registry goes next, and why the others wait.',
   context: ({ input }) => ({ graceMs: input?.graceMs ?? 2000, queue: [], running: null, facts: noFacts }),
   initial: 'free',
-  on: { close: '.closed' },
+  on: { close: '.closed', applied: { actions: 'noteApplied' } },
   states: {
     free: {
       description: 'No push is under way. Targets that are behind catch up before the next one begins.',
@@ -269,6 +301,7 @@ export const schedulerMachine = setup({
             { guard: 'nextIsUnchanged', target: 'checking', actions: 'skipNext' },
             { guard: 'nextEndsDoubt', target: 'checking', actions: 'recoverRegistry' },
             { guard: 'nextAwaitsCatchUps', target: 'waitingForCatchUps', actions: 'awaitCatchUps' },
+            { guard: 'nextIsUnapplied', target: 'waitingForPatch', actions: 'applyNext' },
             { guard: 'isInDoubt', target: 'waitingForDoubt' },
             { guard: 'lacksTargets', target: 'waitingForTargets' },
             { guard: 'lacksMembers', target: 'waitingForMembers' },
@@ -277,6 +310,10 @@ export const schedulerMachine = setup({
         },
         waitingForCatchUps: {
           description: 'Targets are catching up. The next push gives them a short time to take part.',
+          tags: ['listening', 'waiting'],
+        },
+        waitingForPatch: {
+          description: "A patch's turn has come, and it is being built against the active generation.",
           tags: ['listening', 'waiting'],
         },
         waitingForDoubt: {

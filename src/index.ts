@@ -17,6 +17,7 @@ export {
   RootswapError,
   type SourceLocation,
 } from './model/errors.js';
+export type { FilesSource, PatchSource } from './model/files.js';
 export { defaultLimits, type Limits } from './model/limits.js';
 export type { Logger } from './model/logger.js';
 export type { Bundle, Manifest } from './model/manifest.js';

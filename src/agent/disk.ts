@@ -1,9 +1,11 @@
 import type { FallbackReason } from '../../machines/agent.js';
 import { type Failure, toFailure } from '../model/errors.js';
+import type { FilesSource } from '../model/files.js';
 import type { Bundle } from '../model/manifest.js';
 
 /** The code that `connect({ fallback })` names. */
 export interface DiskCode {
+  /** `in memory` for files that were given as values. */
   dir: string;
   build(): Promise<Bundle>;
 }
@@ -24,14 +26,16 @@ interface DiskParts {
 /** In a variable, so that a bundler does not pull the native compilers into a host. */
 const builder = 'rootswap';
 
-export function diskCode(dir: string): DiskCode {
+const inMemory = 'in memory';
+
+export function diskCode(source: string | FilesSource): DiskCode {
   return {
-    dir,
+    dir: typeof source === 'string' ? source : inMemory,
     async build() {
       const { build } = (await import(/* webpackIgnore: true */ /* @vite-ignore */ builder)) as {
-        build(dir: string): Promise<Bundle>;
+        build(source: string | FilesSource): Promise<Bundle>;
       };
-      return build(dir);
+      return build(source);
     },
   };
 }
@@ -63,7 +67,8 @@ export class Disk {
       empty: `the registry ${registry} was empty`,
       unreachable: `no orchestrator answered at ${addresses.join(', ')}, and no generation is cached`,
     }[status.reason];
-    return { code: 'no-generation', phase: 'start', message: `Serving ${status.dir} from disk: ${why}.` };
+    const what = status.dir === inMemory ? 'the fallback from memory' : `${status.dir} from disk`;
+    return { code: 'no-generation', phase: 'start', message: `Serving ${what}: ${why}.` };
   }
 
   async start(reason: FallbackReason, signal: AbortSignal): Promise<void> {

@@ -6,6 +6,7 @@ import { threadId } from 'node:worker_threads';
 import type { Engine } from '../engines/engine.js';
 import { type Clock, type Random, systemClock, systemRandom } from '../model/clock.js';
 import { checkLogger, type Logger } from '../model/logger.js';
+import { checkFiles, type FilesSource, isFiles } from '../model/files.js';
 import { checkName } from '../model/names.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
 import type { Dial } from '../protocol/socket.js';
@@ -29,10 +30,10 @@ export interface ConnectOptions {
   /** Keeps the last generation, to start on while no orchestrator answers. Default: `ROOTSWAP_CACHE_DIR`, or none. */
   cacheDir?: string | URL | undefined;
   /**
-   * A folder to serve, until there is a generation, if no orchestrator is configured, the registry is empty, or
+   * A folder or `{ files }` to serve, until there is a generation, if no orchestrator is configured, the registry is empty, or
    * none answers and nothing is cached. Default: none.
    */
-  fallback?: string | URL | undefined;
+  fallback?: string | URL | FilesSource | undefined;
   /** The host's own objects, by the specifier that swapped code imports them with. Default: none. */
   originals?: Readonly<Record<string, unknown>> | undefined;
   /** With `false`, every push runs every module again, so that generations share no instance. Default: true. */
@@ -117,9 +118,10 @@ function directory(option: string, value: unknown): string {
 /** A mistake in the path would otherwise show only in an outage, when the folder is first needed. */
 function fallbackOf({ fallback, engine }: ConnectOptions): DiskCode | undefined {
   if (fallback === undefined) return undefined;
-  const dir = directory('fallback', fallback);
   if (engine && engine.name !== 'node')
     throw invalidOption(`fallback is for the Node engine, and this target runs "${engine.name}".`, 'connect');
+  if (isFiles(fallback)) return diskCode({ files: checkFiles(fallback) });
+  const dir = directory('fallback', fallback);
   if (!existsSync(dir) || !statSync(dir).isDirectory())
     throw invalidOption(`fallback must be a folder, and ${dir} is none.`, 'connect');
   return diskCode(dir);
@@ -162,7 +164,10 @@ export function resolveOptions(options: ConnectOptions): AgentSettings {
     token: alone ? undefined : parseToken(options.token ?? env('TOKEN')),
     registry,
     name,
-    base: directory('base', options.base ?? env('BASE') ?? fallback?.dir ?? '.'),
+    base: directory(
+      'base',
+      options.base ?? env('BASE') ?? (isFiles(options.fallback) ? '.' : (fallback?.dir ?? '.')),
+    ),
     fallback,
     cacheDir: cacheDir === undefined ? undefined : directory('cacheDir', cacheDir),
     engine,

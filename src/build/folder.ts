@@ -2,6 +2,7 @@ import { RootswapError } from '../model/errors.js';
 import type { Bundle } from '../model/manifest.js';
 import { recall, remember } from './cache.js';
 import type { DiskCache } from './disk-cache.js';
+import { withInputs } from './folder-inputs.js';
 import { readGit } from './git.js';
 import type { Settings } from './options.js';
 import { withOrigin } from './origin.js';
@@ -31,7 +32,7 @@ export async function buildFolder(settings: Settings): Promise<Bundle> {
       if (pass.failure) throw RootswapError.from(pass.failure);
       disk?.save(settings.dir, pass.modules, stored);
       const { root } = pass.listing!;
-      return withOrigin(pass.bundle, root, await readGit(root));
+      return withOrigin(withInputs(settings, pass), root, await readGit(root));
     }
     previous = pass;
   }

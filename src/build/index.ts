@@ -1,8 +1,12 @@
-// build/ turns a folder into a bundle, once or on each change. It imports only model/.
+// build/ turns a folder, or files in memory, into a bundle, once or on each change. It imports only model/.
+import { checkFiles, type FilesSource, isFiles, isPatch, type Patch } from '../model/files.js';
 import type { Bundle } from '../model/manifest.js';
+import { invalidOption } from '../model/options.js';
+import type { PatchBase } from './memory/index.js';
 import {
   type BuildOptions,
   checkDelay,
+  checkMemorySettings,
   checkSettings,
   type Watcher,
   type WatchOptions,
@@ -12,17 +16,45 @@ import {
 export type { BuildOptions, Watcher, WatchOptions };
 
 /**
- * Builds a folder into a bundle. Modules that have not changed since the last call are not compiled again.
+ * Builds a folder, or files in memory, into a bundle. Modules that have not changed since the last call are not compiled again.
  *
  * @example
  * const bundle = await build('./logic', { exclude: ['scripts'] });
  * await registry.push(bundle);
+ * await build({ files: { 'main.ts': 'export const rate = 12;' } });
  */
-export async function build(dir: string | URL, options: BuildOptions = {}): Promise<Bundle> {
-  const settings = checkSettings(dir, options);
+export function build(source: string | URL | FilesSource, options: BuildOptions = {}): Promise<Bundle> {
+  return buildFor('', source, options);
+}
+
+/** As `build`. Each `owner` of files in memory has a cache of its own, as each folder has. */
+export async function buildFor(
+  owner: string,
+  source: string | URL | FilesSource,
+  options: BuildOptions,
+): Promise<Bundle> {
+  if (isFiles(source)) {
+    const [files, settings] = [checkFiles(source), checkMemorySettings(options)];
+    return (await import('./memory/index.js')).buildFiles(files, settings, owner);
+  }
+  if (isPatch(source))
+    throw invalidOption(
+      "A patch changes a registry's active generation, so give it to registry.push.",
+      'build',
+    );
+  const settings = checkSettings(source, options);
   // The compilers are native and large, and a process that never builds should not load them.
   const { buildFolder } = await import('./folder.js');
   return buildFolder(settings);
+}
+
+export async function applyPatch(
+  owner: string,
+  base: PatchBase,
+  patch: Patch,
+  limits: BuildOptions['limits'],
+): Promise<Bundle> {
+  return (await import('./memory/index.js')).buildPatch(base, patch, checkMemorySettings({ limits }), owner);
 }
 
 /**

@@ -2,6 +2,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { maxDelayMs } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';
+import { isFiles, isPatch } from '../model/files.js';
 import { defaultLimits, type Limits } from '../model/limits.js';
 import type { Bundle } from '../model/manifest.js';
 
@@ -92,6 +93,8 @@ function checkFolder(dir: unknown): string {
     }
   }
   if (typeof dir === 'string' && dir !== '') return path.resolve(dir);
+  if (isFiles(dir) || isPatch(dir))
+    throw invalid('Only a folder can be watched. Push code from memory whenever it changes.');
   throw invalid('The folder must be a path or a file: URL.');
 }
 
@@ -104,9 +107,15 @@ function checkApp({ app, entries }: BuildOptions): string | undefined {
   return app;
 }
 
-export function checkSettings(dir: string | URL, options: BuildOptions): Settings {
+export const checkSettings = (dir: string | URL, options: BuildOptions): Settings =>
+  settingsOf(checkFolder(dir), options);
+
+/** Messages then speak of "the folder in memory". */
+export const checkMemorySettings = (options: BuildOptions): Settings => settingsOf('in memory', options);
+
+function settingsOf(dir: string, options: BuildOptions): Settings {
   return {
-    dir: checkFolder(dir),
+    dir,
     app: checkApp(options),
     include: checkGlobs('include', options.include),
     exclude: checkGlobs('exclude', options.exclude),

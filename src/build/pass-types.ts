@@ -6,6 +6,7 @@ import type { FolderFile, Listing, Observer } from './scan.js';
 import type { Use } from './source.js';
 import type { ModuleRequest, Resolution } from './transform/index.js';
 import type { Route } from './typescript/route.js';
+import type { Volume } from './volume.js';
 
 export interface Wanted extends FolderFile {
   readonly use: Use;
@@ -34,6 +35,8 @@ export type Pass = {
   readonly listing: Listing | undefined;
   /** The configuration files that were read, and the files besides modules whose types were. */
   readonly configs: ReadonlySet<string>;
+  /** The files whose contents the result depends on, and those of which only their existence counts. */
+  readonly consulted: ReadonlyMap<string, 'read' | 'found'>;
   /** The modules that were kept from becoming CommonJS, for what they import. */
   readonly waiting: ReadonlySet<string>;
   /** What was built, also when the pass failed. */
@@ -46,6 +49,8 @@ export type Pass = {
 );
 
 export interface PassOptions {
+  /** Default: the disk. */
+  volume?: Volume | undefined;
   previous?: Pass | undefined;
   /** A watcher's word that, since `previous`, only the contents of these files have changed. */
   saved?: ReadonlySet<string> | undefined;

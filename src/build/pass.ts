@@ -8,11 +8,12 @@ import { bslDescription, compareNames } from '../model/names.js';
 import { decodeLossy } from '../model/text.js';
 import { runAppPass } from './app/pass.js';
 import { suggestApp } from './app/suggest.js';
+import { diskVolume } from './disk-volume.js';
 import type { Settings } from './options.js';
 import type { BuiltModule, Pass, PassOptions, Reusable, Wanted } from './pass-types.js';
 import { compileAll } from './pool.js';
 import { Project } from './project.js';
-import { freshResolver, resolveEntry, resolveRequest } from './resolve.js';
+import { resolveEntry, resolveRequest } from './resolve.js';
 import { type FolderFile, type Listing, scanFolder, tooManyModules } from './scan.js';
 import { readSource, transformInput, type Use } from './source.js';
 import { checkTextImports } from './text-imports.js';
@@ -49,7 +50,7 @@ function wire(
       reaches.push({ name: to.name, file: to.file, use });
       return { name: to.name, wiring: 'overloaded' };
     }
-    if (request.optional) return { name: request.specifier, wiring: 'original' };
+    if (request.optional && !to.fatal) return { name: request.specifier, wiring: 'original' };
     const { specifier, line, column } = request;
     const message = `${wanted.name}:${line}:${column}: Cannot find ${JSON.stringify(specifier)}. ${to.why}`;
     throw new RootswapError('build-failed', 'build', message, {
@@ -192,7 +193,7 @@ class Walk {
     if (known?.use === use && !known.typed) return this.#keep(known);
     try {
       observe?.(path.dirname(file));
-      const source = readSource(wanted, this.settings.moduleBytes);
+      const source = readSource(this.listing.volume, wanted, this.settings.moduleBytes);
       return { wanted, input: transformInput(wanted, source, use, this.project) };
     } catch (error) {
       this.failures.push({ name, failure: asFailure(error) });
@@ -285,7 +286,7 @@ function bundleOf(listing: Listing, modules: ReadonlyMap<string, BuiltModule>): 
 /** Reads a folder once. It never rejects: a failure is part of the result. */
 export async function runPass(settings: Settings, options: PassOptions): Promise<Pass> {
   if (settings.app !== undefined) return runAppPass(settings, options);
-  const { previous, saved, stored, observe = () => {} } = options;
+  const { previous, saved, stored, observe = () => {}, volume = diskVolume } = options;
   let listing = saved && previous?.listing;
   let project: Project | undefined;
   let walk: Walk | undefined;
@@ -296,9 +297,15 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
     for (const file of types) observe(path.dirname(file));
     return new Set([...((saved && previous?.configs) ?? []), ...(project?.files ?? []), ...types]);
   };
+  const consulted = (): Pass['consulted'] => {
+    const all = new Map(saved && previous?.consulted);
+    for (const file of project?.found ?? []) if (!all.has(file)) all.set(file, 'found');
+    for (const file of [...(project?.files ?? []), ...(walk?.router.seen ?? [])]) all.set(file, 'read');
+    return all;
+  };
   try {
-    listing ??= scanFolder(settings, observe);
-    project = new Project(listing.root, freshResolver(), observe);
+    listing ??= scanFolder(settings, volume, observe);
+    project = new Project(listing, observe);
     const router = new Router(listing, project);
     walk = new Walk(settings, listing, project, router, waiting, options);
     await walk.run();
@@ -316,6 +323,7 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
     return {
       listing,
       configs: configs(),
+      consulted: consulted(),
       waiting,
       modules,
       proven: modules,
@@ -328,6 +336,7 @@ export async function runPass(settings: Settings, options: PassOptions): Promise
     return {
       listing,
       configs: configs(),
+      consulted: consulted(),
       waiting,
       modules,
       proven: previous?.proven ?? modules,

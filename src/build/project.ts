@@ -1,27 +1,33 @@
-import fs from 'node:fs';
 import path from 'node:path';
-import type { ResolverFactory } from 'oxc-resolver';
 import { messageOf, RootswapError } from '../model/errors.js';
 import { codeFrame } from '../model/frame.js';
 import { decodeText } from '../model/text.js';
-import { type Observer, statOf } from './scan.js';
+import type { Listing, Observer } from './scan.js';
 import { compilerOptionNames, type CompilerOptions } from './transform/types.js';
 import { mappedFile, type PackageScope, rootDirOf, sourcesOf } from './typescript/out-dir.js';
+import { type FoundTsconfig, TsconfigFault, type Volume } from './volume.js';
 
 /** The package.json and tsconfig.json files in and above a folder, each read once for one pass. */
 export class Project {
   /** The paths of those that were used. */
   readonly files = new Set<string>();
+  /** The files that imports led to, and that are not modules. */
+  readonly found = new Set<string>();
   readonly #scopes = new Map<string, PackageScope>();
   readonly #rootDirs = new Map<string, string | undefined>();
   readonly #root: string;
-  readonly #resolver: ResolverFactory;
+  readonly #volume: Volume;
   readonly #observe: Observer;
 
-  constructor(root: string, resolver: ResolverFactory, observe: Observer) {
+  constructor({ root, volume }: Listing, observe: Observer) {
+    volume.refresh();
     this.#root = root;
-    this.#resolver = resolver;
+    this.#volume = volume;
     this.#observe = observe;
+  }
+
+  noteFound(file: string): void {
+    this.found.add(file);
   }
 
   isModulePackage(file: string): boolean {
@@ -31,44 +37,42 @@ export class Project {
   compilerOptions(file: string): CompilerOptions {
     this.#scope(path.dirname(file));
     const found = this.#findTsconfig(file);
-    for (const config of found?.tsconfigFilePaths ?? []) if (!this.files.has(config)) this.#read(config);
+    for (const config of found?.files ?? []) if (!this.files.has(config)) this.#read(config);
     const options: CompilerOptions = {};
     for (const name of compilerOptionNames) {
-      const value = found?.tsconfig.compilerOptions[name];
-      if (value !== undefined) options[name] = value;
+      const value = found?.options[name];
+      if (typeof value === 'string' || typeof value === 'boolean') options[name] = value;
     }
     return options;
   }
 
   tsconfigOf(file: string): string | undefined {
-    return this.#findTsconfig(file)?.tsconfigFilePaths[0];
+    return this.#findTsconfig(file)?.files[0];
   }
 
   /** The paths to try instead, if package.json leads from `specifier` into the importer's `outDir`. */
   sourcesBehind(specifier: string, importer: string, condition: string): string[] {
     const file = mappedFile(this.#scope(path.dirname(importer)), specifier, condition);
     const found = file === undefined ? undefined : this.#findTsconfig(importer);
-    const outDir = found?.tsconfig.compilerOptions.outDir;
-    if (!found || !outDir) return [];
-    const config = found.tsconfigFilePaths[0]!;
-    if (!this.#rootDirs.has(config)) this.#rootDirs.set(config, rootDirOf(config));
+    const { outDir, rootDir } = found?.options ?? {};
+    if (!found || typeof outDir !== 'string') return [];
+    const config = found.files[0]!;
+    if (!this.#rootDirs.has(config)) {
+      const given = typeof rootDir === 'string' ? rootDir : undefined;
+      this.#rootDirs.set(config, this.#volume.inMemory ? given : rootDirOf(config));
+    }
     return sourcesOf(file!, { config, outDir, rootDir: this.#rootDirs.get(config) }, importer);
   }
 
-  #findTsconfig(file: string): ReturnType<ResolverFactory['findTsconfigSync']> {
+  #findTsconfig(file: string): FoundTsconfig | undefined {
     try {
-      return this.#resolver.findTsconfigSync(file);
+      return this.#volume.findTsconfig(file);
     } catch (error) {
-      // The resolver gives the place only as text.
-      const parts =
-        /JSONError \{ path: "(.*)", message: "(.*?)(?: at line.*)?", line: (\d+), column: (\d+)/.exec(
-          messageOf(error),
-        );
-      if (!parts) throw new RootswapError('build-failed', 'build', messageOf(error), { cause: error });
-      const config = parts[1]!.replace(/\\(["'\\])/g, '$1');
-      const location = { file: this.#shown(config), line: Number(parts[3]), column: Number(parts[4]) || 1 };
-      const message = `${location.file}:${location.line}:${location.column}: ${parts[2]}`;
-      const frame = codeFrame(this.#read(config) ?? '', location);
+      if (!(error instanceof TsconfigFault))
+        throw new RootswapError('build-failed', 'build', messageOf(error), { cause: error });
+      const location = { file: this.#shown(error.file), ...error.place };
+      const message = `${location.file}:${location.line}:${location.column}: ${error.message}`;
+      const frame = codeFrame(this.#read(error.file) ?? '', location);
       throw new RootswapError('build-failed', 'build', message, { location, frame });
     }
   }
@@ -93,12 +97,12 @@ export class Project {
   }
 
   #read(file: string): string | undefined {
-    if (!statOf(file)?.isFile()) return undefined;
+    if (!this.#volume.stat(file)?.isFile()) return undefined;
     this.#observe(path.dirname(file));
     this.files.add(file);
     let bytes: Buffer;
     try {
-      bytes = fs.readFileSync(file);
+      bytes = this.#volume.read(file);
     } catch (error) {
       throw this.#refuse(file, `cannot be read: ${messageOf(error)}`);
     }

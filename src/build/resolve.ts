@@ -1,51 +1,20 @@
 import { isBuiltin } from 'node:module';
 import path from 'node:path';
-import { type NapiResolveOptions, ResolverFactory, type ResolveResult } from 'oxc-resolver';
 import type { Project } from './project.js';
-import { type FolderFile, type Listing, nameOf, statOf } from './scan.js';
+import { type FolderFile, type Listing, nameOf } from './scan.js';
 import { codeFile, declarationFile, typeScriptFile } from './selection.js';
 import type { ModuleRequest } from './transform/types.js';
+import type { Flavour, Resolved } from './volume.js';
 
 /** Where a request leads. */
 export type Destination =
   | ({ kind: 'module' } & FolderFile)
   | { kind: 'original'; specifier: string }
   | { kind: 'types' }
-  | { kind: 'missing'; why: string };
+  /** `fatal`: not even inside a `try` is it left to the target. */
+  | { kind: 'missing'; why: string; fatal?: boolean };
 
 type Request = Pick<ModuleRequest, 'specifier' | 'kind' | 'maybeType'>;
-
-// Packages are the target's to find, so node_modules is never searched and cannot change a manifest.
-const common: NapiResolveOptions = { tsconfig: 'auto', modules: [], nodePath: false, builtinModules: true };
-
-/** Where `x.js` and `x.ts` both exist, each language means its own. Declarations are the last resort. */
-const flavours = {
-  typescript: {
-    extensions: ['.ts', '.tsx', '.mts', '.cts', '.js', '.jsx', '.mjs', '.cjs', '.json', '.node'],
-    extensionAlias: {
-      '.js': ['.ts', '.tsx', '.js', '.jsx'],
-      '.jsx': ['.tsx', '.jsx'],
-      '.mjs': ['.mts', '.mjs'],
-      '.cjs': ['.cts', '.cjs'],
-    },
-  },
-  javascript: {
-    extensions: ['.js', '.jsx', '.mjs', '.cjs', '.ts', '.tsx', '.mts', '.cts', '.json', '.node'],
-    extensionAlias: {
-      '.js': ['.js', '.ts', '.tsx', '.jsx'],
-      '.jsx': ['.jsx', '.tsx'],
-      '.mjs': ['.mjs', '.mts'],
-      '.cjs': ['.cjs', '.cts'],
-    },
-  },
-  declarations: {
-    extensions: ['.d.ts'],
-    extensionAlias: { '.js': ['.d.ts'], '.mjs': ['.d.mts'], '.cjs': ['.d.cts'] },
-  },
-  /** What Node finds with no tsconfig. */
-  node: { tsconfig: undefined },
-} satisfies Record<string, NapiResolveOptions>;
-type Flavour = keyof typeof flavours;
 
 const relativeSpecifier = /^\.\.?(\/|$)/;
 const remoteUrl = /^(?!file:)[a-z][a-z\d+.-]+:/i;
@@ -64,39 +33,15 @@ function spellings(specifier: string): Set<string> {
   }
 }
 
-let base: ResolverFactory | undefined;
-const variants = new Map<string, ResolverFactory>();
-
-/**
- * The resolver, with all that it remembered of the disk forgotten. One serves the whole process, since
- * native memory is not freed until the collector happens to run.
- */
-export function freshResolver(): ResolverFactory {
-  base ??= new ResolverFactory(common);
-  for (const resolver of [base, ...variants.values()]) resolver.clearCache();
-  return base;
-}
-
-function variant(flavour: Flavour, kind: Request['kind']): ResolverFactory {
+function find({ volume }: Listing, flavour: Flavour, from: string, { specifier, kind }: Request): Resolved {
   const condition = kind === 'require' ? 'require' : 'import';
-  const key = `${flavour} ${condition}`;
-  let resolver = variants.get(key);
-  if (!resolver) {
-    const options = { ...common, ...flavours[flavour], conditionNames: ['node', condition] };
-    variants.set(key, (resolver = (base ?? freshResolver()).cloneWithOptions(options)));
-  }
-  return resolver;
-}
-
-function find(flavour: Flavour, from: string, { specifier, kind }: Request): ResolveResult {
-  const resolver = variant(flavour, kind);
-  if (!/[?#%]/.test(specifier)) return resolver.resolveFileSync(from, specifier);
-  let failure: ResolveResult | undefined;
+  if (!/[?#%]/.test(specifier)) return volume.resolve(flavour, from, specifier, condition);
+  let failure: Resolved | undefined;
   for (const spelling of spellings(specifier)) {
-    const result = resolver.resolveFileSync(from, spelling);
+    const result = volume.resolve(flavour, from, spelling, condition);
     // The resolver hands a query or fragment back as part of the path.
     if (result.path === undefined) failure ??= result;
-    else if (statOf(result.path)) return result;
+    else if (volume.stat(result.path)) return result;
   }
   return failure ?? {};
 }
@@ -113,7 +58,12 @@ function misspelt(actual: string): Destination {
   return { kind: 'missing', why: `The file is called ${actual}: letter case and accents must match.` };
 }
 
-function notFound(listing: Listing, importer: FolderFile, specifier: string, error = ''): Destination {
+function notFound(
+  listing: Listing,
+  importer: FolderFile,
+  specifier: string,
+  { toPackage }: Resolved,
+): Destination {
   const original: Destination = { kind: 'original', specifier };
   if (relativeSpecifier.test(specifier)) {
     const name = path.posix.join(path.posix.dirname(importer.name), specifier);
@@ -122,7 +72,7 @@ function notFound(listing: Listing, importer: FolderFile, specifier: string, err
     const actual = lookalike(listing, name);
     return actual === undefined ? { kind: 'missing', why: 'The folder has no such file.' } : misspelt(actual);
   }
-  if (specifier.startsWith('#') && !/^(Cannot find module '[^#.]|Builtin module)/.test(error)) {
+  if (specifier.startsWith('#') && !toPackage) {
     return { kind: 'missing', why: 'No "imports" entry in package.json leads from it to a file.' };
   }
   if (aliasSpecifier.test(specifier)) {
@@ -139,7 +89,7 @@ function originalSpecifier(listing: Listing, importer: FolderFile, request: Requ
     ? place === importer.file && (kind === 'require' || /\.([cm]?[jt]s|json|node)$/.test(specifier))
     : specifier.startsWith('#') ||
       file.includes(`${path.sep}node_modules${path.sep}`) ||
-      find('node', importer.file, request).path !== undefined;
+      find(listing, 'node', importer.file, request).path !== undefined;
   if (worksAsWritten) return specifier;
   // Compiled hosts have only the `.js`, and TypeScript loaders find the `.ts` behind it.
   const compiled = file.replace(/\.([cm]?)tsx?$/, '.$1js');
@@ -158,9 +108,10 @@ function sourceBehind(
   const { specifier, kind } = request;
   const paths = project.sourcesBehind(specifier, importer.file, kind === 'require' ? 'require' : 'import');
   for (const candidate of paths) {
-    const file = find('typescript', importer.file, { specifier: candidate, kind }).path;
+    const file = find(listing, 'typescript', importer.file, { specifier: candidate, kind }).path;
     if (file === undefined) continue;
     const name = nameOf(listing, file);
+    if (name === undefined) project.noteFound(file);
     return name === undefined ? { kind: 'original', specifier } : { kind: 'module', name, file };
   }
   if (paths.length === 0) return undefined;
@@ -170,12 +121,7 @@ function sourceBehind(
   };
 }
 
-export function resolveRequest(
-  listing: Listing,
-  importer: FolderFile,
-  request: Request,
-  project?: Project,
-): Destination {
+function locate(listing: Listing, importer: FolderFile, request: Request, project?: Project): Destination {
   const { specifier } = request;
   if (isBuiltin(specifier) || remoteUrl.test(specifier) || /^rootswap(\/|$)/.test(specifier)) {
     return { kind: 'original', specifier };
@@ -183,14 +129,15 @@ export function resolveRequest(
   const source = project && sourceBehind(listing, importer, request, project);
   if (source) return source;
   const typed = typeScriptFile.test(importer.name);
-  const found = find(typed ? 'typescript' : 'javascript', importer.file, request);
-  const file = found.path ?? (typed ? find('declarations', importer.file, request).path : undefined);
-  if (file === undefined) return notFound(listing, importer, specifier, found.error);
+  const found = find(listing, typed ? 'typescript' : 'javascript', importer.file, request);
+  const file = found.path ?? (typed ? find(listing, 'declarations', importer.file, request).path : undefined);
+  if (file === undefined) return notFound(listing, importer, specifier, found);
 
   const name = nameOf(listing, file);
   const bare = !relativeSpecifier.test(specifier);
   // A native addon cannot be unloaded, so it stays the target's own.
   if (name === undefined || file.endsWith('.node') || (bare && /(^|\/)node_modules\//.test(name))) {
+    project?.noteFound(file);
     if (!declarationFile.test(file)) {
       return { kind: 'original', specifier: originalSpecifier(listing, importer, request, file) };
     }
@@ -203,9 +150,31 @@ export function resolveRequest(
   if (!listing.files.has(file)) {
     // A disk that ignores case finds the file by any spelling, and would make two modules of it.
     const twin = [...listing.files].find(([other]) => fold(other) === fold(file));
-    if (twin && statOf(twin[0])?.ino === statOf(file)?.ino) return misspelt(twin[1]);
+    if (twin && listing.volume.stat(twin[0])?.ino === listing.volume.stat(file)?.ino)
+      return misspelt(twin[1]);
   }
   return { kind: 'module', name, file };
+}
+
+/** The path that an original names, from the folder if it is relative. Undefined for a package. */
+export function placeOnTarget(importer: string, specifier: string): string | undefined {
+  if (relativeSpecifier.test(specifier)) return path.posix.join(path.posix.dirname(importer), specifier);
+  return /^file:/i.test(specifier) || path.win32.isAbsolute(specifier) ? specifier : undefined;
+}
+
+export function resolveRequest(
+  listing: Listing,
+  importer: FolderFile,
+  request: Request,
+  project?: Project,
+): Destination {
+  const to = locate(listing, importer, request, project);
+  const place = to.kind === 'original' ? placeOnTarget(importer.name, to.specifier) : undefined;
+  if (place === undefined || listing.volume.leavesToTarget(place)) return to;
+  const why = place.endsWith('.node')
+    ? 'A native addon cannot be loaded from memory.'
+    : 'It lies outside the files given, and code from memory may import only those and packages.';
+  return { kind: 'missing', why, fatal: true };
 }
 
 /** Finds a module by its name, which may leave out what an import could. */

@@ -4,6 +4,7 @@ import { messageOf, RootswapError } from '../model/errors.js';
 import { compareNames } from '../model/names.js';
 import type { Settings } from './options.js';
 import { codeFile, selectionOf } from './selection.js';
+import type { Volume } from './volume.js';
 
 /** A file by its name in the folder and its real path, which differ when a symbolic link leads to it. */
 export interface FolderFile {
@@ -13,6 +14,7 @@ export interface FolderFile {
 
 /** What a folder holds. All paths are real: their links have been followed. */
 export interface Listing {
+  readonly volume: Volume;
   readonly root: string;
   /** The files that are modules whether or not anything imports them. */
   readonly taken: readonly FolderFile[];
@@ -99,8 +101,8 @@ export function follow(link: string): { target: string; stats?: fs.Stats } {
   }
 }
 
-export function scanFolder(settings: Settings, observe: Observer): Listing {
-  const root = realFolder(settings.dir);
+export function scanFolder(settings: Settings, volume: Volume, observe: Observer): Listing {
+  const root = volume.realFolder(settings.dir);
   const selection = selectionOf(settings);
   const taken: FolderFile[] = [];
   const aliases: FolderFile[] = [];
@@ -126,7 +128,7 @@ export function scanFolder(settings: Settings, observe: Observer): Listing {
     const above = [...parents, directory];
     observe(directory);
     if (!directories.has(directory)) directories.set(directory, prefix);
-    for (const entry of entriesOf(directory)) {
+    for (const entry of volume.entries(directory)) {
       const name = prefix + entry.name;
       const file = path.join(directory, entry.name);
       if (entry.isFile()) addFile(name, file);
@@ -147,5 +149,5 @@ export function scanFolder(settings: Settings, observe: Observer): Listing {
       if (!loops) addDirectory(`${name}/`, target, above);
     }
   }
-  return { root, taken, aliases, files, links: new Set(links.map((link) => link.file)), directories };
+  return { volume, root, taken, aliases, files, links: new Set(links.map((link) => link.file)), directories };
 }

@@ -1,4 +1,3 @@
-import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf, RootswapError } from '../model/errors.js';
 import { isModuleName } from '../model/names.js';
@@ -6,21 +5,22 @@ import type { Project } from './project.js';
 import { errnoOf, type FolderFile } from './scan.js';
 import { codeFile } from './selection.js';
 import type { LoadAs, TransformInput } from './transform/types.js';
+import type { Volume } from './volume.js';
 
 const binaryFile = /\.(wasm|bin|dat|png|jpe?g|gif|webp|avif|ico|pdf|zip|gz|br|woff2?|[ot]tf|mp[34])$/i;
 
 /** What a file is wanted as: `data` when all that asks for it asks for its text or bytes. */
 export type Use = 'module' | 'data';
 
-export function readSource({ name, file }: FolderFile, moduleBytes: number): Buffer {
+export function readSource(volume: Volume, { name, file }: FolderFile, moduleBytes: number): Buffer {
   if (!isModuleName(name)) {
     const message = `${JSON.stringify(name)} cannot name a module: rename it without backslashes, control characters or a drive letter, in at most 1,024 characters.`;
     throw new RootswapError('invalid-name', 'build', message);
   }
   let size: number;
   try {
-    size = fs.statSync(file).size;
-    if (size <= moduleBytes) return fs.readFileSync(file);
+    size = volume.stat(file)?.size ?? 0;
+    if (size <= moduleBytes) return volume.read(file);
   } catch (error) {
     const gone = errnoOf(error) === 'ENOENT' || errnoOf(error) === 'ELOOP';
     const problem = gone ? 'it is a broken link, or has just been removed.' : messageOf(error);

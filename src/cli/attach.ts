@@ -5,6 +5,7 @@ import * as z from 'zod/mini';
 import { deferred } from '../model/clock.js';
 import { RootswapError, toFailure } from '../model/errors.js';
 import type { Entry } from '../feed/types.js';
+import type { FilesSource } from '../model/files.js';
 import { invalidOption } from '../model/options.js';
 import { clientCommand, type ConnectionFlags, type Session, withClient } from './shared/connect.js';
 import { exitCodeOf, onStop } from './shared/exit.js';
@@ -36,7 +37,14 @@ const command =
 const commands = {
   status: command({}, ({ registry }) => registry.status()),
   history: command({ limit: number }, ({ registry }, { limit }) => registry.history({ limit })),
-  push: command({ dir: z.string(), options }, ({ registry }, it) => registry.push(it.dir, it.options)),
+  push: command(
+    { dir: z.optional(z.string()), files: z.optional(z.unknown()), patch: z.optional(z.unknown()), options },
+    ({ registry }, { options, ...source }) => {
+      if (Object.keys(source).length !== 1)
+        throw invalidOption('The command push needs one of "dir", "files" and "patch".', 'begin');
+      return registry.push(source.dir ?? (source as FilesSource), options);
+    },
+  ),
   rollback: command({ generation: number, options }, ({ registry }, it) =>
     registry.rollback(it.generation, it.options),
   ),

@@ -1,6 +1,7 @@
 import type { Artifact } from '../model/artifact.js';
 import type { Digest } from '../model/digest.js';
 import { RootswapError } from '../model/errors.js';
+import { messageBytes } from '../model/limits.js';
 import { type Bundle, diffManifests, type Manifest } from '../model/manifest.js';
 import type { Part } from '../protocol/parts.js';
 import type { BundleOffer, Lack } from '../protocol/requests.js';
@@ -28,6 +29,8 @@ const batchBytes = 1024 * 1024;
 const batchesInFlight = 16;
 /** An edit this small goes with its push unasked, which saves two round trips. */
 const eagerBytes = 256 * 1024;
+/** Inputs this small, such as a tsconfig, go with every offer, since asking for them would cost more. */
+const eagerInputBytes = 4096;
 /** Artifacts can be released between two rounds, but not again and again. */
 const maxRounds = 6;
 
@@ -35,7 +38,7 @@ const sizeOf = (artifacts: readonly Artifact[]): number =>
   artifacts.reduce((sum, { bytes }) => sum + bytes.length, 0);
 
 function artifactOf(bundle: Bundle, digest: Digest): Artifact {
-  const artifact = bundle.artifacts.get(digest);
+  const artifact = digest === bundle.inputs?.digest ? bundle.inputs : bundle.artifacts.get(digest);
   if (artifact) return artifact;
   const module = bundle.manifest.modules.find((entry) => entry.artifact === digest)?.name;
   throw new RootswapError('invalid-bundle', 'begin', `The bundle lacks the artifact of ${module}.`, {
@@ -110,6 +113,11 @@ async function upload(
 export async function offerBundle<T extends object>(connection: Connection, offer: Offer<T>): Promise<T> {
   const { bundle } = offer;
   const { engine, digest } = bundle.manifest;
+  const { patches, limits } = connection.welcome;
+  const inputs =
+    patches && sizeOf(bundle.inputs ? [bundle.inputs] : []) <= messageBytes(limits)
+      ? bundle.inputs
+      : undefined;
   let { base } = offer;
   for (let round = 0; round < maxRounds; round++) {
     const change = diffManifests(base, bundle.manifest);
@@ -119,9 +127,17 @@ export async function offerBundle<T extends object>(connection: Connection, offe
     if (bytes > eagerBytes) eager = [];
     if (eager.length > 0) offer.onUpload({ artifacts: eager.length, bytes, sentBytes: bytes });
     const payload = eager.map((artifact) => artifact.bytes);
+    if (inputs && inputs.bytes.length <= eagerInputBytes) payload.push(inputs.bytes);
     const sizes = payload.map((part) => part.length);
     const answer = await offer.ask(
-      { engine, digest, base: base?.digest ?? null, change: change as BundleOffer['change'], sizes },
+      {
+        engine,
+        digest,
+        base: base?.digest ?? null,
+        change: change as BundleOffer['change'],
+        inputs: inputs?.digest,
+        sizes,
+      },
       payload,
     );
     if (!('lacks' in answer)) return answer;

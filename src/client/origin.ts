@@ -26,7 +26,7 @@ export function optionsFor<Options extends Pick<PushOptions, 'message' | 'strict
 }
 
 /** What a push says of its build. */
-export function buildFor(terms: Terms, { origin, warnings }: Bundle) {
+export function describeBuild(terms: Terms, { origin, warnings }: Bundle) {
   return terms.origins ? { origin, buildWarnings: warnings?.slice(0, maxReported) } : {};
 }
 

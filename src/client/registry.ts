@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { build, type BuildOptions, type Watcher, watchFolder, type WatchOptions } from '../build/index.js';
+import { buildFor, type BuildOptions, type Watcher, watchFolder, type WatchOptions } from '../build/index.js';
 import { withAppAdvice } from '../model/advice.js';
 import type {
   AbortOptions,
@@ -12,6 +12,15 @@ import type {
 import { checkShare } from '../model/canary-options.js';
 import type { CanaryControl } from '../model/canary.js';
 import { RootswapError, toFailure } from '../model/errors.js';
+import {
+  checkFiles,
+  checkPatch,
+  checkPatchOptions,
+  type FilesSource,
+  isFiles,
+  isPatch,
+  type PatchSource,
+} from '../model/files.js';
 import type { Bundle, Manifest } from '../model/manifest.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
 import type { PushRecord, PushResult } from '../model/push.js';
@@ -25,12 +34,12 @@ import {
   rollbackOptionNames,
 } from '../model/registry-options.js';
 import type { Method, Params, Result } from '../protocol/requests.js';
-import { tell } from './connection.js';
+import { type Connection, tell } from './connection.js';
 import type { Link } from './link.js';
 import { offerBundle, type Turns, type UploadProgress } from './offers.js';
 import { readerOn, recordOfTrial, type TrialPush } from './lost-trial.js';
 import { RemoteOrders } from './orders.js';
-import { buildFor, optionsFor, withOwnWarnings } from './origin.js';
+import { describeBuild, optionsFor, withOwnWarnings } from './origin.js';
 import { pushToOutcome } from './outcome.js';
 import { subscribe, type Subscription } from './subscription.js';
 
@@ -61,6 +70,8 @@ export interface RemoteWatchOptions extends Omit<RemotePushOptions, 'key'>, Omit
   /** Told of a file whose changes are being held back. Default: a process warning. */
   onWarning?: ((warning: RootswapError) => void) | undefined;
 }
+
+type Whole = string | URL | FilesSource | Bundle;
 
 const remotePushOptionNames = [...pushOptionNames, 'onProgress', 'app', 'include', 'exclude', 'entries'];
 const watchOptionNames = [
@@ -97,9 +108,18 @@ export class RemoteRegistry extends RemoteOrders {
     this.#turns = turns;
   }
 
-  /** Builds here and uploads only what the registry lacks. Rejects with `outcome-unknown` rather than guess. */
-  async push(source: string | URL | Bundle, options: RemotePushOptions = {}): Promise<PushResult> {
+  /**
+   * Builds here and uploads only what the registry lacks. A patch is built by the orchestrator. Rejects with
+   * `outcome-unknown` rather than guess.
+   */
+  async push(given: Whole | PatchSource, options: RemotePushOptions = {}): Promise<PushResult> {
     checkOptions('push', options, remotePushOptionNames, 'begin');
+    if (isPatch(given)) {
+      const send = this.#patchSender('patch', given, options);
+      return this.#carry(async () => send, options);
+    }
+    // The build waits for its turn, and by then the caller may have changed its files.
+    const source = isFiles(given) ? { files: checkFiles(given) } : given;
     const built = (): Promise<Built> =>
       this.#build(source, options).catch(async (error: unknown) => {
         await this.#report(error, options);
@@ -109,9 +129,13 @@ export class RemoteRegistry extends RemoteOrders {
   }
 
   /** What a push would change. No target hears of it. */
-  async preview(source: string | URL | Bundle, options: RemotePushOptions = {}): Promise<PushPreview> {
+  async preview(source: Whole | PatchSource, options: RemotePushOptions = {}): Promise<PushPreview> {
     checkOptions('preview', options, remotePushOptionNames, 'begin');
     const params = { registry: this.name, options: optionsFor(this.#link.welcome, wireOptions(options)) };
+    if (isPatch(source)) {
+      const send = this.#patchSender('patch.preview', source, options);
+      return this.#link.run('the preview', true, (connection) => send(connection, params.options));
+    }
     const { bundle } = await this.#build(source, options);
     return this.#turns.take(() =>
       this.#link.run('the preview', true, (connection) =>
@@ -247,14 +271,17 @@ export class RemoteRegistry extends RemoteOrders {
     return { app, include, exclude, entries, limits: this.#link.welcome.limits };
   }
 
-  async #build(source: string | URL | Bundle, options: RemotePushOptions): Promise<Built> {
-    if (typeof source !== 'string' && !(source instanceof URL)) {
+  async #build(source: Whole, options: RemotePushOptions): Promise<Built> {
+    if (typeof source !== 'string' && !(source instanceof URL) && !isFiles(source)) {
       if (Array.isArray(source?.manifest?.modules) && source.artifacts instanceof Map)
         return { bundle: source };
-      throw invalidOption('A push takes the path of a folder, or a bundle from build().', 'begin');
+      throw invalidOption(
+        'A push takes the path of a folder, { files }, { patch }, or a bundle from build().',
+        'begin',
+      );
     }
     const started = performance.now();
-    const bundle = await build(source, this.#buildOptions(options));
+    const bundle = await buildFor(this.name, source, this.#buildOptions(options));
     const buildMs = performance.now() - started;
     tell(options.onProgress, {
       type: 'built',
@@ -268,42 +295,88 @@ export class RemoteRegistry extends RemoteOrders {
     return { registry: this.name, bundle, base: this.#base, onUpload };
   }
 
+  #patchSender<M extends 'patch' | 'patch.preview'>(
+    method: M,
+    source: PatchSource,
+    given: RemotePushOptions,
+  ): Send<Result<M>> {
+    checkPatchOptions(given);
+    const changes = [...checkPatch(source)];
+    const patch = changes.map(([name, bytes]) => [name, bytes && bytes.length]);
+    const payload = changes.flatMap(([, bytes]) => (bytes ? [bytes] : []));
+    return async (connection, options, onEvent) => {
+      if (!connection.welcome.patches)
+        throw invalidOption(
+          'A patch needs a newer rootswap on the orchestrator. Push { files } instead.',
+          'begin',
+        );
+      return connection.request(method, { registry: this.name, patch, options } as Params<M>, {
+        payload,
+        onEvent,
+      });
+    };
+  }
+
   async #push(built: () => Promise<Built>, options: RemotePushOptions): Promise<PushResult> {
+    let warnings: Bundle['warnings'];
+    const sender = async (): Promise<Send<PushResult>> => {
+      const { bundle, buildMs } = await built();
+      ({ warnings } = bundle);
+      return async (connection, checked, onEvent) => {
+        const described = {
+          registry: this.name,
+          options: checked,
+          ...describeBuild(connection.welcome, bundle),
+        };
+        const result = await offerBundle<PushResult>(connection, {
+          ...this.#offer(bundle, options),
+          ask: (offer, payload) =>
+            connection.request('push', { ...described, bundle: offer, buildMs }, { payload, onEvent }),
+        });
+        this.#base = bundle.manifest;
+        return withOwnWarnings(result, connection.welcome, options, warnings);
+      };
+    };
+    return this.#carry(sender, options).catch((error: unknown) =>
+      Promise.reject(withAppAdvice(error, warnings)),
+    );
+  }
+
+  /** Takes a push to its outcome. `sender` builds it, if this side does. */
+  async #carry(sender: () => Promise<Send<PushResult>>, options: RemotePushOptions): Promise<PushResult> {
     const { key = randomUUID(), onProgress } = options;
-    const params = { registry: this.name, options: wireOptions({ ...options, key }) };
+    const checked = wireOptions({ ...options, key });
     // The turn is taken before the build, or a quick build would overtake a push made earlier.
     return this.#turns.take(async (pass) => {
-      const { bundle, buildMs } = await built();
+      const send = await sender();
       let trial: TrialPush | undefined;
       const follow = (progress: PushProgress): void => {
         if (progress.type === 'canary') trial = progress.data;
         onProgress?.(progress);
       };
-      const result = await pushToOutcome(this.#link, {
+      return pushToOutcome(this.#link, {
         key,
         onRetry: (reason) => tell(onProgress, { type: 'retry', data: { key, reason } }),
         send: async (connection, accepted) => {
           // Repeating the key of a lost trial would start another, though the candidate may have caused the loss.
           if (trial) await recordOfTrial(readerOn(connection, this.name), trial);
-          const onEvent = progressTo(follow, accepted, pass);
-          const { welcome } = this.#link;
-          const described = {
-            ...params,
-            options: optionsFor(welcome, params.options),
-            ...buildFor(welcome, bundle),
-          };
-          return offerBundle<PushResult>(connection, {
-            ...this.#offer(bundle, options),
-            ask: (offer, payload) =>
-              connection.request('push', { ...described, bundle: offer, buildMs }, { payload, onEvent }),
-          });
+          return send(
+            connection,
+            optionsFor(connection.welcome, checked),
+            progressTo(follow, accepted, pass),
+          );
         },
-      }).catch((error: unknown) => Promise.reject(withAppAdvice(error, bundle.warnings)));
-      this.#base = bundle.manifest;
-      return withOwnWarnings(result, this.#link.welcome, options, bundle.warnings);
+      });
     });
   }
 }
+
+/** Sends one push, or its preview, on one connection. */
+type Send<T> = (
+  connection: Connection,
+  options: Params<'push'>['options'],
+  onEvent?: (event: unknown) => void,
+) => Promise<T>;
 
 interface Built {
   bundle: Bundle;

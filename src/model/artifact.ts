@@ -45,6 +45,9 @@ export interface ArtifactParts<Meta = unknown> extends ArtifactHeader<Meta> {
   source?: Section | undefined;
 }
 
+/** The `engine` of the artifact that holds a build's inputs, which no target is sent. */
+export const inputsEngine = 'rootswap-inputs';
+
 /** Format 1 is this mark, four big-endian section lengths, then header JSON, code, source map and source. */
 const mark = 'RSA1';
 const prefixBytes = 20;

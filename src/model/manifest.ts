@@ -19,6 +19,8 @@ export interface Bundle {
   readonly warnings?: readonly Failure[] | undefined;
   /** Where the build found the code. A push records it. */
   readonly origin?: Origin | undefined;
+  /** What the build read besides its modules, such as tsconfig.json. It is kept with the generation, for patches. */
+  readonly inputs?: Artifact | undefined;
 }
 
 /** What turns one manifest into another. Against no manifest, `set` is every module. */

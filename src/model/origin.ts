@@ -41,7 +41,7 @@ export function originOf(...parts: (Origin | undefined)[]): Origin | undefined {
 }
 
 /** Such as `3f2a1bc on main, dirty`. Empty without git. */
-export function revisionOf({ commit, branch, dirty }: GitOrigin = {}): string {
+function revisionOf({ commit, branch, dirty }: GitOrigin = {}): string {
   const place = [commit?.slice(0, 7), branch].filter(Boolean).join(' on ');
   return place && dirty ? `${place}, dirty` : place;
 }

@@ -77,6 +77,8 @@ export interface PushRecord {
   restores?: number;
   /** Where the code came from. For a rollback, that is the origin of what it restores. */
   origin?: Origin;
+  /** For a patch, the digest of its changes. */
+  patch?: Digest;
   /** A rollback's own `message`. */
   reason?: string;
   /** As in the push's result. Absent if there are none. */

@@ -21,6 +21,8 @@ export interface CoreOptions {
   /** Default: the store's Ed25519 key. */
   signer?: Signer | undefined;
   logger?: Logger | undefined;
+  /** Given each build, so that a simulated clock can wait for it. */
+  building?: (<T>(work: Promise<T>) => Promise<T>) | undefined;
   /** Where clients can reach this orchestrator. */
   address?: string | null | undefined;
   inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void) | undefined;
@@ -41,6 +43,7 @@ export class OrchestratorCore {
   readonly random: Random;
   readonly logger: Logger;
   readonly signer: Signer;
+  readonly building: NonNullable<CoreOptions['building']>;
   readonly actors: Actors;
   readonly leadership: Leadership<RegistrySession>;
   readonly events = new Emitter<CoreEvents>(['lead', 'follow', 'registry']);
@@ -54,6 +57,7 @@ export class OrchestratorCore {
     this.random = options.random ?? systemRandom;
     this.logger = options.logger ?? silentLogger;
     this.signer = options.signer ?? new Signer(store.identity.keySeed);
+    this.building = options.building ?? ((work) => work);
     this.actors = new Actors(this.clock, this.logger);
     this.leadership = new Leadership<RegistrySession>({
       store,

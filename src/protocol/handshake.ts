@@ -64,6 +64,8 @@ export interface Terms {
   flow?: boolean | undefined;
   /** The orchestrator records a push's origin, message and warnings. An older one refuses a request that has them. */
   origins?: boolean | undefined;
+  /** The orchestrator keeps a build's inputs, and applies patches. */
+  patches?: boolean | undefined;
 }
 
 export interface Welcome extends Terms {

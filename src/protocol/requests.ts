@@ -82,9 +82,13 @@ const bundle = z.strictObject({
   digest,
   base: z.nullable(digest),
   change: manifestChange,
+  inputs: z.optional(digest),
   sizes: z.array(count),
 });
 export type BundleOffer = z.infer<typeof bundle>;
+
+/** Each path with the size of its contents in the payload, or with null to remove it. */
+const patch = z.array(z.tuple([z.string(), z.nullable(count)]));
 
 /** What the orchestrator lacks. Nothing was begun; the client supplies it and asks again. */
 export type Lack =
@@ -118,7 +122,7 @@ export const requests = {
     /** Only with flow control: the payload is this part of one large artifact. */
     part: z.optional(z.strictObject({ artifact: digest, offset: count, size: count })),
   }),
-  /** These two send `{ type: 'accepted' }` as the push is handed to the registry, then its progress. */
+  /** These three send `{ type: 'accepted' }` as the push is handed to the registry, then its progress. */
   push: request<PushResult | Lack>()('operator', {
     registry,
     bundle,
@@ -127,6 +131,7 @@ export const requests = {
     origin: z.optional(origin),
     buildWarnings: z.optional(z.array(failure).check(z.maxLength(maxReported))),
   }),
+  patch: request<PushResult>()('operator', { registry, patch, options: pushOptions }),
   rollback: request<PushResult>()('operator', {
     registry,
     generation: z.optional(count),
@@ -135,6 +140,7 @@ export const requests = {
     options: z.extend(pushOptions, { force: z.optional(z.boolean()) }),
   }),
   preview: request<PushPreview | Lack>()('operator', { registry, bundle, options: pushOptions }),
+  'patch.preview': request<PushPreview>()('operator', { registry, patch, options: pushOptions }),
   /** Puts a folder that did not build on the client into history, where the inspector shows it. */
   report: request<void>()('operator', { registry, failure, message: z.optional(z.string()) }),
   call: request<unknown>()('operator', {

@@ -9,7 +9,9 @@ import { unknownOrder } from '../orchestrator/orders/orders.js';
 import type { Registry } from '../orchestrator/api/registry.js';
 import type { Tokens } from '../orchestrator/access/tokens.js';
 import { type RegistryEvents, registryEvents, type TokenInfo } from '../model/api.js';
+import type { PatchSource } from '../model/files.js';
 import type { PushResult } from '../model/push.js';
+import { splitPayload } from '../protocol/frames.js';
 import type { Method, Params, Result } from '../protocol/requests.js';
 import { checkOutlives } from './permissions.js';
 import type { LostUploads } from './lost-uploads.js';
@@ -82,6 +84,14 @@ function follow(
   return start({ key, by: context.token.name });
 }
 
+function patchIn(payload: Buffer, sizes: Params<'patch'>['patch']): PatchSource {
+  const parts = splitPayload(
+    payload,
+    sizes.map(([, size]) => size ?? 0),
+  );
+  return { patch: new Map(sizes.map(([name, size], at) => [name, size === null ? null : parts[at]!])) };
+}
+
 export const handlers: Handlers = {
   registries: (_, context) =>
     visible(context)
@@ -131,6 +141,15 @@ export const handlers: Handlers = {
       registry.push({ ...bundle, origin }, { ...options, ...who, buildMs, buildWarnings }),
     );
   },
+
+  patch({ registry: name, patch, options }, context) {
+    const source = patchIn(context.payload, patch);
+    const registry = context.orchestrator.registry(name);
+    return follow(registry, options.key, context, (who) => registry.push(source, { ...options, ...who }));
+  },
+
+  'patch.preview': ({ registry, patch, options }, { orchestrator, payload }) =>
+    orchestrator.registry(registry).preview(patchIn(payload, patch), options),
 
   rollback({ registry: name, generation, undo, options }, context) {
     const registry = context.orchestrator.registry(name);

@@ -71,9 +71,13 @@ export class Uploads {
       if (artifact) artifacts.set(digest, artifact);
       else digests.push(digest);
     }
+    const inputs = offer.inputs
+      ? (registry.artifact(offer.inputs) ?? this.#artifacts.get(offer.inputs))
+      : undefined;
+    if (offer.inputs && !inputs) digests.push(offer.inputs);
     if (digests.length > 0) return { lacks: 'artifacts', digests, begun: this.#parts.progress };
     this.clear();
-    return { manifest, artifacts };
+    return { manifest, artifacts, inputs };
   }
 
   get empty(): boolean {

@@ -128,7 +128,7 @@ export class MemoryDatabase {
 class MemoryRegistry {
   #reserved = 0;
   /** Oldest first. `ended` holds the spans that are in the generation before, and not in this one. */
-  readonly #generations: { record: GenerationRecord; ended: Span[] }[] = [];
+  readonly #generations: { record: GenerationRecord; ended: Span[]; inputs: Artifact | undefined }[] = [];
   readonly #living = new Map<string, Span>();
   readonly #artifacts = new Map<Digest, { artifact: Artifact; spans: number }>();
   /** By key, oldest first. */
@@ -143,7 +143,7 @@ class MemoryRegistry {
     'order-receipt': new Map(),
   };
 
-  write({ reserve = 0, commit, push, retain = [], drop = [], put = [], remove = [] }: Write): void {
+  write({ reserve = 0, commit, amend, push, retain = [], drop = [], put = [], remove = [] }: Write): void {
     // Whatever can throw comes before the first change.
     const values = put.map(({ value }) => JSON.stringify(value) ?? 'null');
     const json = push && JSON.stringify(push);
@@ -154,6 +154,8 @@ class MemoryRegistry {
       const line = this.#history.get(push.key)?.line ?? ++this.#lines;
       this.#history.set(push.key, { line, made: generationMadeBy(push), json });
     }
+    const amended = amend && this.#generations[this.#indexOf(amend.generation)];
+    if (amended) [amended.inputs, amended.record.inputs] = [amend.inputs, amend.inputs.digest];
     for (const { generation, retention } of retain) {
       const found = this.#generations[this.#indexOf(generation)];
       if (found) found.record.retention = retention;
@@ -171,6 +173,7 @@ class MemoryRegistry {
     const records = this.#generations.map(({ record }) => copyRecord(record));
     const spans = [...this.#living.values(), ...this.#generations.flatMap(({ ended }) => ended)];
     const artifacts = new Map([...this.#artifacts].map(([digest, { artifact }]) => [digest, artifact]));
+    for (const { inputs } of this.#generations) if (inputs) artifacts.set(inputs.digest, inputs);
     return { reserved: this.#reserved, generations: assemble(name, records, spans, artifacts), artifacts };
   }
 
@@ -229,7 +232,12 @@ class MemoryRegistry {
       if (held) held.spans++;
       else this.#artifacts.set(entry.artifact, { artifact: supplied.get(entry.artifact)!, spans: 1 });
     }
-    this.#generations.push({ record, ended });
+    const known = [...this.#generations.map(({ inputs }) => inputs), ...artifacts];
+    this.#generations.push({
+      record,
+      ended,
+      inputs: known.find((one) => one && one.digest === record.inputs),
+    });
   }
 
   #drop(generation: number): void {

@@ -45,6 +45,8 @@ export interface GenerationRecord extends RootId {
   retention: Retention;
   at: number;
   origin?: Origin;
+  /** The artifact with what its build read besides its modules. */
+  inputs?: Digest;
 }
 
 export interface StoredRegistry {
@@ -74,9 +76,11 @@ export interface Write {
     generation: GenerationRecord;
     /** Against the registry's last commit. */
     change: ManifestChange;
-    /** The artifacts of `change.set`. The store may have some already. */
+    /** The artifacts of `change.set`, and the generation's inputs. The store may have some already. */
     artifacts: readonly Artifact[];
   };
+  /** Gives a generation other inputs, which make the same manifest. */
+  amend?: { generation: number; inputs: Artifact };
   /** Adds to history, or replaces in place the line with the same key. Only the newest lines are kept. */
   push?: PushRecord;
   retain?: readonly { generation: number; retention: Retention }[];

@@ -125,8 +125,8 @@ async function* itemsOf(run: Run): AsyncGenerator<Item> {
     let previous: Manifest | undefined;
     for (const { manifest, ...record } of generations) {
       const change = diffManifests(previous, manifest);
-      for (const { artifact } of change.set) {
-        if (sent.has(artifact)) continue;
+      for (const artifact of [...change.set.map((entry) => entry.artifact), record.inputs ?? '']) {
+        if (sent.has(artifact) || !artifacts.has(artifact)) continue;
         sent.add(artifact);
         yield { type: 'artifact', base64: Buffer.from(artifacts.get(artifact)!.bytes).toString('base64') };
       }

@@ -1,13 +1,11 @@
 import { loadTrialCode } from '../agent/trials.js';
 import type { InspectionEvent } from 'xstate';
-import { build } from '../build/index.js';
 import type { Engine } from '../engines/engine.js';
 import { nodeEngine } from '../engines/node/index.js';
 import { Recorder } from '../orchestrator/inspection/recorder.js';
-import type { Source } from '../orchestrator/push/pusher.js';
+import type { Source, SourceOptions } from '../orchestrator/push/pusher.js';
 import type { Registry } from '../orchestrator/api/registry.js';
 import { resolveSettings, type SettingsOptions } from '../orchestrator/settings.js';
-import type { PushOptions } from '../model/api.js';
 import { RootswapError } from '../model/errors.js';
 import { checkName } from '../model/names.js';
 import { checkNumber, checkOptions, invalidOption } from '../model/options.js';
@@ -180,10 +178,9 @@ export class SimulatedFleet implements AsyncDisposable {
   }
 
   /** Pushes through the leader, and runs until the outcome. If the leader dies first, that is unknown. */
-  async push(source: Source, options: PushOptions = {}): Promise<PushResult> {
-    const bundle = typeof source === 'string' || source instanceof URL ? await build(source) : source;
+  async push(source: Source, options: SourceOptions = {}): Promise<PushResult> {
     return this.until(
-      this.submit((registry, key) => registry.push(bundle, { ...options, key }), options.key),
+      this.submit((registry, key) => registry.push(source, { ...options, key }), options.key),
     );
   }
 

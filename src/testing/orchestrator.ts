@@ -61,6 +61,7 @@ export class SimulatedOrchestrator extends SimulatedProcess {
       clock: run.life,
       random: simulation.dice.bytes,
       signer: storeSigner,
+      building: (work) => simulation.time.waitFor(work),
       logger: simulation.loggerFor(name, run.life),
       address: `ws://${name}`,
     }).then(

@@ -105,3 +105,14 @@ describe('bslFolder', () => {
     await expect(bslFolder(folder())).rejects.toThrow('There is no rootswap.bsl.json in');
   });
 });
+
+test('bslFolder makes the same of files in memory', async () => {
+  const description = JSON.stringify({
+    modules: [{ name: 'Расчет', file: 'build\\a.epf', exports: ['Сумма'] }],
+  });
+  const files = { 'rootswap.bsl.json': description, 'build/a.epf': bytes };
+  expect((await bslFolder({ files })).manifest).toEqual((await bslFolder(folder(files))).manifest);
+  await expect(bslFolder({ files: { 'rootswap.bsl.json': description } })).rejects.toThrow(
+    'not among the files given',
+  );
+});

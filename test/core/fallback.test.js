@@ -213,3 +213,14 @@ test('a fallback that could never serve is refused at once', async () => {
   const engine = bslEngine({ execute: async () => '' });
   expect((await failureOf(join('web', { fallback: dir, engine }))).message).toContain('for the Node engine');
 });
+
+test('files in memory can be the fallback', async () => {
+  const { registry, join } = await fleet();
+  const agent = await join('web', { fallback: { files: counting('memory') } });
+  expect([await versionOn(agent), agent.status().fallback]).toEqual([
+    'memory',
+    { dir: 'in memory', reason: 'empty' },
+  ]);
+  await registry.push({ files: counting('pushed') });
+  expect(await versionOn(agent)).toBe('pushed');
+});

@@ -79,6 +79,17 @@ const moves = {
   push: request({}),
   'push to three': request({ minTargets: 3 }),
   barrier: request({ barrier: true }),
+  patch: request({ digest: null, patch: true }, (registry, _, options) =>
+    registry.push({ patch: {} }, options),
+  ),
+  // A scripted generation has no inputs, so the patch fails by itself.
+  'the patch fails': {
+    event({ context }) {
+      const push = context.queue.find(({ applying }) => applying);
+      return push && { type: 'applied', id: push.id, digest: null };
+    },
+    cause() {},
+  },
   'roll back': rollbackTo(1),
   'roll back to the active generation': rollbackTo(2),
   'roll back to an unknown generation': rollbackTo(9),

@@ -48,6 +48,36 @@ export function storeContract(place) {
     expect(second.manifest.modules[0]).toBe(first.manifest.modules[0]);
   });
 
+  test("a build's inputs are kept for as long as a generation has them", async () => {
+    const store = await fresh();
+    const { epoch } = await lead(store);
+    const [one, two] = ['one', 'two'].map((code) => moduleOf('inputs', code).artifact);
+    const kept = async () => {
+      const { generations, artifacts } = await store.load('shop');
+      return [
+        generations.map(({ inputs }) => inputs),
+        [one, two].filter(({ digest }) => artifacts.has(digest)),
+      ];
+    };
+    let base;
+    for (const generation of [1, 2, 3]) {
+      const { write, manifest } = commitOf(base, generation, { 'a.js': `${generation}` });
+      write.commit.generation.inputs = one.digest;
+      write.commit.artifacts.push(one);
+      await store.write(epoch, 'shop', write);
+      base = manifest;
+    }
+    await store.write(epoch, 'shop', { amend: { generation: 3, inputs: two }, drop: [1] });
+    expect(await kept()).toEqual([
+      [one.digest, two.digest],
+      [one, two],
+    ]);
+    await store.write(epoch, 'shop', { drop: [2] });
+    expect(await kept()).toEqual([[two.digest], [two]]);
+    await store.write(epoch, 'shop', { amend: { generation: 3, inputs: one } });
+    expect(await kept()).toEqual([[one.digest], [one]]);
+  });
+
   test('only the epoch that holds the lease writes or renews', async () => {
     const store = await fresh();
     expect(await failure(store.write(0, 'shop', { reserve: 1 }))).toMatchObject({ code: 'not-leader' });

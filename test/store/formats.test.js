@@ -7,7 +7,9 @@ import { decodeRecording, parseRecording } from '../../src/feed/recording.js';
 import { openApp } from '../../src/model/app.js';
 import { ignoredBy } from '../../src/model/app-paths.js';
 import { copyArtifact } from '../../src/model/artifact.js';
+import { importStore } from '../../src/store/index.js';
 import { createFleet } from '../../src/testing/index.js';
+import { fleet } from '../support/fleet.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { finish } from '../support/launch.js';
 
@@ -44,6 +46,18 @@ test('an app with a description of format 1 opens, and its files run', async () 
   expect(files.filter(({ executable }) => executable).map(({ name }) => name)).toEqual(['run.sh']);
   const cwd = writeFiles(folder(), Object.fromEntries(files.map(({ name, bytes }) => [name, bytes])));
   expect(await finish([description.entry], { cwd })).toMatchObject({ code: 0, text: '42' });
+});
+
+test('a generation with an origin and inputs of format 1 can be patched', async () => {
+  const dataDir = folder();
+  await importStore(fixture('inputs-1'), { dataDir });
+  const { registry, join } = await fleet({ dataDir });
+  const web = await join('web');
+  expect(registry.status().generations[0].origin).toEqual({ message: 'A fixture' });
+  await registry.push({
+    patch: { 'main.ts': "import { one } from '@/one'; export const read = () => [one, Level.High];" },
+  });
+  expect(web.module('main').read()).toEqual([1, 20]);
 });
 
 test('a recording of format 1 opens whole', () => {

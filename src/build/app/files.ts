@@ -4,8 +4,9 @@ import { sha256 } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
 import { isModuleName } from '../../model/names.js';
 import type { BuiltModule } from '../pass-types.js';
-import { type FolderFile, statOf } from '../scan.js';
+import type { FolderFile } from '../scan.js';
 import { readSource } from '../source.js';
+import type { Volume } from '../volume.js';
 
 export interface Contents {
   source: Buffer;
@@ -14,8 +15,8 @@ export interface Contents {
   code?: string | undefined;
 }
 
-export function readAppFile(from: FolderFile, moduleBytes: number): Contents {
-  const stats = statOf(from.file);
+export function readAppFile(volume: Volume, from: FolderFile, moduleBytes: number): Contents {
+  const stats = volume.stat(from.file);
   const name = JSON.stringify(from.name);
   const leave = 'Leave it out with .gitignore or exclude';
   if (!isModuleName(from.name) || (!stats && from.name.includes('\uFFFD'))) {
@@ -26,7 +27,7 @@ export function readAppFile(from: FolderFile, moduleBytes: number): Contents {
     const message = `The file ${name} is ${stats.size} bytes, and a file may have ${moduleBytes}. ${leave}, or raise limits.moduleBytes.`;
     throw new RootswapError('limit-exceeded', 'build', message, { module: from.name });
   }
-  return { source: readSource(from, moduleBytes), executable: ((stats?.mode ?? 0) & 0o100) !== 0 };
+  return { source: readSource(volume, from, moduleBytes), executable: ((stats?.mode ?? 0) & 0o100) !== 0 };
 }
 
 /** Keeps the artifact of `old` where nothing differs, since a watcher tells changes by identity. */

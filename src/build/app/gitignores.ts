@@ -1,31 +1,31 @@
-import fs from 'node:fs';
 import path from 'node:path';
 import picomatch from 'picomatch';
 import type { IgnoreRules } from '../../model/app.js';
 import { gitIgnoredBy, globTest, type PathTest } from '../../model/app-paths.js';
 import { decodeLossy } from '../../model/text.js';
-import { inside, type Observer, statOf } from '../scan.js';
+import { inside, type Observer } from '../scan.js';
+import type { Volume } from '../volume.js';
 
 type Gitignores = IgnoreRules['gitignores'];
 
 /** A name that only a pattern for everything matches. */
 const anyName = '\u{1}';
 
-export function gitignoreIn(directory: string): string | undefined {
+export function gitignoreIn(volume: Volume, directory: string): string | undefined {
   const file = path.join(directory, '.gitignore');
-  return statOf(file)?.isFile() ? decodeLossy(fs.readFileSync(file)) : undefined;
+  return volume.stat(file)?.isFile() ? decodeLossy(volume.read(file)) : undefined;
 }
 
 /** The files above the folder, as far as the top of its repository. With no repository there are none. */
-function above(root: string, observe: Observer): Gitignores {
+function above(volume: Volume, root: string, observe: Observer): Gitignores {
   const parents: string[] = [];
-  for (let directory = root; !statOf(path.join(directory, '.git'));) {
+  for (let directory = root; !volume.stat(path.join(directory, '.git'));) {
     if (directory === (directory = path.dirname(directory))) return [];
     parents.unshift(directory);
   }
   return parents.flatMap((parent) => {
     observe(parent);
-    const text = gitignoreIn(parent);
+    const text = gitignoreIn(volume, parent);
     return text === undefined ? [] : { directory: '', folder: `${inside(parent, root)}/`, text };
   });
 }
@@ -40,15 +40,16 @@ export function ignoredHolder(name: string, ignored: PathTest): string | undefin
 
 /** The .gitignore files above the folder, and the glob of the ignored directory that holds the entry, if any. */
 export function rulesAround(
+  volume: Volume,
   root: string,
   entry: string,
   observe: Observer,
 ): { gitignores: Gitignores; holder: string[] } {
-  let gitignores = above(root, observe);
+  let gitignores = above(volume, root, observe);
   // A repository that ignores all of the folder says nothing about which of its files matter.
   if ([entry, anyName].every((name) => gitIgnoredBy(gitignores)(name, false))) gitignores = [];
   const onTheWay = ['', ...parentsOf(entry).map((name) => `${name}/`)].flatMap((directory) => {
-    const text = gitignoreIn(path.join(root, directory));
+    const text = gitignoreIn(volume, path.join(root, directory));
     return text === undefined ? [] : { directory, folder: '', text };
   });
   const ignored = gitIgnoredBy([...gitignores, ...onTheWay]);

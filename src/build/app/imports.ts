@@ -2,7 +2,7 @@ import path from 'node:path';
 import { RootswapError } from '../../model/errors.js';
 import type { Project } from '../project.js';
 import { resolveRequest } from '../resolve.js';
-import { type FolderFile, type Listing, statOf } from '../scan.js';
+import type { FolderFile, Listing } from '../scan.js';
 import { declarationFile, typeScriptFile } from '../selection.js';
 
 export interface Import {
@@ -30,7 +30,9 @@ export function importsOf(from: FolderFile & { text: string }, listing: Listing,
     if (to.kind === 'module') return { specifier, kind, name: to.name };
     if (to.kind !== 'original' || !to.specifier.startsWith('../')) return [];
     const stem = path.posix.join(path.posix.dirname(from.name), to.specifier).replace(/\.[jt]s$/, '');
-    const name = [`${stem}.ts`, `${stem}/index.ts`].find((one) => statOf(path.join(listing.root, one)));
+    const name = [`${stem}.ts`, `${stem}/index.ts`].find((one) =>
+      listing.volume.stat(path.join(listing.root, one)),
+    );
     return name === undefined ? [] : { specifier, kind, name };
   });
 }

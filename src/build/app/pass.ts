@@ -11,10 +11,10 @@ import { openArtifact } from '../../model/artifact.js';
 import { sha256 } from '../../model/digest.js';
 import { toFailure } from '../../model/errors.js';
 import { sealManifest } from '../../model/manifest.js';
+import { diskVolume } from '../disk-volume.js';
 import type { Settings } from '../options.js';
 import type { BuiltModule, Pass, PassOptions } from '../pass-types.js';
 import { Project } from '../project.js';
-import { freshResolver } from '../resolve.js';
 import { typeScriptFile } from '../selection.js';
 import { readAppFile, sealFile } from './files.js';
 import { leftOutWarnings } from './left-out.js';
@@ -36,15 +36,15 @@ function lockfileOf(modules: ReadonlyMap<string, BuiltModule>): AppDescription['
 
 /** Reads an app's folder once. It never rejects: a failure is part of the result. */
 export async function runAppPass(settings: Settings, options: PassOptions): Promise<Pass> {
-  const { previous, saved, observe = () => {} } = options;
+  const { previous, saved, observe = () => {}, volume = diskVolume } = options;
   const modules = new Map<string, BuiltModule>();
   const configs = new Set(saved && previous?.configs);
   const waiting = new Set<string>();
   let listing = saved && (previous?.listing as AppListing | undefined);
   try {
-    listing ??= scanApp(settings, observe);
+    listing ??= scanApp(settings, volume, observe);
     const { root, taken, entry, rules } = listing;
-    const project = new Project(root, freshResolver(), observe);
+    const project = new Project(listing, observe);
     const compiler = typeScriptFile.test(entry) ? await import('./typescript.js') : undefined;
     const sources = [];
     for (const from of taken) {
@@ -52,7 +52,7 @@ export async function runAppPass(settings: Settings, options: PassOptions): Prom
       const compiles = compiler?.isSource(from.name);
       if (old && saved && !saved.has(from.file) && !compiles) modules.set(from.name, old);
       else {
-        const contents = readAppFile(from, settings.moduleBytes);
+        const contents = readAppFile(volume, from, settings.moduleBytes);
         if (compiles) sources.push({ ...from, ...contents });
         else modules.set(from.name, sealFile(from, contents, old));
       }
@@ -89,9 +89,17 @@ export async function runAppPass(settings: Settings, options: PassOptions): Prom
       artifacts: new Map(all.map(({ artifact }) => [artifact.digest, artifact])),
       ...(warnings.length > 0 && { warnings }),
     });
-    return { listing, configs, waiting, modules, proven: modules, bundle };
+    return { listing, configs, consulted: new Map(), waiting, modules, proven: modules, bundle };
   } catch (error) {
     const failure = toFailure(error, 'build-failed', 'build');
-    return { listing, configs, waiting, modules, proven: previous?.proven ?? modules, failure };
+    return {
+      listing,
+      configs,
+      consulted: new Map(),
+      waiting,
+      modules,
+      proven: previous?.proven ?? modules,
+      failure,
+    };
   }
 }

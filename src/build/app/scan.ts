@@ -3,15 +3,8 @@ import type { IgnoreRules } from '../../model/app.js';
 import { globTest, ignoredBy, neverBundled, type PathTest } from '../../model/app-paths.js';
 import { RootswapError } from '../../model/errors.js';
 import type { Settings } from '../options.js';
-import {
-  entriesOf,
-  follow,
-  type FolderFile,
-  inside,
-  type Listing,
-  type Observer,
-  realFolder,
-} from '../scan.js';
+import { follow, type FolderFile, inside, type Listing, type Observer } from '../scan.js';
+import type { Volume } from '../volume.js';
 import { entryError, findEntry } from './entry.js';
 import { gitignoreIn, includeReaches, rulesAround } from './gitignores.js';
 import { ownDataTest } from './own-data.js';
@@ -29,24 +22,24 @@ function tooManyFiles({ dir, bundleModules }: Settings): RootswapError {
   return new RootswapError('limit-exceeded', 'build', message);
 }
 
-export function scanApp(settings: Settings, observe: Observer): AppListing {
-  const root = realFolder(settings.dir);
+export function scanApp(settings: Settings, volume: Volume, observe: Observer): AppListing {
+  const root = volume.realFolder(settings.dir);
   observe(root);
   let entry: string;
   try {
-    entry = findEntry(settings.app!, settings.dir, root);
+    entry = findEntry(volume, settings.app!, settings.dir, root);
   } finally {
     // A watcher must see a missing entry appear.
     const parts = settings.app!.split('/');
     parts.forEach((_, at) => observe(path.resolve(root, ...parts.slice(0, at))));
   }
-  const { gitignores, holder } = rulesAround(root, entry, observe);
+  const { gitignores, holder } = rulesAround(volume, root, entry, observe);
   const include = [...settings.include, ...holder];
   const rules: IgnoreRules = { gitignores, include, exclude: [...settings.exclude], links: [] };
   const ignored = ignoredBy(rules);
   const [included, excluded] = [globTest(settings.include), globTest(settings.exclude)];
   const reached = includeReaches(include);
-  const isOwnData = ownDataTest(root);
+  const isOwnData = ownDataTest(volume, root);
   const wants: PathTest = (name, isDirectory) =>
     !ignored(name, isDirectory) ||
     (isDirectory && reached(name) && !neverBundled.test(name) && !excluded(name));
@@ -73,9 +66,9 @@ export function scanApp(settings: Settings, observe: Observer): AppListing {
   function addDirectory(prefix: string, directory: string, above: string[]): void {
     observe(directory);
     if (!directories.has(directory)) directories.set(directory, prefix);
-    const text = gitignoreIn(directory);
+    const text = gitignoreIn(volume, directory);
     if (text !== undefined) gitignores.push({ directory: prefix, folder: '', text });
-    for (const found of entriesOf(directory)) {
+    for (const found of volume.entries(directory)) {
       const name = prefix + found.name;
       const file = path.join(directory, found.name);
       const isDirectory = found.isDirectory();
@@ -109,5 +102,17 @@ export function scanApp(settings: Settings, observe: Observer): AppListing {
     throw entryError(entry, `would not be bundled: ${why}`);
   }
   const linked = new Set(links.map(({ file }) => file));
-  return { root, taken, aliases: [], files, links: linked, directories, entry, rules, wants, isOwnData };
+  return {
+    volume,
+    root,
+    taken,
+    aliases: [],
+    files,
+    links: linked,
+    directories,
+    entry,
+    rules,
+    wants,
+    isOwnData,
+  };
 }

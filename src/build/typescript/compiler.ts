@@ -3,10 +3,12 @@ import path from 'node:path';
 import type ts from 'typescript';
 import { sha256 } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
+import type { Volume } from '../volume.js';
 import { Disk, inPackage } from './disk.js';
 import { emitOptions, followsNode, type Format } from './emit-options.js';
 import { type Installed, loadTypeScript, type TypeScript } from './installed.js';
 import { isGlobal, Programs, visibleFrom } from './programs.js';
+import { systemOf } from './system.js';
 
 export interface EmitRequest {
   /** An absolute path. */
@@ -44,10 +46,10 @@ export class Compiler {
   readonly #kept = new Map<string, Kept>();
   #parsed: ParsedConfig | undefined;
 
-  constructor(installed: Installed, config: string) {
+  constructor(installed: Installed, config: string, volume: Volume) {
     this.#typescript = loadTypeScript(installed);
     this.#config = slashed(config);
-    this.#disk = new Disk(this.#typescript.sys);
+    this.#disk = new Disk(systemOf(this.#typescript, volume));
   }
 
   /** The files outside node_modules on which its output depends. */
@@ -55,9 +57,14 @@ export class Compiler {
     return this.#disk.ownFiles();
   }
 
-  /** Forgets all output that a change on disk could have made wrong. */
-  refresh(): void {
-    const { edited, moved } = this.#disk.changes();
+  /** The project's own files whose types went into the last output for `file`. */
+  seenBy(file: string): string[] {
+    return [...(this.#kept.get(slashed(file))?.sees ?? [])].map((other) => path.resolve(other));
+  }
+
+  /** Forgets all output that the files, as `volume` now has them, could make wrong. */
+  refresh(volume: Volume): void {
+    const { edited, moved } = this.#disk.changes(systemOf(this.#typescript, volume));
     if (edited.size === 0 && !moved) return;
     const files = [...edited.keys()];
     if (files.some((file) => file.endsWith('.json'))) return this.#forget();
@@ -190,12 +197,12 @@ const maxCompilers = 4;
 const compilers = new Map<string, Compiler>();
 
 /** The compiler for a tsconfig, up to date with the disk. The last few are kept, since a start is slow. */
-export function compilerFor(installed: Installed, config: string): Compiler {
+export function compilerFor(installed: Installed, config: string, volume: Volume): Compiler {
   const key = JSON.stringify([installed, config]);
-  const compiler = compilers.get(key) ?? new Compiler(installed, config);
+  const compiler = compilers.get(key) ?? new Compiler(installed, config, volume);
   compilers.delete(key);
   compilers.set(key, compiler);
   if (compilers.size > maxCompilers) compilers.delete(compilers.keys().next().value!);
-  compiler.refresh();
+  compiler.refresh(volume);
   return compiler;
 }

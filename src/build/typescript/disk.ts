@@ -1,45 +1,38 @@
-import fs from 'node:fs';
 import path from 'node:path';
-import { statOf } from '../scan.js';
-import type { TypeScript } from './installed.js';
+import type { System } from './system.js';
 
 export const inPackage = (file: string): boolean => file.includes('/node_modules/');
 
-function stampOf(file: string): string | undefined {
-  const stats = statOf(file);
-  return stats && `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
-}
-
 /** The file system for the compiler. It remembers each answer, so that it can tell which no longer hold. */
 export class Disk {
-  readonly #sys: TypeScript['sys'];
+  #sys: System;
   readonly #texts = new Map<string, { text: string | undefined; stamp: string | undefined }>();
   readonly #answers = new Map<string, { ask: () => unknown; answer: unknown }>();
 
-  constructor(sys: TypeScript['sys']) {
+  constructor(sys: System) {
     this.#sys = sys;
   }
 
   readonly readFile = (file: string): string | undefined => {
     let known = this.#texts.get(file);
-    if (!known) this.#texts.set(file, (known = { stamp: stampOf(file), text: this.#sys.readFile(file) }));
+    if (!known)
+      this.#texts.set(file, (known = { stamp: this.#sys.stampOf(file), text: this.#sys.readFile(file) }));
     return known.text;
   };
 
   readonly fileExists = (file: string): boolean =>
-    this.#ask(`file ${file}`, () => statOf(file)?.isFile() ?? false);
+    this.#ask(`file ${file}`, () => this.#sys.stat(file)?.isFile() ?? false);
 
   readonly directoryExists = (directory: string): boolean =>
-    this.#ask(`directory ${directory}`, () => statOf(directory)?.isDirectory() ?? false);
+    this.#ask(`directory ${directory}`, () => this.#sys.stat(directory)?.isDirectory() ?? false);
 
   readonly getDirectories = (directory: string): string[] =>
     this.#ask(`directories ${directory}`, () => this.#sys.getDirectories(directory));
 
-  readonly readDirectory: TypeScript['sys']['readDirectory'] = (...args) =>
+  readonly readDirectory: System['readDirectory'] = (...args) =>
     this.#ask(`files ${JSON.stringify(args)}`, () => this.#sys.readDirectory(...args));
 
-  readonly realpath = (file: string): string =>
-    this.#ask(`link ${file}`, () => (statOf(file) ? fs.realpathSync.native(file) : file));
+  readonly realpath = (file: string): string => this.#ask(`link ${file}`, () => this.#sys.realpath(file));
 
   /** The project's own files that were read. */
   ownFiles(): string[] {
@@ -47,11 +40,13 @@ export class Disk {
   }
 
   /** Looks again. `edited` has the old text of files that differ; `moved` means that some have come or gone. */
-  changes(): { edited: Map<string, string | undefined>; moved: boolean } {
+  changes(sys: System): { edited: Map<string, string | undefined>; moved: boolean } {
+    this.#sys = sys;
     const edited = new Map<string, string | undefined>();
     for (const [file, { text, stamp }] of this.#texts) {
       // Packages hold thousands of declaration files, and only a package manager writes them.
-      if (inPackage(file) ? stampOf(file) === stamp : this.#sys.readFile(file) === text) continue;
+      if (stamp && inPackage(file) ? this.#sys.stampOf(file) === stamp : this.#sys.readFile(file) === text)
+        continue;
       this.#texts.delete(file);
       edited.set(file, text);
     }

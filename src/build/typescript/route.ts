@@ -1,6 +1,5 @@
 // typescript/ compiles with the project's own TypeScript where the fast compilers would differ from it.
 // Chooses, for each TypeScript file of a folder, between the project's own compiler and the fast ones.
-import fs from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { sha256 } from '../../model/digest.js';
 import type { Failure } from '../../model/errors.js';
@@ -13,7 +12,7 @@ import { declarationFile, typeScriptFile } from '../selection.js';
 import { lineIndex, syntaxFailure } from '../transform/positions.js';
 import type { TransformInput } from '../transform/types.js';
 import { type Compiler, compilerFor } from './compiler.js';
-import { findTypeScript, type Installed } from './installed.js';
+import type { Installed } from './installed.js';
 import { needsOf } from './needs.js';
 
 export interface Route {
@@ -40,6 +39,8 @@ const remedies = {
 
 /** Serves one pass over a folder. */
 export class Router {
+  /** The project's own files whose types went into some output. */
+  readonly seen = new Set<string>();
   readonly #listing: Listing;
   readonly #project: Project;
   readonly #installed = new Map<string, Installed | undefined>();
@@ -91,14 +92,15 @@ export class Router {
   }
 
   #installedAt(config: string): Installed | undefined {
-    if (!this.#installed.has(config)) this.#installed.set(config, findTypeScript(config));
+    if (!this.#installed.has(config))
+      this.#installed.set(config, this.#listing.volume.findTypeScript(config));
     return this.#installed.get(config);
   }
 
   /** Only for a project that has TypeScript installed. */
   #compilerAt(config: string): Compiler {
     if (!this.#compilers.has(config))
-      this.#compilers.set(config, compilerFor(this.#installedAt(config)!, config));
+      this.#compilers.set(config, compilerFor(this.#installedAt(config)!, config, this.#listing.volume));
     return this.#compilers.get(config)!;
   }
 
@@ -115,7 +117,7 @@ export class Router {
     const read = (specifier: string): string | undefined => {
       looked = true;
       const to = resolveRequest(this.#listing, from, { specifier, kind: 'import' }, this.#project);
-      return to.kind === 'module' ? fs.readFileSync(to.file, 'utf8') : undefined;
+      return to.kind === 'module' ? this.#listing.volume.read(to.file).toString() : undefined;
     };
     if (config === undefined) {
       const { doubts } = await needsOf(text, 'esm', asNodeRunsIt, read, undefined);
@@ -141,6 +143,7 @@ export class Router {
     if (!(commonjs || typed || lowered)) return [input, { typed: looked }];
     const format = commonjs ? 'commonjs' : loadAs === 'esm' ? 'native' : 'esm';
     const output = compiler.emit({ file, text, format, typed });
+    for (const other of compiler.seenBy(file)) this.seen.add(other);
     if ('why' in output) throw syntaxFailure(name, text, lineIndex(text)(output.offset), output.why);
     return [{ ...input, emitted: { ...output, commonjs } }, { typed: typed || looked || name.endsWith('x') }];
   }

@@ -4,6 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { deferred } from '../../model/clock.js';
 import { RootswapError } from '../../model/errors.js';
 import { recall } from '../cache.js';
+import { withInputs } from '../folder-inputs.js';
 import type { Settings, Watcher, WatchOptions, WatchSink } from '../options.js';
 import { withOrigin } from '../origin.js';
 import type { Pass } from '../pass-types.js';
@@ -234,7 +235,7 @@ class FolderWatcher {
         if (this.#closed || this.#sortReported()) continue;
         this.#writers.begin(pass.modules);
         this.#pushed = pass.modules;
-        const bundle = withOrigin(pass.bundle!, root, git, (at, name) =>
+        const bundle = withOrigin(withInputs(this.#settings, pass), root, git, (at, name) =>
           this.#links.digestOf(at, name, root),
         );
         return this.#outbox.push(bundle, buildMs, reported);

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { messageOf, RootswapError } from '../../model/errors.js';
+import { checkFiles, type Files, type FilesSource, isFiles } from '../../model/files.js';
 import type { Bundle } from '../../model/manifest.js';
 import { bslDescription } from '../../model/names.js';
 import { checkOptions } from '../../model/options.js';
@@ -23,12 +24,21 @@ export function isBslFolder(dir: string | URL): boolean {
   return existsSync(path.join(pathOf(dir), bslDescription));
 }
 
-async function read(dir: string, file: unknown, module?: string): Promise<Buffer> {
+/** A folder's path, or its files. */
+type Folder = string | Files;
+
+async function read(folder: Folder, file: unknown, module?: string): Promise<Buffer> {
   if (typeof file !== 'string') throw refuse(`the files of ${module} must be given as paths`, module);
+  const dir = typeof folder === 'string' ? folder : path.resolve('/rootswap-memory');
   // Descriptions are often written on Windows and pushed from elsewhere.
   const relative = path.relative(dir, path.resolve(dir, file.replaceAll('\\', '/')));
   if (relative.split(path.sep)[0] === '..' || path.isAbsolute(relative)) {
     throw refuse(`${file} lies outside the folder`, module);
+  }
+  if (typeof folder !== 'string') {
+    const bytes = folder.get(relative.replaceAll(path.sep, '/'));
+    if (bytes) return bytes;
+    throw refuse(`${file} is not among the files given`, module);
   }
   try {
     return await readFile(path.join(dir, relative));
@@ -37,13 +47,13 @@ async function read(dir: string, file: unknown, module?: string): Promise<Buffer
   }
 }
 
-async function readText(dir: string, file: unknown, module?: string): Promise<string> {
+async function readText(dir: Folder, file: unknown, module?: string): Promise<string> {
   const text = decodeText(await read(dir, file, module));
   if (text === undefined) throw refuse(notText(String(file)), module);
   return text;
 }
 
-async function readDescription(dir: string): Promise<Described[]> {
+async function readDescription(dir: Folder): Promise<Described[]> {
   const text = await readText(dir, bslDescription);
   let description: { version?: unknown; modules?: unknown };
   try {
@@ -65,9 +75,9 @@ async function readDescription(dir: string): Promise<Described[]> {
  * @example
  * await registry.push(await bslFolder('./accounting'));
  */
-export async function bslFolder(folder: string | URL): Promise<Bundle> {
-  const dir = pathOf(folder);
-  if (!isBslFolder(dir)) {
+export async function bslFolder(folder: string | URL | FilesSource): Promise<Bundle> {
+  const dir = isFiles(folder) ? checkFiles(folder) : pathOf(folder);
+  if (typeof dir === 'string' && !isBslFolder(dir)) {
     throw new RootswapError('folder-missing', 'build', `There is no ${bslDescription} in ${dir}.`);
   }
   const modules: BslModule[] = [];

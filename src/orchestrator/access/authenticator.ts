@@ -259,7 +259,7 @@ export class Authenticator {
       floor: claim.registry === null ? 0 : (term.find(claim.registry)?.committedGeneration ?? 0),
       heartbeatMs,
       leaseMs,
-      ...(claim.purpose === 'client' && { origins: true }),
+      ...(claim.purpose === 'client' && { origins: true, patches: true }),
       limits,
       flow: claim.flow,
     } satisfies Terms);

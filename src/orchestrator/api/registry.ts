@@ -104,10 +104,11 @@ export class Registry {
   }
 
   /**
-   * Makes a folder or bundle the next generation on every target, or on none.
+   * Makes a folder, files in memory, a patch or a bundle the next generation on every target, or on none.
    *
    * @example
    * const { generation } = await registry.push('./logic', { minTargets: 2 });
+   * await registry.push({ patch: { 'rate.ts': 'export const rate = 12;' } });
    */
   push(source: Source, options: SourceOptions = {}): Promise<PushResult> {
     return this.#pusher.push(source, options);
@@ -349,8 +350,9 @@ export class Registry {
 
   /** @internal */
   artifact(digest: Digest): Artifact | undefined {
-    const entry = this.#session().generations.entries.get(digest);
-    return entry && artifactOf(entry);
+    const { generations } = this.#session();
+    const entry = generations.entries.get(digest);
+    return entry ? artifactOf(entry) : generations.findInputs(digest);
   }
 
   /** @internal Puts a folder that did not build into history. */

@@ -1,5 +1,12 @@
 import { posix } from 'node:path';
-import { type Artifact, checkArtifact, copyArtifact, type ModuleEntry } from '../../model/artifact.js';
+import {
+  type Artifact,
+  checkArtifact,
+  copyArtifact,
+  inputsEngine,
+  type ModuleEntry,
+  openArtifact,
+} from '../../model/artifact.js';
 import type { Digest } from '../../model/digest.js';
 import { RootswapError } from '../../model/errors.js';
 import type { Limits } from '../../model/limits.js';
@@ -27,7 +34,7 @@ const invalid = (message: string, module?: string): RootswapError =>
 export function admit(bundle: Bundle, held: ReadonlyMap<Digest, ModuleEntry>, limits: Limits): Manifest {
   const { manifest, artifacts } = (bundle ?? {}) as Partial<Bundle>;
   if (!Array.isArray(manifest?.modules) || !isName(manifest.engine) || typeof artifacts?.get !== 'function') {
-    throw invalid("Push a folder's path, or a bundle from build().");
+    throw invalid("Push a folder's path, { files }, { patch }, or a bundle from build().");
   }
   const { engine, modules } = manifest as Manifest;
   if (modules.length === 0) throw invalid('The bundle has no modules.');
@@ -44,6 +51,19 @@ export function admit(bundle: Bundle, held: ReadonlyMap<Digest, ModuleEntry>, li
   const sealed = sealManifest(engine, entries);
   if (sealed.digest !== manifest.digest) throw invalid('The manifest does not match its digest.');
   return sealed;
+}
+
+/** A private copy of a bundle's inputs, or the one that the registry holds. */
+export function admitInputs(
+  { inputs }: Bundle,
+  held: (digest: Digest) => Artifact | undefined,
+): Artifact | undefined {
+  if (!inputs) return undefined;
+  const artifact =
+    held(inputs.digest) ?? (inputs.bytes instanceof Uint8Array ? copyArtifact(inputs.bytes) : undefined);
+  if (artifact && artifact.digest === inputs.digest && openArtifact(artifact).engine === inputsEngine)
+    return artifact;
+  throw invalid("The bundle's inputs are not those that build() made.");
 }
 
 function admitEntry(given: ModuleEntry, artifacts: Bundle['artifacts'], engine: string, limits: Limits) {

@@ -5,17 +5,19 @@ import { bindChart } from '../../../machines/port.js';
 import { type Ledger, liveGeneration, setRetained } from '../../../machines/ledger.js';
 import { type Outcome, type RegistryEvent, registryMachine } from '../../../machines/registry.js';
 import type { GenerationStatus, LifecycleState, RegistryEvents } from '../../model/api.js';
-import type { ModuleEntry } from '../../model/artifact.js';
+import type { Artifact, ModuleEntry } from '../../model/artifact.js';
 import type { Digest } from '../../model/digest.js';
 import { invariant, RootswapError } from '../../model/errors.js';
 import { diffManifests, type Manifest } from '../../model/manifest.js';
+import type { PushRecord } from '../../model/push.js';
 import type { GenerationRecord, Retention, StoredRegistry, Write } from '../../store/store.js';
 import { admitStored } from './admission.js';
 import { checkNumber } from '../../model/options.js';
 import type { Emitter } from '../../model/emitter.js';
 import type { Actors } from '../actors.js';
 
-export type Generation = GenerationRecord & { manifest: Manifest };
+/** `keptInputs` is the artifact that `inputs` names. */
+export type Generation = GenerationRecord & { manifest: Manifest; keptInputs?: Artifact | undefined };
 
 interface GenerationsNeeds {
   registry: string;
@@ -61,7 +63,7 @@ export class Generations {
     for (const generation of generations) {
       admitStored(generation.manifest, artifacts);
       for (const entry of generation.manifest.modules) this.entries.set(entry.artifact, entry);
-      this.noteCommit(generation);
+      this.noteCommit({ ...generation, keptInputs: artifacts.get(generation.inputs ?? '') });
     }
     const { actors, registry, term } = needs;
     const counted = generations.map(({ generation, digest, manifest }) => ({
@@ -134,6 +136,24 @@ export class Generations {
   /** The store has taken this generation's commit. */
   noteCommit(generation: Generation): void {
     this.#stored.set(generation.generation, (this.committed = generation));
+  }
+
+  /** The inputs of any generation, by their digest. */
+  findInputs(digest: Digest): Artifact | undefined {
+    return [...this.#stored.values()].find(({ keptInputs }) => keptInputs?.digest === digest)?.keptInputs;
+  }
+
+  /** Gives the last commit other inputs. A patch sees them at once, and they are taken back if the write fails. */
+  async amend(inputs: Artifact, push: PushRecord | undefined): Promise<void> {
+    const committed = this.committed!;
+    const before = { inputs: committed.inputs, keptInputs: committed.keptInputs };
+    Object.assign(committed, { inputs: inputs.digest, keptInputs: inputs });
+    try {
+      await this.save({ amend: { generation: committed.generation, inputs }, ...(push && { push }) });
+    } catch (error) {
+      if (committed.keptInputs === inputs) Object.assign(committed, before);
+      throw error;
+    }
   }
 
   discard(generation: number): void {

@@ -247,8 +247,9 @@ export class CandidateEffects {
   }
 
   async commit(): Promise<boolean> {
-    const { manifest: _, ...generation } = this.#generation;
-    const commit = { generation, change: this.#change, artifacts: this.#change.set.map(artifactOf) };
+    const { manifest: _, keptInputs, ...generation } = this.#generation;
+    const artifacts = this.#change.set.map(artifactOf).concat(keptInputs ?? []);
+    const commit = { generation, change: this.#change, artifacts };
     const push = this.report.committing(this.#needs.fleet.targets());
     try {
       await this.#needs.generations.save({ commit, push });

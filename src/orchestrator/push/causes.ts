@@ -28,6 +28,13 @@ export const overruled: Failure = {
   message: 'A forced rollback took the place of this push.',
 };
 
+/** No other push has a patch's changes, so none can be said to take its place. */
+export const patchOverruled: Failure = {
+  code: 'discarded',
+  phase: 'begin',
+  message: 'A forced rollback ended this patch before its commit.',
+};
+
 export const rolledBack: Failure = {
   code: 'canary-aborted',
   phase: 'trial',

@@ -12,7 +12,7 @@ import type { Undecided } from './request.js';
 export interface PreparedCandidate {
   readonly generation: number;
   readonly digest: Digest;
-  /** This manifest is active already. Committing it does nothing. */
+  /** This manifest is active already. Committing it changes no code. */
   readonly unchanged: boolean;
   readonly changes: Changes;
   readonly targets: readonly string[];
@@ -43,7 +43,11 @@ export class ManualPush {
   readonly #pusher: Pick<Pusher, 'push'>;
   readonly #candidates = new WeakMap<
     object,
-    { undecided: Undecided | undefined; outcome: Promise<PushResult> }
+    {
+      undecided: Undecided | undefined;
+      outcome: Promise<PushResult>;
+      keepInputs: (() => Promise<void>) | undefined;
+    }
   >();
   readonly #pins = new WeakMap<object, { holder: PinHolder; pin: number }>();
 
@@ -53,7 +57,11 @@ export class ManualPush {
 
   async prepare(source: Source, options: SourceOptions): Promise<PreparedCandidate> {
     const prepared = deferred<Undecided>();
-    const outcome = this.#pusher.push(source, options, { onPrepared: prepared.resolve });
+    let keepInputs: (() => Promise<void>) | undefined;
+    const outcome = this.#pusher.push(source, options, {
+      onPrepared: prepared.resolve,
+      onOnlyInputs: (keep) => (keepInputs = keep),
+    });
     const first = await Promise.race([prepared.promise, outcome]);
     // A push that changes nothing has its outcome without ever being prepared.
     const undecided = 'decide' in first ? first : undefined;
@@ -66,7 +74,7 @@ export class ManualPush {
       changes: first.changes,
       targets,
     });
-    this.#candidates.set(handle, { undecided, outcome });
+    this.#candidates.set(handle, { undecided, outcome, keepInputs });
     return handle;
   }
 
@@ -120,6 +128,8 @@ export class ManualPush {
     if (!found) throw stale('candidate');
     this.#candidates.delete(handle);
     found.undecided?.decide(type);
-    return found.outcome;
+    return type === 'commit' && found.keepInputs
+      ? found.keepInputs().then(() => found.outcome)
+      : found.outcome;
   }
 }

@@ -56,6 +56,7 @@ export function generationOf(
   const { kind, wanted, undoes, options } = request;
   // A rollback that names no generation inherits the `undoTo` of what it restores, so the next one walks further back.
   const replaced = kind === 'adopt' ? previous : wanted === undefined || undoes ? restores : undefined;
+  const keptInputs = kind === 'push' ? request.inputs : (restores ?? previous)?.keptInputs;
   return {
     generation,
     digest: manifest.digest,
@@ -67,6 +68,7 @@ export function generationOf(
     resetState: [...options.resetState],
     retention: 'policy',
     at,
+    ...(keptInputs && { inputs: keptInputs.digest, keptInputs }),
     ...originFor(request, restores ?? previous),
   };
 }

@@ -1,19 +1,31 @@
-import { build, type BuildOptions } from '../../build/index.js';
+import { buildFor, type BuildOptions } from '../../build/index.js';
 import { withAppAdvice } from '../../model/advice.js';
 import type { RegistryEvents } from '../../model/api.js';
 import { type Clock, deferred, type Random } from '../../model/clock.js';
 import type { Emitter } from '../../model/emitter.js';
 import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
+import {
+  checkPatch,
+  checkPatchOptions,
+  digestOfPatch,
+  type FilesSource,
+  isFiles,
+  isPatch,
+  type Patch,
+  type PatchSource,
+} from '../../model/files.js';
 import type { Logger } from '../../model/logger.js';
 import type { Bundle, Manifest } from '../../model/manifest.js';
 import type { PushRecord, PushResult } from '../../model/push.js';
 import type { Store } from '../../store/store.js';
-import { admit, checkCatalog } from '../generations/admission.js';
-import type { Generations } from '../generations/generations.js';
+import { admit, admitInputs, checkCatalog } from '../generations/admission.js';
+import type { Generation, Generations } from '../generations/generations.js';
 import type { Settings } from '../settings.js';
 import { overruled } from './causes.js';
+import { patchedBundle } from './patch.js';
 import {
   checkPushOptions,
+  type Code,
   type Ending,
   type InternalPushOptions,
   type PushRequest,
@@ -21,8 +33,8 @@ import {
   resultOf,
 } from './request.js';
 
-/** A folder, or what `build()` made of one. */
-export type Source = string | URL | Bundle;
+/** A folder, files in memory, what `build()` made of either, or changes to the active generation. */
+export type Source = string | URL | FilesSource | Bundle | PatchSource;
 export type SourceOptions = InternalPushOptions & Omit<BuildOptions, 'limits'>;
 
 /** One registry in one term, as a push on its way in sees it. */
@@ -30,7 +42,7 @@ interface PushSession {
   readonly term: { readonly epoch: number };
   readonly events: Pick<Emitter<RegistryEvents>, 'emit'>;
   readonly logger: Logger;
-  readonly generations: Pick<Generations, 'committed' | 'entries' | 'save'>;
+  readonly generations: Pick<Generations, 'committed' | 'entries' | 'findInputs' | 'save'>;
   readonly scheduler: { run(request: PushRequest): Promise<Ending> };
 }
 
@@ -44,6 +56,8 @@ export interface PusherNeeds {
   readonly clock: Clock;
   readonly random: Random;
   readonly store: Pick<Store, 'findPush'>;
+  /** Given each build, which takes real time whatever the clock. */
+  readonly building: <T>(work: Promise<T>) => Promise<T>;
   readonly leadership: {
     /** Undefined on a standby, and between two terms. */
     readonly term: PushTerm | undefined;
@@ -54,8 +68,8 @@ export interface PusherNeeds {
   };
 }
 
-const isFolder = (source: Source): source is string | URL =>
-  typeof source === 'string' || source instanceof URL;
+const needsBuild = (source: Source): source is string | URL | FilesSource =>
+  typeof source === 'string' || source instanceof URL || isFiles(source);
 
 /** Options that are not an object are returned as they are, for `checkPushOptions` to refuse. */
 export function withoutBuildOptions(options: SourceOptions): InternalPushOptions {
@@ -71,7 +85,7 @@ export class Pusher {
   readonly #open = new Map<string, { request: PushRequest; outcome: Promise<PushResult> }>();
   /** Resolves once the last push is in the queue. Folders build side by side, and queue in call order. */
   #queued: Promise<unknown> = Promise.resolve();
-  #announced: string[] = [];
+  #lastWarnings: string[] = [];
 
   constructor(needs: PusherNeeds, name: string) {
     this.#needs = needs;
@@ -102,40 +116,64 @@ export class Pusher {
 
   async push(source: Source, options: SourceOptions, extra?: Partial<PushRequest>): Promise<PushResult> {
     const request = this.request('push', withoutBuildOptions(options), extra);
-    let warnings: readonly Failure[] = [];
+    if (isPatch(source) && !isFiles(source)) {
+      checkPatchOptions(options);
+      const patch = checkPatch(source);
+      const apply = async (active: Generation | undefined): Promise<Code> =>
+        this.#announced(await this.#admit(await this.#apply(patch, active, request), options));
+      request.patch = { digest: digestOfPatch(patch), apply };
+      return this.submit(request);
+    }
+    let warnings: readonly Failure[] | undefined;
     return this.submit(request, async () => {
-      const bundle = isFolder(source) ? await this.#build(source, options, request) : source;
-      request.manifest = await this.#admit(bundle, options);
-      this.#announce((warnings = bundle.warnings ?? []));
-      request.origin = structuredClone(bundle.origin);
-      request.warnings = options.buildWarnings ?? warnings;
+      const bundle = needsBuild(source) ? await this.#build(source, options, request) : source;
+      const code = this.#announced(await this.#admit(bundle, options));
+      ({ warnings } = code);
+      Object.assign(request, code, { warnings: options.buildWarnings ?? warnings });
     }).catch((error: unknown) => Promise.reject(withAppAdvice(error, warnings)));
   }
 
   /** A watched folder gives the same warnings at every save, and listeners hear them once. */
-  #announce(warnings: readonly Failure[]): void {
-    const fresh = warnings.filter(({ message }) => !this.#announced.includes(message));
-    this.#announced = warnings.map(({ message }) => message);
+  #announced(code: Code): Code {
+    const { warnings = [] } = code;
+    const fresh = warnings.filter(({ message }) => !this.#lastWarnings.includes(message));
+    this.#lastWarnings = warnings.map(({ message }) => message);
     for (const warning of fresh) this.#session()?.events.emit('warning', warning);
+    return code;
   }
 
   async manifestOf(source: Source, options: SourceOptions): Promise<Manifest> {
-    return this.#admit(isFolder(source) ? await this.#build(source, options) : source, options);
+    let bundle: Bundle;
+    if (needsBuild(source)) bundle = await this.#build(source, options);
+    else if (isPatch(source)) {
+      checkPatchOptions(options);
+      bundle = await this.#apply(checkPatch(source), (await this.#leading()).generations.committed);
+    } else bundle = source;
+    return (await this.#admit(bundle, options)).manifest!;
   }
 
-  #build(
-    dir: string | URL,
-    { app, include, exclude, entries }: SourceOptions,
-    request?: PushRequest,
-  ): Promise<Bundle> {
-    const { clock, settings } = this.#needs;
+  #build(source: string | URL | FilesSource, options: SourceOptions, request?: PushRequest): Promise<Bundle> {
+    const { app, include, exclude, entries } = options;
+    const { limits } = this.#needs.settings;
+    return this.#timed(
+      () => buildFor(this.#name, source, { app, include, exclude, entries, limits }),
+      request,
+    );
+  }
+
+  #apply(patch: Patch, active: Generation | undefined, request?: PushRequest): Promise<Bundle> {
+    return this.#timed(() => patchedBundle(this.#name, active, patch, this.#needs.settings.limits), request);
+  }
+
+  #timed(build: () => Promise<Bundle>, request: PushRequest | undefined): Promise<Bundle> {
+    const { clock, building } = this.#needs;
     const startedAt = clock.now();
-    return build(dir, { app, include, exclude, entries, limits: settings.limits }).finally(() => {
+    return building(build()).finally(() => {
       if (request) request.timings.build = clock.now() - startedAt;
     });
   }
 
-  async #admit(bundle: Bundle, { catalog }: SourceOptions): Promise<Manifest> {
+  async #admit(bundle: Bundle, { catalog }: SourceOptions): Promise<Code> {
     const { leadership, settings } = this.#needs;
     const { term } = leadership;
     // A client leaves out the artifacts that the registry holds. So a leader admits its bundle without waiting,
@@ -143,7 +181,8 @@ export class Pusher {
     const session = (term?.valid ? term : await leadership.leading()).registry(this.#name);
     const manifest = admit(bundle, session.generations.entries, settings.limits);
     if (catalog) checkCatalog(manifest, catalog);
-    return manifest;
+    const inputs = admitInputs(bundle, (digest) => session.generations.findInputs(digest));
+    return { manifest, inputs, origin: structuredClone(bundle.origin), warnings: bundle.warnings };
   }
 
   /** `load` gives the request its manifest. */
@@ -152,7 +191,8 @@ export class Pusher {
     if (twin) {
       await load?.();
       await twin.outcome.catch(() => {});
-      this.#checkSame(request, { kind: twin.request.kind, digest: twin.request.manifest?.digest ?? null });
+      const { kind, manifest, patch } = twin.request;
+      this.#checkSame(request, { kind, digest: manifest?.digest ?? null, patch: patch?.digest });
       return twin.outcome;
     }
     const { queuedPushes } = this.#needs.settings.limits;
@@ -181,7 +221,7 @@ export class Pusher {
       () => false,
     );
     for (const { request } of this.#open.values()) {
-      if (request.options.force) continue;
+      if (request.options.force || request.patch) continue;
       const before = request.overtaken;
       request.overtaken = tookEffect.then((took) => took || (before ?? false));
     }
@@ -253,9 +293,10 @@ export class Pusher {
     return resultOf(this.#name, record);
   }
 
-  #checkSame(request: PushRequest, first: Pick<PushRecord, 'kind' | 'digest'>): void {
-    const sameCode = !request.manifest || first.digest === null || first.digest === request.manifest.digest;
-    if (first.kind === request.kind && sameCode) return;
+  #checkSame(request: PushRequest, first: Pick<PushRecord, 'kind' | 'digest' | 'patch'>): void {
+    const sameCode =
+      request.patch || !request.manifest || first.digest === null || first.digest === request.manifest.digest;
+    if (first.kind === request.kind && first.patch === request.patch?.digest && sameCode) return;
     const message = `The key ${JSON.stringify(request.key)} was used for another ${first.kind}.`;
     throw new RootswapError('key-conflict', 'begin', message);
   }

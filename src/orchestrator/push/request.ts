@@ -1,4 +1,5 @@
 import type { PushOptions } from '../../model/api.js';
+import type { Artifact } from '../../model/artifact.js';
 import { type CanarySettings, checkCanary } from '../../model/canary-options.js';
 import { type Deferred, maxDelayMs } from '../../model/clock.js';
 import type { Failure } from '../../model/errors.js';
@@ -13,6 +14,7 @@ import {
 } from '../../model/registry-options.js';
 import type { Changes, PushRecord, PushResult, Timings } from '../../model/push.js';
 import type { Digest } from '../../model/digest.js';
+import type { Generation } from '../generations/generations.js';
 import type { Settings } from '../settings.js';
 
 export interface InternalPushOptions extends PushOptions {
@@ -33,6 +35,9 @@ export type RequestOptions = { [Key in Defaulted]: NonNullable<RollbackOptions[K
   strictPackages?: boolean;
 };
 
+/** What a build gives a push. */
+export type Code = Pick<PushRequest, 'manifest' | 'inputs' | 'origin' | 'warnings'>;
+
 /** One request to change a registry's generation. */
 export interface PushRequest {
   key: string;
@@ -46,6 +51,9 @@ export interface PushRequest {
   timings: Omit<Timings, 'total'>;
   /** A rollback and an adoption find their manifest when their turn comes. */
   manifest?: Manifest | undefined;
+  inputs?: Artifact | undefined;
+  /** A patch finds its code when its turn comes, and again if another push then takes effect before it. */
+  patch?: { digest: Digest; apply(active: Generation | undefined): Promise<Code> } | undefined;
   /** What the build found out about a push's code. */
   origin?: Origin | undefined;
   /** Those known before any target is asked. */
@@ -58,6 +66,8 @@ export interface PushRequest {
   series?: object | undefined;
   /** Set when the embedder decides. It is given the candidate once all have prepared. */
   onPrepared?: ((candidate: Undecided) => void) | undefined;
+  /** Set with `onPrepared`. For a push that changes only inputs, it is given the step that keeps them. */
+  onOnlyInputs?: ((keep: () => Promise<void>) => void) | undefined;
   /** Resolves to whether a forced rollback, asked for after this request, took effect. */
   overtaken?: Promise<boolean> | undefined;
   /** Called when the push first has to wait. */
@@ -85,6 +95,9 @@ export type Ending =
 export interface PendingPush {
   request: PushRequest;
   ending: Deferred<Ending>;
+  /** The latest build of a patch, and why it failed. */
+  attempt?: Promise<Code>;
+  unfit?: Failure;
 }
 
 export function checkPushOptions(
@@ -147,6 +160,7 @@ export function recordOf(
     generation: null,
     previous: null,
     digest: request.manifest?.digest ?? null,
+    ...(request.patch && { patch: request.patch.digest }),
     by: request.by,
     at: request.at,
     barrier: request.options.barrier,

@@ -6,19 +6,21 @@ import { bindChart, type PortOf } from '../../../machines/port.js';
 import type { PushNeeds, SchedulerFacts } from '../../../machines/push-queue.js';
 import { type Dismissal, type SchedulerEvent, schedulerMachine } from '../../../machines/scheduler.js';
 import type { LifecycleState, RegistryEvents, WaitingPush } from '../../model/api.js';
+import type { Artifact } from '../../model/artifact.js';
 import { type Clock, deferred } from '../../model/clock.js';
 import type { Digest } from '../../model/digest.js';
 import type { Emitter } from '../../model/emitter.js';
-import type { Failure, RootswapError } from '../../model/errors.js';
+import { type Failure, RootswapError, toFailure } from '../../model/errors.js';
 import type { Manifest } from '../../model/manifest.js';
 import { linkedWarnings } from '../../model/origin.js';
 import type { Versions } from '../../model/packages.js';
+import type { PushRecord } from '../../model/push.js';
 import { maxReported } from '../../protocol/messages.js';
 import type { Write } from '../../store/store.js';
 import type { Actors } from '../actors.js';
 import type { FleetCounts } from '../fleet/listener.js';
 import type { CandidateListener } from './candidate-effects.js';
-import { overruled, rolledBack } from './causes.js';
+import { overruled, patchOverruled, rolledBack } from './causes.js';
 import { explainNoPlan, type History, type NumberedPlan, planOf } from './plan.js';
 import { type Ending, type PendingPush, type PushRequest, recordOf, resultOf } from './request.js';
 import { describeWait, explainTimeout, type Roster } from './shortage.js';
@@ -59,7 +61,10 @@ interface SchedulerNeeds<Candidate, Target> {
     begin(manifest: Manifest): { generation: number; fresh: ReadonlySet<Digest> };
     recover(): void;
     save(write: Write): Promise<void>;
+    amend(inputs: Artifact, push: PushRecord | undefined): Promise<void>;
   };
+  /** Whether the store certainly did not change, after a write failed with this error. */
+  isDefinite(error: unknown): boolean;
   brokenError(): RootswapError;
   /** How the targets' packages differ from those of a build of the code that they run. */
   comparePackages(built: Versions | undefined, strict: boolean): Failure[];
@@ -76,6 +81,7 @@ interface SchedulerPort {
   recoverRegistry(): void;
   endRunning(canary: boolean): void;
   announceWait(id: number): void;
+  applyPatch(id: number): void;
   beginPush(id: number): void;
   dismissPush(id: number, why: Dismissal): void;
   returnQueue(): void;
@@ -94,6 +100,7 @@ const schedulerChart = bindChart((of: PortOf<SchedulerPort>) =>
       recoverRegistry: (args) => of(args).recoverRegistry(),
       endRunning: (args) => of(args).endRunning(args.context.running!.canary ?? false),
       announceWait: (args, { id }) => of(args).announceWait(id),
+      applyPatch: (args, { id }) => of(args).applyPatch(id),
       dismissPush: (args, { id, why }) => of(args).dismissPush(id, why),
       returnQueue: (args) => of(args).returnQueue(),
     },
@@ -112,6 +119,8 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
   readonly #series = new WeakMap<object, number>();
   /** Artifacts that the last discarded candidate left staged on targets. */
   #staged: ReadonlySet<Digest> = new Set();
+  /** What a forced rollback tells the push under way. */
+  #overruled = overruled;
   #lastId = 0;
   #bystandersDue = false;
 
@@ -126,8 +135,9 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
       admitNewcomers: () => fleet.newcomers.admit(),
       preemptCatchUps: () => fleet.preempt(),
       recoverRegistry: () => this.recover(),
-      endRunning: (canary) => void this.candidate?.finish(canary ? rolledBack : overruled),
+      endRunning: (canary) => void this.candidate?.finish(canary ? rolledBack : this.#overruled),
       announceWait: (id) => this.#announceWait(id),
+      applyPatch: (id) => void this.#applyPatch(id),
       beginPush: (id) => this.#begin(id),
       dismissPush: (id, why) => this.#dismiss(id, why),
       returnQueue: () => this.#returnQueue(),
@@ -199,7 +209,7 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
     if (this.#actor.getSnapshot().status === 'active') this.#actor.send(event);
   }
 
-  #needsOf(id: number, { key, kind, manifest, wanted, series, options }: PushRequest): PushNeeds {
+  #needsOf(id: number, { key, kind, manifest, patch, wanted, series, options }: PushRequest): PushNeeds {
     const { minTargets, barrier, force, waitTimeoutMs } = options;
     if (series && !this.#series.has(series)) this.#series.set(series, id);
     return {
@@ -207,6 +217,8 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
       key,
       kind,
       digest: manifest?.digest ?? null,
+      // What an earlier term made of a patch may be out of date.
+      ...(patch && { patch: true, digest: null }),
       wanted: wanted ?? null,
       series: series ? this.#series.get(series)! : null,
       minTargets,
@@ -249,6 +261,17 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
     onWait?.();
   }
 
+  async #applyPatch(id: number): Promise<void> {
+    const push = this.#pending.get(id)!;
+    const attempt = (push.attempt = push.request.patch!.apply(this.#needs.generations.committed));
+    const made = await attempt.catch((error: unknown) => toFailure(error, 'internal', 'build'));
+    if (this.#pending.get(id)?.attempt !== attempt) return;
+    if ('code' in made) push.unfit = made;
+    else Object.assign(push.request, made);
+    this.#tell({ type: 'applied', id, digest: 'code' in made ? null : made.manifest!.digest });
+    this.changed();
+  }
+
   #begin(id: number): void {
     const { generations } = this.#needs;
     const push = this.#pending.get(id)!;
@@ -265,6 +288,7 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
       },
     };
     this.candidate = this.#needs.createCandidate(push, { ...plan, generation, previous, unseen }, listener);
+    this.#overruled = push.request.patch ? patchOverruled : overruled;
     this.#pending.delete(id);
     this.candidate.start();
   }
@@ -275,14 +299,14 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
     if (why === 'unchanged') this.#reportUnchanged(push);
     else {
       const previous = generations.committed?.generation ?? null;
-      const failure = this.#explain(push.request, why);
+      const failure = why === 'unfit' ? push.unfit! : this.#explain(push.request, why);
       const record = recordOf(push.request, clock.now(), { outcome: 'refused', previous, failure });
       push.ending.resolve({ type: 'refused', record });
     }
     this.#pending.delete(id);
   }
 
-  #explain(request: PushRequest, why: Exclude<Dismissal, 'unchanged'>): Failure {
+  #explain(request: PushRequest, why: Exclude<Dismissal, 'unchanged' | 'unfit'>): Failure {
     const { registry, fleet, generations } = this.#needs;
     switch (why) {
       case 'targets':
@@ -313,7 +337,7 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
 
   #reportUnchanged({ request, ending }: PendingPush): void {
     const { generations, clock, events, registry } = this.#needs;
-    const { generation, digest, origin } = generations.committed!;
+    const { generation, digest, origin, keptInputs } = generations.committed!;
     const { strictPackages = false } = request.options;
     const { packages } = (request.kind === 'push' ? request.origin : origin) ?? {};
     const mismatches = this.#needs.comparePackages(packages, strictPackages).slice(0, maxReported);
@@ -329,12 +353,38 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
       digest,
       ...(warnings.length > 0 && { warnings }),
     });
-    // A caller that chose the key may repeat it, and must then get the same outcome.
-    const saved = request.keyed ? generations.save({ push: record }).catch(() => {}) : Promise.resolve();
-    void saved.then(() => {
+    const done = (): void => {
       events.emit('push', record);
       ending.resolve({ type: 'done', result: resultOf(registry, record) });
-    });
+    };
+    // The same code can come of other inputs, such as another declaration file, and the next patch must see those.
+    const inputs =
+      request.kind === 'push' ? request.inputs : planOf(request, generations).restores?.keptInputs;
+    const fresh = inputs?.digest === keptInputs?.digest ? undefined : inputs;
+    if (fresh && !request.onOnlyInputs) {
+      return void generations.amend(fresh, record).then(done, (error: unknown) => {
+        const failure = toFailure(error, 'store-unavailable', 'commit');
+        const refused = { ...record, outcome: 'refused', generation: null, failure } as const;
+        const definite = this.#needs.isDefinite(error);
+        ending.resolve(
+          definite ? { type: 'refused', record: refused } : { type: 'unknown', generation, failure },
+        );
+      });
+    }
+    if (fresh) request.onOnlyInputs!(this.#amendLater(fresh));
+    // A caller that chose the key may repeat it, and must then get the same outcome.
+    void (request.keyed ? generations.save({ push: record }).catch(() => {}) : Promise.resolve()).then(done);
+  }
+
+  /** For the embedder's `commit`. Nothing held other pushes back meanwhile, so any of them makes it stale. */
+  #amendLater(inputs: Artifact): () => Promise<void> {
+    const lastId = this.#lastId;
+    const alone = this.#pending.size === 1;
+    return async () => {
+      if (alone && this.#lastId === lastId) return this.#needs.generations.amend(inputs, undefined);
+      const message = 'Another push has come since that candidate was prepared. Prepare it again.';
+      throw new RootswapError('stale-handle', 'commit', message);
+    };
   }
 
   #returnQueue(): void {

@@ -1,14 +1,15 @@
-import { sha256 } from '../../model/digest.js';
+import type { Artifact } from '../../model/artifact.js';
+import { type Digest, sha256 } from '../../model/digest.js';
 import type { PushRecord } from '../../model/push.js';
 import { generationMadeBy, historyLines, lacksArtifact, outOfOrder } from '../generations.js';
-import type { GenerationRecord, Retention, Write } from '../store.js';
+import type { GenerationRecord, Write } from '../store.js';
 import { batches, insert, marks, query, type Steps } from './database.js';
 import { pack, toKey, unpack } from './text.js';
 
 /** Applies a write, in a transaction that has checked the epoch. `registry` is a key from here down. */
 export function* applyWrite(name: string, write: Write): Steps {
   const registry = toKey(name);
-  const { reserve = 0, commit, push, retain = [], drop = [], put = [], remove = [] } = write;
+  const { reserve = 0, commit, amend, push, retain = [], drop = [], put = [], remove = [] } = write;
   // First, because the row's lock puts writes to one registry in order.
   yield* query(
     `insert into rootswap.registries as r values (?, ?, 0) on conflict (registry) do update
@@ -17,8 +18,13 @@ export function* applyWrite(name: string, write: Write): Steps {
     Math.max(reserve, commit?.generation.generation ?? 0),
   );
   if (commit) yield* addGeneration(registry, commit);
+  if (amend) {
+    const before = yield* changeRecord(registry, amend.generation, { inputs: amend.inputs.digest });
+    if (before) yield* addInputs(registry, amend.inputs);
+    yield* releaseInputs(registry, before?.inputs);
+  }
   if (push) yield* addLine(registry, push);
-  for (const { generation, retention } of retain) yield* setRetention(registry, generation, retention);
+  for (const { generation, retention } of retain) yield* changeRecord(registry, generation, { retention });
   for (const generation of drop) yield* dropGeneration(registry, generation);
   if (push || drop.length > 0) yield* trimHistory(registry);
 
@@ -56,6 +62,8 @@ function* addGeneration(registry: string, commit: NonNullable<Write['commit']>):
   );
   if (generation <= (newest?.last ?? 0)) throw outOfOrder(generation, newest?.last ?? 0);
   yield* insert('generations', [[registry, generation, pack({ ...commit.generation, manifest: undefined })]]);
+  const inputs = commit.artifacts.find(({ digest }) => digest === commit.generation.inputs);
+  if (inputs) yield* addInputs(registry, inputs);
 
   for (const names of batches([...change.remove, ...change.set.map((entry) => entry.name)])) {
     yield* query(
@@ -119,12 +127,45 @@ function* trimHistory(registry: string): Steps {
   );
 }
 
-function* setRetention(registry: string, generation: number, retention: Retention): Steps {
+/** Returns the record as it was. */
+function* changeRecord(
+  registry: string,
+  generation: number,
+  change: Partial<GenerationRecord>,
+): Steps<GenerationRecord | undefined> {
   const which = 'where registry = ? and generation = ?';
   const [row] = yield* query(`select record from rootswap.generations ${which}`, registry, generation);
-  if (!row) return;
-  const record = pack({ ...unpack<GenerationRecord>(row.record, `generation ${generation}`), retention });
-  yield* query(`update rootswap.generations set record = ? ${which}`, record, registry, generation);
+  if (!row) return undefined;
+  const before = unpack<GenerationRecord>(row.record, `generation ${generation}`);
+  yield* query(
+    `update rootswap.generations set record = ? ${which}`,
+    pack({ ...before, ...change }),
+    registry,
+    generation,
+  );
+  return before;
+}
+
+/** Most generations have the inputs of the one before, so the bytes are sent only if they are new. */
+function* addInputs(registry: string, { digest, bytes }: Artifact): Steps {
+  const stored = yield* query(
+    'select 1 from rootswap.artifacts where registry = ? and digest = ?',
+    registry,
+    digest,
+  );
+  if (stored.length === 0) yield* insert('artifacts', [[registry, digest, bytes]]);
+}
+
+function* releaseInputs(registry: string, digest: Digest | undefined): Steps {
+  if (digest === undefined) return;
+  yield* query(
+    `delete from rootswap.artifacts as a where registry = ? and digest = ?
+      and not exists (select 1 from rootswap.generations g where g.registry = a.registry and g.record like ?)
+      and not exists (select 1 from rootswap.spans s where s.registry = a.registry and s.artifact = a.digest)`,
+    registry,
+    digest,
+    `%"inputs":"${digest}"%`,
+  );
 }
 
 function* dropGeneration(registry: string, generation: number): Steps {
@@ -137,11 +178,14 @@ function* dropGeneration(registry: string, generation: number): Steps {
     generation,
   );
   if (!around?.newer) return;
-  yield* query(
-    'delete from rootswap.generations where registry = ? and generation = ?',
-    registry,
-    generation,
-  );
+  const row = 'from rootswap.generations where registry = ? and generation = ?';
+  const [dropped] = yield* query(`select record ${row}`, registry, generation);
+  yield* query(`delete ${row}`, registry, generation);
+  if (dropped)
+    yield* releaseInputs(
+      registry,
+      unpack<GenerationRecord>(dropped.record, `generation ${generation}`).inputs,
+    );
   // The spans that reach neither neighbour.
   const spans = 'from rootswap.spans where registry = ? and died > ? and died <= ? and born > ?';
   const params = [registry, generation, around.newer, around.older ?? 0];

@@ -1,0 +1,70 @@
+import fs from 'node:fs';
+import { type NapiResolveOptions, ResolverFactory } from 'oxc-resolver';
+import { messageOf } from '../model/errors.js';
+import { decodeLossy } from '../model/text.js';
+import { parseTsconfig } from './memory/tsconfig-text.js';
+import { entriesOf, realFolder, statOf } from './scan.js';
+import { findTypeScript } from './typescript/installed.js';
+import { type Flavour, flavours, TsconfigFault, type Volume } from './volume.js';
+
+// Packages are the target's to find, so node_modules is never searched and cannot change a manifest.
+const common: NapiResolveOptions = { tsconfig: 'auto', modules: [], nodePath: false, builtinModules: true };
+
+/** One serves the whole process, since native memory is not freed until the collector happens to run. */
+const base = new ResolverFactory(common);
+const variants = new Map<string, ResolverFactory>();
+
+function variant(flavour: Flavour, condition: string): ResolverFactory {
+  const key = `${flavour} ${condition}`;
+  if (!variants.has(key)) {
+    const options = { ...common, ...flavours[flavour], conditionNames: ['node', condition] };
+    variants.set(
+      key,
+      base.cloneWithOptions(flavour === 'node' ? { ...options, tsconfig: undefined } : options),
+    );
+  }
+  return variants.get(key)!;
+}
+
+/** The resolver gives the place of a fault only as text. */
+function explain(error: unknown): unknown {
+  const parts = /JSONError \{ path: "(.*)", message: "(.*?)(?: at line.*)?", line: (\d+), column: (\d+)/.exec(
+    messageOf(error),
+  );
+  if (!parts) return error;
+  const file = parts[1]!.replace(/\\(["'\\])/g, '$1');
+  try {
+    parseTsconfig(file, decodeLossy(fs.readFileSync(file)));
+  } catch (fault) {
+    // The same mistake gets the same words as in memory.
+    if (fault instanceof TsconfigFault) return fault;
+  }
+  return new TsconfigFault(file, { line: Number(parts[3]), column: Number(parts[4]) || 1 }, parts[2]!);
+}
+
+export const diskVolume: Volume = {
+  inMemory: false,
+  realFolder,
+  stat: statOf,
+  read: (file) => fs.readFileSync(file),
+  entries: entriesOf,
+  refresh() {
+    for (const resolver of [base, ...variants.values()]) resolver.clearCache();
+  },
+  resolve(flavour, from, specifier, condition) {
+    const { path, error } = variant(flavour, condition).resolveFileSync(from, specifier);
+    return { path, toPackage: /^(Cannot find module '[^#.]|Builtin module)/.test(error ?? '') };
+  },
+  findTsconfig(file) {
+    try {
+      const found = base.findTsconfigSync(file);
+      return found
+        ? { files: found.tsconfigFilePaths, options: { ...found.tsconfig.compilerOptions } }
+        : undefined;
+    } catch (error) {
+      throw explain(error);
+    }
+  },
+  findTypeScript,
+  leavesToTarget: () => true,
+};
