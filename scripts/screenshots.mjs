@@ -1,6 +1,6 @@
 // Runs a small fleet and photographs the inspector. Build first.
-//   node scripts/screenshots.mjs                      rewrites inspector.png and canary.png in docs/images
-//   node scripts/screenshots.mjs <folder> [targets]   writes each view there, light and dark, and the canary's on a phone too
+//   node scripts/screenshots.mjs                     rewrites inspector.png and canary.png in docs/images
+//   node scripts/screenshots.mjs <folder> [engine]   writes each view there, light and dark, at three sizes
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
@@ -8,98 +8,74 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createOrchestrator } from 'rootswap';
 import { launchChromium } from './chromium.mjs';
 import { projectDir } from './compile.mjs';
+import { shops } from './shops.mjs';
 
-const [outDir, size = 6] = process.argv.slice(2);
+const [outDir, engine = 'node'] = process.argv.slice(2);
+if (!shops[engine]) throw new Error(`The engine is one of ${Object.keys(shops).join(', ')}.`);
+const sizes = [
+  { width: 1366, height: 650 },
+  { width: 390, height: 844 },
+  { width: 1440, height: 900 },
+];
+if (outDir) fs.mkdirSync(outDir, { recursive: true });
 const scratch = fs.mkdtempSync(path.join(os.tmpdir(), 'rootswap-'));
-const logic = path.join(scratch, 'logic');
-fs.mkdirSync(logic);
-
-const pricing = (rate, last = '') => `import { round } from './money.js';
-import { taxOn } from './tax.js';
-import rules from './rules.json';
-
-export function quote(items) {
-  const net = items.reduce((sum, item) => sum + item.price, 0);
-  const discount = net > rules.threshold ? net * ${rate} : 0;
-  return round(net - discount + taxOn(net - discount));
-}
-${last}`;
-const files = {
-  'app.js': `export * from './checkout.js';\nexport * from './catalog.js';\n`,
-  'checkout.js': `import { randomUUID } from 'node:crypto';
-import { quote } from './pricing.js';
-export const checkout = (items) => ({ id: randomUUID(), total: quote(items) });\n`,
-  'catalog.js': `import { round } from './money.js';\nexport const price = (cents) => round(cents / 100);\n`,
-  'money.js': 'export const round = (amount) => Math.round(amount * 100) / 100;\n',
-  'tax.js': 'export const taxOn = (net) => net * 0.2;\n',
-  'rules.json': '{ "threshold": 100 }\n',
-  'pricing.js': pricing(0.05),
-  'invoices.js': `export async function reissue(total, order) {
-  for (let done = order.state ?? 0; done < total; done++) {
-    await new Promise((resolve) => setTimeout(resolve, 200));
-    order.progress({ done: done + 1, total });
-    await order.checkpoint(done + 1);
-  }
-}\n`,
-};
-
 const orchestrator = await createOrchestrator({
   dataDir: path.join(scratch, 'data'),
   port: 0,
   leaseMs: 120_000,
 });
 const registry = orchestrator.registry('shop');
-const push = (changes, options) => {
-  for (const [name, text] of Object.entries(changes)) fs.writeFileSync(path.join(logic, name), text);
-  return registry.push(logic, options).catch((error) => console.log(`Refused: ${error.message}`));
-};
+const refused = (error) => console.log(`Refused: ${error.message}`);
 const browser = await launchChromium();
 try {
-  const agents = [];
-  for (let n = 1; n <= size; n++) {
-    agents.push(await registry.attach({ name: `${n % 3 ? 'web' : 'worker'}-${n}`, closeTimeoutMs: 10 }));
-  }
-  const page = await browser.newPage({
-    viewport: { width: 1440, height: 900 },
-    deviceScaleFactor: outDir ? 1 : 1.5,
-  });
+  const shop = await shops[engine](registry, scratch);
+  const push = (change, options) => shop.push(change, options).catch(refused);
+  const page = await browser.newPage({ viewport: sizes.at(-1), deviceScaleFactor: outDir ? 1 : 1.5 });
   page.on('pageerror', (error) => console.error(error));
   await page.goto(orchestrator.inspectorUrl);
-  await page.locator('[data-state=staging]').waitFor();
+  await page.locator('[data-state=staging]').waitFor({ timeout: 120_000 });
 
-  await push(files);
-  await push({ 'tax.js': 'export const taxOn = (net) => net * 0.21;\n' });
-  await registry.rollback();
-  await push({ 'pricing.js': pricing(0.08, 'export const cap = rules.limits.discount;\n') });
-  await push({ 'pricing.js': pricing(0.08), 'tax.js': files['tax.js'] });
-  agents[2].pin({ label: 'nightly export' });
-  agents[0].pin({ label: 'GET /orders/stream' });
-  await push({ 'pricing.js': pricing(0.1) });
-
-  const shoot = async (name, route, file = path.join(outDir, name)) => {
+  const shoot = async (name, route) => {
     await page.evaluate((hash) => void (globalThis.location.hash = hash), route);
-    await page.waitForTimeout(1500);
-    await page.getByText('Laying out…').first().waitFor({ state: 'detached' });
-    for (const colorScheme of outDir ? ['light', 'dark'] : ['light']) {
-      await page.emulateMedia({ colorScheme });
-      await page.screenshot({ path: outDir ? `${file}-${colorScheme}.png` : `${file}.png` });
+    await page.waitForTimeout(outDir ? 300 : 1500);
+    await page
+      .getByText(/Laying out…|Loading…/)
+      .first()
+      .waitFor({ state: 'detached' });
+    if (!outDir) return page.screenshot({ path: path.join(projectDir, 'docs/images', `${name}.png`) });
+    for (const size of sizes) {
+      await page.setViewportSize(size);
+      for (const colorScheme of ['light', 'dark']) {
+        await page.emulateMedia({ colorScheme });
+        await page.screenshot({
+          path: path.join(outDir, `${engine}-${name}-${size.width}-${colorScheme}.png`),
+        });
+      }
     }
   };
-  await shoot('overview', '', outDir ? undefined : path.join(projectDir, 'docs/images/inspector'));
+
+  await push({});
+  await push({ tax: 0.21 });
+  await registry.rollback();
+  await push({ broken: true });
   if (outDir) {
-    await shoot('target', 'target=worker-3');
+    await shoot('failure', '');
+    await shoot('refused', 'view=pushes');
+  }
+  await push({ discount: 0.08 });
+  await shop.pin();
+  await push({ discount: 0.1 });
+  const traffic = setInterval(() => shop.call().catch(() => {}), shop.callEveryMs).unref();
+  await sleep(2500);
+  await shoot('inspector', '');
+  if (outDir) {
+    await shoot('target', 'target=web-1');
+    await shoot('scheduler', 'chart=scheduler');
     await shoot('push', 'view=pushes');
-    await shoot(
-      'refused',
-      `view=pushes&push=${(await registry.history()).find(({ failure }) => failure).key}`,
-    );
     await shoot('generations', 'view=generations');
     await shoot('draining', 'view=generations&generation=5');
-    for (const id of ['invoices-october', 'invoices-november']) {
-      await registry.dispatch({ id, module: 'invoices', export: 'reissue', args: [200] });
-    }
-    await registry.hold('invoices-october');
-    await shoot('orders', 'view=orders&order=invoices-october');
+    await shop.dispatch?.();
+    await shoot('orders', 'view=orders');
     await shoot('events', 'view=events');
     await page.keyboard.press('1');
     await page.getByRole('button', { name: 'Roll back…' }).click();
@@ -107,41 +83,29 @@ try {
     await page.keyboard.press('Escape');
   }
 
-  const traffic = setInterval(() => {
-    for (const agent of agents) {
-      const items = Math.random() < 0.01 ? [null] : [{ price: Math.random() * 200 }];
-      const checkout = async (root) => (
-        await sleep(4 + Math.random() * 4),
-        root.module('app').checkout(items)
-      );
-      agent.run(checkout).catch(() => {});
-    }
-  }, 5).unref();
-  const shootTrial = async (name) => {
-    await shoot(name, 'view=canary', outDir ? undefined : path.join(projectDir, 'docs/images', name));
-    if (!outDir) return;
-    await page.setViewportSize({ width: 390, height: 1800 });
-    await shoot(`${name}-phone`, 'view=canary');
-    await page.setViewportSize({ width: 1440, height: 900 });
-  };
-  const trial = push({ 'pricing.js': pricing(0.12) }, { canary: { steps: [10, 25, 50], stepMs: 12_000 } });
+  const patient = { slowMs: outDir ? 5000 : undefined, maxStallMs: 30_000 };
+  const trial = push(
+    { discount: 0.12 },
+    { canary: { ...patient, steps: [10, 25, 50], stepMs: outDir ? 4000 : 12_000, manual: !!outDir } },
+  );
   await page.evaluate(() => void (globalThis.location.hash = 'view=canary'));
-  await page.getByText('It takes 25%').waitFor({ timeout: 120_000 });
+  const begun = page.getByText(outDir ? 'It takes 10%' : 'It takes 25%').waitFor({ timeout: 120_000 });
+  await Promise.race([begun.catch(() => {}), trial]);
   await sleep(5000);
-  await shootTrial('canary');
-  await registry.canary.abort();
+  await shoot('canary', 'view=canary');
+  await registry.canary.abort().catch(refused);
   await trial;
   if (outDir) {
-    const tax = 'export const taxOn = (net) => net * (net < 150 ? 0.2 : rates.luxury);\n';
-    await push({ 'tax.js': tax }, { canary: true });
-    await shootTrial('canary-failed');
-  }
-  clearInterval(traffic);
-
-  if (outDir) {
+    await push({ failing: true }, { canary: patient });
+    await shoot('canary-failed', 'view=canary');
+    await push({ failing: true });
+    await sleep(2500);
+    await shoot('failing', '');
+    clearInterval(traffic);
     await page.getByRole('button', { name: 'Sign out' }).click();
     await shoot('sign-in', '');
   }
+  clearInterval(traffic);
 } finally {
   await browser.close();
   await orchestrator.close();

@@ -37,12 +37,15 @@ function timeTicks(spanMs: number, most: number): [ms: number, label: string][] 
 }
 
 /** One figure of both sides over a trial's time. Each value is level across the stretch that it sums up. */
-export function Plot({ title, timeline, valueOf, format, least, limit }: PlotProps) {
+export function Plot({ title, timeline, valueOf, format, least, limit: given }: PlotProps) {
   const ref = useRef<HTMLDivElement>(null);
   const { width, height } = useSize(ref);
   const [pointedMs, setPointedMs] = useState<number>();
   const values = timeline.flatMap((sample) => sides.map((side) => valueOf(sample[side]) ?? 0));
-  const top = roundUp(Math.max(least, limit?.value ?? 0, ...values));
+  const highest = Math.max(least, ...values);
+  // A limit far above both sides would flatten them.
+  const limit = given && given.value <= highest * 5 ? given : undefined;
+  const top = roundUp(Math.max(highest, limit?.value ?? 0));
   const spanMs = Math.max(timeline.at(-1)?.atMs ?? 0, 1);
   const [right, bottom] = [width - margin.right, height - margin.bottom];
   const xOf = (ms: number): number => margin.left + (ms / spanMs) * (right - margin.left);

@@ -8,7 +8,7 @@ import { randomText } from './token.js';
 /** After this long the operator has moved on, so a rollback that never began is not begun any more. */
 const patienceMs = 60_000;
 const retryMs = 300;
-/** The most that a store keeps would be slow to read, and the rollback is among the newest. */
+/** How far back in history the key is looked for. */
 const searchedPushes = 200;
 
 /** The request reached no registry that could say how the key ended. A push that had begun fails in a phase of its own. */
@@ -18,6 +18,11 @@ const isNoVerdict = (error: unknown): boolean =>
     (['outcome-unknown', 'unreachable', 'not-leader'].includes(error.code) ||
       (error.code === 'closed' && error.phase === 'close') ||
       (error.code === 'store-unavailable' && error.phase === 'store')));
+
+/** The registry could not look the key up, which says nothing of an earlier try. */
+const isNoLookup = (error: unknown): error is RootswapError =>
+  error instanceof RootswapError &&
+  ['closed', 'store-unavailable', 'limit-exceeded', 'internal', 'unauthorized'].includes(error.code);
 
 async function knowsKey(live: Live, registry: string, key: string): Promise<boolean> {
   const { candidate, waiting = [] } = await live.request('status', { registry });
@@ -34,6 +39,7 @@ export async function rollBack(
   const { registry } = given;
   const key = randomText(12);
   const params = { ...given, options: { ...given.options, key } };
+  let repeated = false;
   for (const startedAt = Date.now(); live.state !== 'signed-out'; await pause(retryMs)) {
     try {
       if (Date.now() - startedAt > patienceMs && !(await knowsKey(live, registry, key))) {
@@ -41,7 +47,8 @@ export async function rollBack(
       }
       return await live.request('rollback', params);
     } catch (error) {
-      if (!isNoVerdict(error)) throw error;
+      if (!isNoVerdict(error)) throw repeated && isNoLookup(error) ? new Unanswered(error.message) : error;
+      repeated = true;
       onRetry();
     }
   }

@@ -1,4 +1,5 @@
 import { useState } from 'preact/hooks';
+import { appEngine } from '../../src/model/app.js';
 import { ModuleGraph, signs } from '../chart/module-graph.js';
 import { type MarkedModule, markModules, marks } from '../modules.js';
 import { useSession } from '../session.js';
@@ -46,16 +47,22 @@ export function Code({ generation, base }: CodeProps) {
         : `Generation ${wanted} is no longer retained.`,
     );
   };
-  const { value: modules, error } = useLoaded(`${generation} ${base} ${live.state}`, async () =>
-    markModules(...(await Promise.all([listOf(generation), typeof base === 'number' ? listOf(base) : base]))),
-  );
-  if (!modules) {
+  const { value, error } = useLoaded(`${generation} ${base} ${live.state}`, async () => {
+    const [list, older] = await Promise.all([
+      listOf(generation),
+      typeof base === 'number' ? listOf(base) : base,
+    ]);
+    // A whole app is files that start afresh. Its manifest has no imports to draw.
+    return { modules: markModules(list, older), drawn: list.engine !== appEngine };
+  });
+  if (!value) {
     return (
       <Panel title="Modules" class="grow">
         <Empty title={error ? 'The code cannot be shown' : 'Loading…'}>{error}</Empty>
       </Panel>
     );
   }
+  const { modules, drawn } = value;
   const wanted = search.trim().toLowerCase();
   const found = modules.filter(
     ({ name, mark }) => name.toLowerCase().includes(wanted) || wordOf(mark) === wanted,
@@ -90,8 +97,8 @@ export function Code({ generation, base }: CodeProps) {
   );
   return (
     <>
-      <Panel title="Modules" class="graph" tools={legend}>
-        <ModuleGraph modules={modules} selected={selected} select={select} />
+      <Panel title="Modules" class={`graph ${drawn ? '' : 'bare'}`} tools={legend}>
+        {drawn && <ModuleGraph modules={modules} selected={selected} select={select} />}
       </Panel>
       <Panel title="Source" class="source" tools={tools}>
         {selected ? (

@@ -110,10 +110,11 @@ export function Diff({ module }: { module: MarkedModule }) {
       <code>{text}</code>
     </div>
   );
+  const changed = value.lines.findIndex(({ sign }) => sign === '+' || sign === '-');
   return (
     <>
       {value.remarks.length > 0 && <p class="remark">{value.remarks.join(' ')}</p>}
-      <Rows items={value.lines} rowHeight={20} row={row} />
+      <Rows items={value.lines} rowHeight={20} reveal={changed} row={row} />
     </>
   );
 }

@@ -3,31 +3,43 @@ import type { Failure } from '../../src/model/errors.js';
 import { Facts } from './basics.js';
 import { useSize } from './hooks.js';
 
-/** Lines of source, of which the one at fault starts with `>`. That one is kept in sight. */
-export function Frame({ frame }: { frame: string }) {
+/** Lines of source or of output. The one that `fault` matches is marked, and kept in sight. */
+export function Frame({ frame, fault: pattern = /^>/ }: { frame: string; fault?: RegExp }) {
   const ref = useRef<HTMLPreElement>(null);
-  const { height } = useSize(ref);
+  const { width, height } = useSize(ref);
   useLayoutEffect(() => {
     const fault = ref.current!.querySelector<HTMLElement>('.fault');
-    if (fault) ref.current!.scrollTop = fault.offsetTop - (height - fault.offsetHeight) / 2;
-  }, [frame, height]);
+    if (!fault) return;
+    const next = fault.nextElementSibling?.querySelector('span');
+    const caret = next?.textContent.endsWith('^') ? next.offsetWidth : 0;
+    const left = caret > width - 60 ? caret - width / 2 : 0;
+    ref.current!.scrollTo(left, fault.offsetTop - (height - fault.offsetHeight) / 2);
+  }, [frame, width, height]);
   return (
     <pre ref={ref} tabIndex={0}>
       {frame.split('\n').map((line) => (
-        <div class={line.startsWith('>') ? 'fault' : ''}>{line}</div>
+        <div class={pattern.test(line) ? 'fault' : ''}>
+          <span>{line}</span>
+        </div>
       ))}
     </pre>
   );
 }
 
+const thrown = /^\w*Error\b/;
+
 export function FailureDetail({ failure }: { failure: Failure }) {
   const { message, target, location, module, frame, code, phase } = failure;
   const source = location ? `${location.file}:${location.line}:${location.column}` : module;
+  // An app that crashed has no frame, and its output follows the message's first line.
+  const [lead, ...rest] = message.split(/\r?\n/).filter((line) => line.trim());
+  const output = !frame && rest.some((line) => thrown.test(line)) && rest.join('\n');
   return (
     <div class="failure">
-      <p class="message">{message}</p>
+      <p class="message">{output ? lead : message}</p>
       <Facts facts={{ Target: target, Source: source, Phase: phase, Code: code }} />
       {frame && <Frame frame={frame} />}
+      {output && <Frame frame={output} fault={thrown} />}
     </div>
   );
 }

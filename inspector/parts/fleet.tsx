@@ -66,8 +66,8 @@ export function Fleet() {
       <a class="row" key={name} href={session.href({ target: name })} aria-current={name === route.target}>
         <Name name={name} />
         <Mark tone={tone}>{word}</Mark>
-        <span class="number">
-          {behind && <small class="warn">behind </small>}
+        <span class={`number ${behind ? 'warn' : ''}`}>
+          {behind && <small class="wordy">behind </small>}
           {generation ?? '–'}
         </span>
         <span class="number">

@@ -16,6 +16,11 @@ export function useSize(ref: RefObject<HTMLElement | null>): { width: number; he
   return size;
 }
 
+/** Whether narrow.css lays the page out for a phone. */
+export function useNarrow(): boolean {
+  return useSize({ current: document.documentElement }).width <= 760;
+}
+
 /** What `load` gives for this key. It is empty until then, and never holds the answer for another key. */
 export function useLoaded<Value>(key: string, load: () => Promise<Value>): { value?: Value; error?: string } {
   const [loaded, setLoaded] = useState<{ key?: string; value?: Value; error?: string }>({});

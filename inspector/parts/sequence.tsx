@@ -4,7 +4,9 @@ import { duration, shorten } from '../words.js';
 import { useSize } from './hooks.js';
 
 const gutter = 96;
-const top = 52;
+/** The height of the lanes' names, which stay in sight above the messages. */
+const heads = 36;
+const top = 10;
 const bad = ['refused', 'lost', 'no answer', 'discard'];
 
 /** A push's messages from top to bottom, with a line where the store took the commit. */
@@ -21,7 +23,7 @@ export function Sequence({ trace: { lanes, messages, at } }: { trace: Trace }) {
 
   const commit = messages.findIndex(({ label }) => label === 'committed');
   const rows = messages.length + (commit < 0 ? 0 : 1);
-  const rowHeight = Math.max(19, Math.min(36, (place.height - top - 16) / rows));
+  const rowHeight = Math.max(19, Math.min(36, (place.height - heads - top - 16) / rows));
   const yOf = (row: number): number => top + (row + 0.5) * rowHeight;
   const height = yOf(rows - 0.5) + 8;
 
@@ -33,7 +35,7 @@ export function Sequence({ trace: { lanes, messages, at } }: { trace: Trace }) {
     if (!message) return;
     const right = xOf(laneOf(message)) + laneWidth / 2;
     const bottom = yOf(commit >= 0 && focus >= commit ? focus + 1 : focus) + rowHeight;
-    ref.current!.scrollTo(right - place.width, bottom - place.height);
+    ref.current!.scrollTo(right - place.width, heads + bottom - place.height);
   }, [focus, place.width, place.height]);
 
   const arrow = (message: Message, index: number) => {
@@ -56,15 +58,21 @@ export function Sequence({ trace: { lanes, messages, at } }: { trace: Trace }) {
   };
   return (
     <div class="scroll" ref={ref} tabIndex={0}>
-      <svg class="sequence" width={width} height={height}>
+      <svg class="sequence lanes" width={width} height={heads}>
         {names.map((name, lane) => (
-          <g class={`lane ${lane < 2 ? 'own' : ''}`} transform={`translate(${xOf(lane)} 12)`}>
+          <g class={`lane ${lane < 2 ? 'own' : ''}`} transform={`translate(${xOf(lane)} 6)`}>
             <title>{name}</title>
-            <path d={`M0 0V${height - 12}`} />
             <rect x={6 - laneWidth / 2} width={laneWidth - 12} height={28} rx={7} />
             <text y={18}>{shorten(name, Math.floor((laneWidth - 20) / 7.2))}</text>
           </g>
         ))}
+      </svg>
+      <svg class="sequence" width={width} height={height}>
+        <g class="lane">
+          {names.map((_, lane) => (
+            <path d={`M${xOf(lane)} 0V${height}`} />
+          ))}
+        </g>
         {messages.map(arrow)}
         {commit >= 0 && (
           <g class="commit" transform={`translate(0 ${yOf(commit + 1) - 3})`}>

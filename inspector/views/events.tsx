@@ -3,6 +3,7 @@ import type { Entry } from '../../src/feed/types.js';
 import { lineOf } from '../entries.js';
 import { stepFilter, targetsOf } from '../filter.js';
 import { Empty, Panel, Search } from '../parts/basics.js';
+import { useNarrow } from '../parts/hooks.js';
 import { Rows } from '../parts/rows.js';
 import { useSession } from '../session.js';
 import { instantOf, timeOf } from '../words.js';
@@ -52,6 +53,7 @@ export function Events() {
   const session = useSession();
   const { log, index, route } = session;
   const [search, setSearch] = useState('');
+  const narrow = useNarrow();
   const wanted = search.trim().toLowerCase();
   const matches = (entry: Entry): boolean =>
     !wanted ||
@@ -101,7 +103,14 @@ export function Events() {
           <span>Result</span>
         </div>
         {places.length > 0 ? (
-          <Rows items={places} rowHeight={26} reveal={current} yields={!session.paused} row={row} />
+          <Rows
+            key={narrow}
+            items={places}
+            rowHeight={narrow ? 44 : 26}
+            reveal={current}
+            yields={!session.paused}
+            row={row}
+          />
         ) : (
           <Empty title="No event matches">
             {log.entries[0] && `The log starts at ${timeOf(log.entries[0].at, log.head.at)}.`}

@@ -174,7 +174,7 @@ function LastFailure() {
       class={`last ${standing ? 'standing' : ''}`}
       tools={tools}
     >
-      <FailureDetail failure={failure} />
+      {standing || warned ? <FailureDetail failure={failure} /> : <p class="past clip">{failure.message}</p>}
     </Panel>
   );
 }
@@ -215,7 +215,11 @@ export function Overview() {
   return (
     <>
       {!wide && <Verdict />}
-      <Panel title="Statecharts" class={`charts ${wide ? 'wide' : ''}`} tools={tools}>
+      <Panel
+        title="Statecharts"
+        class={`charts ${wide ? 'wide' : ''} ${route.target || route.chart ? 'chosen' : ''}`}
+        tools={tools}
+      >
         {target ? (
           <TargetChart target={target} />
         ) : route.target ? (

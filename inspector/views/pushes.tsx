@@ -90,7 +90,6 @@ function Details({ push }: { push: PushRecord }) {
           Removed: listOf(changes.removed),
         }}
       />
-      <OriginFacts origin={push.origin} />
       {failure && <FailureDetail failure={failure} />}
       {push.warnings && (
         <section class="warnings" aria-label="Warnings">
@@ -99,6 +98,7 @@ function Details({ push }: { push: PushRecord }) {
           ))}
         </section>
       )}
+      <OriginFacts origin={push.origin} />
     </Panel>
   );
 }
@@ -121,12 +121,17 @@ export function Pushes() {
     return (
       <>
         {list}
-        <Missing what={`push with the key ${key}`}>
-          {waiting?.sentence ??
-            (paused
+        {waiting ? (
+          <Panel title="Waiting push">
+            <Empty title="This push has not begun">{waiting.sentence}</Empty>
+          </Panel>
+        ) : (
+          <Missing what={`push with the key ${key}`}>
+            {paused
               ? 'It may not have begun at this moment.'
-              : `The page has the last ${keptPushes} that the store holds.`)}
-        </Missing>
+              : `The page has the last ${keptPushes} that the store holds.`}
+          </Missing>
+        )}
       </>
     );
   }

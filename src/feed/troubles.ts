@@ -80,7 +80,11 @@ export function troublesOf({ summary: { state, generation }, targets, orders, wa
 
   const differing = targets.filter((target) => target.warnings);
   if (differing.length > 0) {
-    add('warn', `Other packages on ${count(differing.length, 'target')}`, `${namesOf(differing)}. ${serving}`);
+    add(
+      'warn',
+      `Other packages on ${count(differing.length, 'target')}`,
+      `${namesOf(differing)}. ${serving}`,
+    );
   }
 
   const unknown = orders.filter((order) => order.state === 'unknown').map(({ id }) => id);

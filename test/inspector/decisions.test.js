@@ -30,6 +30,9 @@ test("a token for one registry sees who leads, and nothing of another registry's
     .poll(() => entries.map(({ snapshot }) => snapshot?.context['queue.0.key']))
     .toContain('new-prices');
   expect(JSON.stringify(entries)).not.toMatch(/payroll|pay-rise/);
+  expect(await client.request('troubles', {})).toEqual([
+    { registry: 'shop', tone: 'warn', headline: 'A push is waiting' },
+  ]);
   expect((await failureOf(client.request('feed', { registry: 'payroll' }))).code).toBe('forbidden');
 });
 

@@ -1,0 +1,125 @@
+// The page must fit.
+import { PassThrough } from 'node:stream';
+import { describe, expect, test } from 'vitest';
+import { processEngine } from 'rootswap/process';
+import { failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
+import { folder } from '../support/folder.js';
+import { skipChromium, visit } from './browser.js';
+import { follow, watched } from './support.js';
+
+/** Waits until all of an element is on the screen, with no scrolling parent cutting it off. */
+const inSight = (locator) =>
+  expect
+    .poll(
+      () =>
+        locator.first().evaluate(
+          (element) =>
+            new Promise((resolve) => {
+              const observer = new globalThis.IntersectionObserver(([{ intersectionRatio }]) => {
+                observer.disconnect();
+                resolve(intersectionRatio);
+              });
+              observer.observe(element);
+            }),
+        ),
+      { interval: 50, message: String(locator) },
+    )
+    .toBeGreaterThan(0.95);
+
+/** The texts of the headers, rows and dialogs whose contents are wider or taller than they are. */
+const spilling = (page) =>
+  page.locator('html, main, dialog, .verdict, .timeline, .panel > header, .row').evaluateAll((all) =>
+    all
+      .filter((each) => {
+        const wide = (box) => box.scrollWidth > box.clientWidth + 1;
+        const squeezed =
+          each.matches('header') &&
+          [...each.querySelectorAll(':scope > :not(.clip, select, input)')].some(wide);
+        return wide(each) || squeezed || (each.matches('.row') && each.scrollHeight > each.clientHeight + 1);
+      })
+      .map(({ textContent }) => textContent.slice(0, 80)),
+  );
+
+/** Generations 1 and 2 with a pin on the first, then a push that the last of five targets refuses. */
+async function troubled() {
+  const tab = await watched();
+  const { registry, join, a } = tab;
+  for (const name of ['c', 'd']) await join(name);
+  await join('checkout-service-7d9f8b6c5d-x2k4q', { originals: { 'test:host': {} } });
+  a.pin({ label: 'GET /orders/stream' });
+  await registry.push(await versioned(2), { minTargets: 5 });
+  const why = 'The price list has no entry for this region. '.repeat(8);
+  const code = `const found = await import('test:host').then(() => true, () => false);
+const why = '${why}';
+await new Promise((resolve) => setTimeout(resolve, found ? 200 : 0));
+if (found) throw new Error(why);
+// One
+// Two
+`;
+  await failureOf(
+    registry.push(await versioned(3, { 'prices.js': code }), { message: 'Price by region\n\nOne\nTwo' }),
+  );
+  await tab.text('Summary').toContain('The last push was refused');
+  return tab;
+}
+
+describe.skipIf(skipChromium)('the page, in Chromium', () => {
+  test('keeps the current state, the refusal and the faulty line in sight on a small laptop', async () => {
+    const { page, view } = await troubled();
+    await page.setViewportSize({ width: 1366, height: 650 });
+    await inSight(page.locator('[data-state=discarded][aria-current=true]'));
+    await inSight(page.locator('.last .fault span'));
+    await inSight(page.locator('.last .message'));
+    await follow(page, 'target=a');
+    await inSight(page.locator('[data-state="code.ready"]'));
+    await view('Pushes');
+    await inSight(page.locator('.message.bad text', { hasText: 'refused' }));
+    await inSight(page.locator('.lanes .lane').last());
+    await inSight(page.locator('.details .fault span'));
+  });
+
+  test.skipIf(process.platform === 'win32')(
+    "keeps the error in a crashed app's output in sight",
+    async () => {
+      const { orchestrator, registry, join } = await fleet();
+      await join('a', {
+        engine: processEngine({
+          base: folder(),
+          output: { stdout: new PassThrough().resume(), stderr: new PassThrough().resume() },
+        }),
+      });
+      const main =
+        "for (let n = 0; n < 12; n++) console.error('starting', n);\nthrow new TypeError('no database');";
+      await failureOf(registry.push(folder({ 'main.js': main }), { app: 'main.js' }));
+      const { page, texts } = await visit(orchestrator.inspectorUrl);
+      await page.setViewportSize({ width: 1366, height: 650 });
+      await texts('.last .fault').toEqual(['TypeError: no database']);
+      await inSight(page.locator('.last .fault span'));
+    },
+  );
+
+  test('shows each view within the width of a phone, and rolls back there', async () => {
+    const { a, page, region, button, confirm, text } = await troubled();
+    await page.setViewportSize({ width: 390, height: 844 });
+    await inSight(region('Summary'));
+    await inSight(page.locator('.last .fault span'));
+    const views = {
+      'target=a': 'Pins',
+      'view=pushes': 'Sequence',
+      'view=generations&generation=1': 'Source',
+      'view=events': 'Event log',
+      'view=overview': 'Fleet',
+    };
+    for (const [hash, name] of Object.entries(views)) {
+      await follow(page, hash);
+      await text(name).not.toBe('');
+      await expect.poll(() => spilling(page), { message: hash }).toEqual([]);
+    }
+    await button('Roll back…').click();
+    await inSight(page.getByRole('dialog'));
+    expect(await spilling(page)).toEqual([]);
+    await confirm('Roll back');
+    await inSight(page.locator('.notice'));
+    await expect.poll(() => versionOn(a)).toBe(1);
+  });
+});
