@@ -1,3 +1,4 @@
+import { createInspector } from '@statelyai/inspect';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connectClient } from '../../src/client/index.ts';
 import { Log } from '../../src/feed/log.ts';
@@ -36,6 +37,16 @@ describe('the feed', () => {
     const born = entries.find(({ type, actor }) => type === '@xstate.actor' && actor.kind === 'candidate');
     expect(born).toMatchObject({ _version: expect.any(String), createdAt: expect.stringMatching(/^\d+$/) });
     expect(JSON.parse(born.definition)).toMatchObject({ id: 'candidate', initial: 'staging' });
+    const theirs = [];
+    const inspector = createInspector({ send: (event) => theirs.push(event) });
+    const ours = ['actor', 'event', 'snapshot'].map((kind) => entries.find(({ type }) => type === `@xstate.${kind}`));
+    inspector.actor(ours[0].sessionId, ours[0].snapshot);
+    inspector.event(ours[1].sessionId, ours[1].event);
+    inspector.snapshot(ours[2].sessionId, ours[2].snapshot, { event: ours[2].event });
+    const text = expect.any(String);
+    const own = { id: text, createdAt: text, rootId: text };
+    const [actor, ...rest] = JSON.parse(JSON.stringify(theirs)).map((event) => ({ ...event, ...own }));
+    expect(ours).toMatchObject([{ ...actor, name: text }, ...rest]);
     const moves = entries.filter(({ transitions }) => transitions?.length > 0);
     const ofPush = moves.filter(({ actor }) => actor.kind !== 'scheduler');
     expect(ofPush.map(({ actor, event }) => `${actor.kind} ${event.type}`)).toEqual([

@@ -1,4 +1,3 @@
-import { createInspector } from '@statelyai/inspect';
 import type { AnyActor, AnyEventObject, AnyMachineSnapshot } from 'xstate';
 import type { ActorInfo } from '../actors.js';
 import { definitionOf } from '../../feed/definition.js';
@@ -12,27 +11,29 @@ export interface Sighting {
   actor: AnyActor;
 }
 
-/**
- * Puts listed fields into Stately's events. Their inspector is given ids and our copies only: its own observer
- * would serialise whole snapshots, and wait for a timer to do so.
- */
+/** The release of `@statelyai/inspect` whose events these are. A test compares the two. */
+const formatVersion = '0.7.2';
+
+/** Puts listed fields into events of Stately's format. */
 export class Adapter {
-  readonly #inspector = createInspector({ send: (event) => void (this.#made = event) });
-  #made: object = {};
   #count = 0;
 
   /** `defined` holds the kinds whose definition the reader has. */
   actor(sighting: Sighting, snapshot: AnyMachineSnapshot, defined: Set<ActorKind>): ActorEntry {
-    const { info, actor } = sighting;
-    this.#inspector.actor(actor.sessionId, listedSnapshot(info.kind, snapshot));
-    const definition = defined.has(info.kind) ? undefined : JSON.stringify(definitionOf(snapshot.machine));
-    defined.add(info.kind);
-    return Object.assign(this.#take<ActorEntry>(sighting), { name: `${info.kind} ${info.name}`, definition });
+    const { kind, name } = sighting.info;
+    const definition = defined.has(kind) ? undefined : JSON.stringify(definitionOf(snapshot.machine));
+    defined.add(kind);
+    return {
+      type: '@xstate.actor',
+      name: `${kind} ${name}`,
+      definition,
+      snapshot: listedSnapshot(kind, snapshot),
+      ...this.#envelope(sighting),
+    };
   }
 
   event(sighting: Sighting, event: AnyEventObject): EventEntry {
-    this.#inspector.event(sighting.actor.sessionId, listedEvent(sighting.info.kind, event));
-    return this.#take(sighting);
+    return { type: '@xstate.event', event: listedEvent(sighting.info.kind, event), ...this.#envelope(sighting) };
   }
 
   snapshot(
@@ -42,21 +43,25 @@ export class Adapter {
     transitions: SnapshotEntry['transitions'],
   ): SnapshotEntry {
     const { kind } = sighting.info;
-    const listed = listedSnapshot(kind, snapshot);
-    this.#inspector.snapshot(sighting.actor.sessionId, listed, { event: listedEvent(kind, event) });
-    return Object.assign(this.#take<SnapshotEntry>(sighting), { transitions });
+    return {
+      type: '@xstate.snapshot',
+      snapshot: listedSnapshot(kind, snapshot),
+      event: listedEvent(kind, event),
+      transitions,
+      ...this.#envelope(sighting),
+    };
   }
 
   /** The time is the orchestrator's, which the simulator sets. */
-  #take<Made>({ at, info: { kind, name }, actor }: Sighting): Made {
-    const id = String(++this.#count);
-    const ours = {
-      id,
+  #envelope({ at, info: { kind, name }, actor: { sessionId } }: Sighting) {
+    return {
+      _version: formatVersion,
+      id: String(++this.#count),
       createdAt: String(Math.floor(at)),
-      rootId: actor.sessionId,
+      sessionId,
+      rootId: sessionId,
       at,
       actor: { kind, name },
     };
-    return Object.assign(this.#made, ours) as Made;
   }
 }
