@@ -1,6 +1,8 @@
 import fs from 'node:fs';
-import { type NapiResolveOptions, ResolverFactory } from 'oxc-resolver';
+import { createRequire } from 'node:module';
+import type { NapiResolveOptions, ResolverFactory } from 'oxc-resolver';
 import { messageOf } from '../model/errors.js';
+import { missingNative } from '../model/native.js';
 import { decodeLossy } from '../model/text.js';
 import { parseTsconfig } from './memory/tsconfig-text.js';
 import { entriesOf, realFolder, statOf } from './scan.js';
@@ -11,8 +13,17 @@ import { type Flavour, flavours, TsconfigFault, type Volume } from './volume.js'
 const common: NapiResolveOptions = { tsconfig: 'auto', modules: [], nodePath: false, builtinModules: true };
 
 /** One serves the whole process, since native memory is not freed until the collector happens to run. */
-const base = new ResolverFactory(common);
+let made: ResolverFactory | undefined;
 const variants = new Map<string, ResolverFactory>();
+
+/** Loaded at its first use, so that a command which builds nothing needs no native part. */
+function base(): ResolverFactory {
+  try {
+    return (made ??= new (createRequire(import.meta.url)('oxc-resolver') as typeof import('oxc-resolver')).ResolverFactory(common));
+  } catch (error) {
+    throw missingNative('The resolver oxc-resolver', error, 'build-failed', 'build');
+  }
+}
 
 function variant(flavour: Flavour, condition: string): ResolverFactory {
   const key = `${flavour} ${condition}`;
@@ -20,7 +31,7 @@ function variant(flavour: Flavour, condition: string): ResolverFactory {
     const options = { ...common, ...flavours[flavour], conditionNames: ['node', condition] };
     variants.set(
       key,
-      base.cloneWithOptions(flavour === 'node' ? { ...options, tsconfig: undefined } : options),
+      base().cloneWithOptions(flavour === 'node' ? { ...options, tsconfig: undefined } : options),
     );
   }
   return variants.get(key)!;
@@ -49,15 +60,16 @@ export const diskVolume: Volume = {
   read: (file) => fs.readFileSync(file),
   entries: entriesOf,
   refresh() {
-    for (const resolver of [base, ...variants.values()]) resolver.clearCache();
+    for (const resolver of [base(), ...variants.values()]) resolver.clearCache();
   },
   resolve(flavour, from, specifier, condition) {
     const { path, error } = variant(flavour, condition).resolveFileSync(from, specifier);
     return { path, toPackage: /^(Cannot find module '[^#.]|Builtin module)/.test(error ?? '') };
   },
   findTsconfig(file) {
+    const resolver = base();
     try {
-      const found = base.findTsconfigSync(file);
+      const found = resolver.findTsconfigSync(file);
       return found
         ? { files: found.tsconfigFilePaths, options: { ...found.tsconfig.compilerOptions } }
         : undefined;

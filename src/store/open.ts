@@ -1,4 +1,5 @@
 import { silentLogger } from '../model/logger.js';
+import { missingNative } from '../model/native.js';
 import { locate, type Location, type StoreOptions } from './location.js';
 import { MemoryDatabase } from './memory.js';
 import type { Access, Database } from './sql/database.js';
@@ -61,7 +62,9 @@ export async function orClose<D extends Database, T>(
 }
 
 async function openSqlite(dir: string, access: Access, { logger = silentLogger }: StoreOptions) {
-  const { SqliteDatabase } = await import('./sqlite/database.js');
+  const { SqliteDatabase } = await import('./sqlite/database.js').catch((error: unknown) => {
+    throw missingNative('The SQLite driver libsql', error, 'store-unavailable', 'store', ' Or use a PostgreSQL store.');
+  });
   return access === 'read' ? SqliteDatabase.observe(dir) : SqliteDatabase.open(dir, logger);
 }
 

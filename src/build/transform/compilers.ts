@@ -1,6 +1,7 @@
 // The tools that turn TypeScript and JSX into JavaScript. Each is loaded when a file first needs it.
 import type { TransformFailure, TransformOptions } from 'esbuild';
 import { messageOf } from '../../model/errors.js';
+import { missingNative } from '../../model/native.js';
 import { metadataHelpers, withMetadata } from './metadata.js';
 import { syntaxFailure } from './positions.js';
 import type { CompilerOptions } from './types.js';
@@ -114,6 +115,8 @@ export async function lower(
     if (mayHaveRenamed(code, input)) ({ code, map } = await run(true));
     return { code, mappings: (JSON.parse(map) as { mappings: string }).mappings, metadata };
   } catch (error) {
+    if (/@esbuild\/|^Unsupported platform/.test(messageOf(error)) && !(error as Partial<TransformFailure>).errors)
+      throw missingNative('The compiler esbuild', error, 'build-failed', 'build');
     const [first] = (error as Partial<TransformFailure>).errors ?? [];
     const { line = 1, column = 0, lineText = '' } = first?.location ?? {};
     // esbuild counts columns in bytes.

@@ -1,5 +1,6 @@
 // esbuild cannot write `emitDecoratorMetadata`, on which dependency injection and ORMs rely. oxc can.
 import type { HelperMode } from 'oxc-transform';
+import { missingNative } from '../../model/native.js';
 import { lineIndex, syntaxFailure } from './positions.js';
 import type { CompilerOptions } from './types.js';
 
@@ -24,7 +25,9 @@ export async function withMetadata(
   text: string,
   { jsx, options, assigns }: { jsx: boolean; options: CompilerOptions; assigns: boolean },
 ): Promise<string> {
-  const { transformSync } = await import('oxc-transform');
+  const { transformSync } = await import('oxc-transform').catch((error: unknown) => {
+    throw missingNative('The compiler oxc-transform', error, 'build-failed', 'build');
+  });
   const { code, map, errors } = transformSync(name, text, {
     lang: jsx ? 'tsx' : 'ts',
     jsx: 'preserve',
