@@ -2,6 +2,7 @@
 import { apps, throughput } from './rows/apps.js';
 import { failover } from './rows/failover.js';
 import { fleet } from './rows/fleet.js';
+import { install } from './rows/install.js';
 import { load } from './rows/load.js';
 import { push } from './rows/push.js';
 import { reload, size } from './rows/reload.js';
@@ -24,6 +25,7 @@ const rows = {
   imports,
   failover,
   heap,
+  install,
 };
 const asked = process.argv.slice(2).filter((word) => word !== '--write');
 const unknown = asked.find((word) => !Object.hasOwn(rows, word.split('=')[0]));

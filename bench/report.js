@@ -193,6 +193,13 @@ const largeFolder = ({ rss: { release, current } }) =>
     ],
   );
 
+const installs = ({ install }) =>
+  table(
+    ['Measure', 'Result', 'Must reach', 'Aim', ''],
+    judged('A production install', [install.whole], (mb) => `${figure(mb)} MB`, 55, 40),
+    ['With no native parts, for an agent', `${figure(install.agent)} MB`, '', '', ''],
+  );
+
 const isFull = (results) =>
   ['reload', 'size', 'load', 'fleet', 'http', 'calls', 'stall', 'imports', 'heap'].every(
     (row) => row in results,
@@ -208,6 +215,7 @@ export const tables = (results) => ({
     rest: rest(results),
   }),
   ...(results.rss && { rss: largeFolder(results) }),
+  ...(results.install && { install: installs(results) }),
   ...(results.push && { push: pushes(results) }),
   ...(results.apps && results.throughput && { apps: wholeApps(results) }),
 });

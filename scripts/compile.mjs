@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { joinAgent } from './agent.mjs';
 import { buildHot } from './hot.mjs';
+import { importVendored, vendor } from './vendor.mjs';
 
 export const projectDir = fileURLToPath(new URL('..', import.meta.url));
 
@@ -17,7 +18,12 @@ export async function compile() {
     platform: 'node',
     target: 'node20',
   };
-  await build({ ...options, entryPoints: ['src/**/*.ts', 'machines/**/*.ts'] });
+  await build({
+    ...options,
+    entryPoints: ['src/**/*.ts', 'machines/**/*.ts'],
+    plugins: [importVendored(projectDir)],
+  });
+  await vendor(projectDir);
   // Every start of an app waits for its preload, and Node takes about a millisecond for each file.
   await build({ ...options, entryPoints: ['src/engines/process/child/preload.ts'], bundle: true });
   await joinAgent(projectDir);

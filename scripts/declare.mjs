@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import path from 'node:path';
 import { projectDir } from './compile.mjs';
 import { declareHot } from './hot.mjs';
+import { withVendored } from './vendor.mjs';
 
 // TypeScript loads neither unless a project asks, and the declarations need both.
 const references = '/// <reference types="node" />\n/// <reference lib="esnext.disposable" />\n';
@@ -17,5 +18,30 @@ export function declare() {
     const file = types && path.join(projectDir, types);
     if (file) fs.writeFileSync(file, references + fs.readFileSync(file, 'utf8'));
   }
+  keepReachable(require);
   declareHot(projectDir);
+}
+
+/** Leaves the declarations that an entry leads to, with those of zod that they need beside them. */
+function keepReachable(require) {
+  const ts = require('typescript');
+  const dist = path.join(projectDir, 'dist');
+  const zod = path.dirname(require.resolve('zod/package.json'));
+  const entries = Object.values(require('../package.json').exports).flatMap(({ types }) => types ?? []);
+  const program = ts.createProgram(
+    entries.map((file) => path.join(projectDir, file)),
+    { module: ts.ModuleKind.NodeNext, noLib: true, types: [] },
+  );
+  const reached = new Set(program.getSourceFiles().map(({ fileName }) => path.resolve(fileName)));
+  for (const name of fs.readdirSync(dist, { recursive: true }).filter((name) => name.endsWith('.d.ts'))) {
+    const file = path.join(dist, name);
+    const zodTypes = (specifier) => `vendor/${specifier}/index.js`;
+    if (reached.has(file))
+      fs.writeFileSync(file, withVendored(fs.readFileSync(file, 'utf8'), file, dist, zodTypes));
+    else fs.rmSync(file);
+  }
+  for (const file of reached) {
+    if (file.startsWith(zod + path.sep))
+      fs.cpSync(file, path.join(dist, 'vendor/zod', path.relative(zod, file)));
+  }
 }

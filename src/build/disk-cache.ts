@@ -21,13 +21,11 @@ const rewriteShare = 0.01;
 const ownName = /^[0-9a-f]{64}\.build(\.[0-9a-f-]{36})?$/;
 /** A file is the SHA-256 of all the rest in hex, a line of JSON with the rows, and then the artifacts. */
 const checksumBytes = 64;
-/** A file of each that changes with its version. meriyah does not export its package.json. */
+/** A file of each that changes with its version. */
 const compilers = [
   '@jridgewell/sourcemap-codec/package.json',
   '@swc/wasm-typescript/package.json',
   'esbuild/package.json',
-  'meriyah',
-  'oxc-transform/package.json',
 ];
 
 /** All that decides an artifact besides its input. Our own code counts by content: a checkout keeps its version. */
@@ -38,7 +36,13 @@ function toolsDigest(): string {
     const names = fs.readdirSync(directory, { recursive: true, encoding: 'utf8' });
     return names.filter((name) => /(?<!\.d)\.[jt]s$/.test(name)).map((name) => path.join(directory, name));
   });
-  const files = [...code.sort(), ...compilers.map((name) => require.resolve(name))];
+  // The build points these two at the package's own copies.
+  const copied = [import.meta.resolve('meriyah'), import.meta.resolve('oxc-transform')];
+  const files = [
+    ...code.sort(),
+    ...compilers.map((name) => require.resolve(name)),
+    ...copied.map((url) => new URL(url)),
+  ];
   return sha256(JSON.stringify([process.versions, files.map((file) => sha256(fs.readFileSync(file)))]));
 }
 

@@ -63,7 +63,13 @@ export async function orClose<D extends Database, T>(
 
 async function openSqlite(dir: string, access: Access, { logger = silentLogger }: StoreOptions) {
   const { SqliteDatabase } = await import('./sqlite/database.js').catch((error: unknown) => {
-    throw missingNative('The SQLite driver libsql', error, 'store-unavailable', 'store', ' Or use a PostgreSQL store.');
+    throw missingNative(
+      'The SQLite driver libsql',
+      error,
+      'store-unavailable',
+      'store',
+      ' Or use a PostgreSQL store.',
+    );
   });
   return access === 'read' ? SqliteDatabase.observe(dir) : SqliteDatabase.open(dir, logger);
 }

@@ -32,7 +32,9 @@ test('run serves its fallback until the first push, and status does not call it 
   const { cwd, target, get } = await run({ ROOTSWAP_URL: url, ROOTSWAP_TOKEN: token });
   const env = { ROOTSWAP_URL: url, ROOTSWAP_TOKEN: await orchestrator.createToken({ role: 'operator' }) };
   expect(await get()).toBe('disk 1');
-  expect((await finish([cli, 'status'], { cwd, env })).text).toMatch(/web .* connected +- +0 +Serving .* from disk/);
+  expect((await finish([cli, 'status'], { cwd, env })).text).toMatch(
+    /web .* connected +- +0 +Serving .* from disk/,
+  );
   writeFiles(cwd, logic('pushed'));
   expect((await finish([cli, 'push', 'logic'], { cwd, env })).code).toBe(0);
   expect(await get()).toBe('pushed 2');

@@ -39,7 +39,9 @@ describe('the feed', () => {
     expect(JSON.parse(born.definition)).toMatchObject({ id: 'candidate', initial: 'staging' });
     const theirs = [];
     const inspector = createInspector({ send: (event) => theirs.push(event) });
-    const ours = ['actor', 'event', 'snapshot'].map((kind) => entries.find(({ type }) => type === `@xstate.${kind}`));
+    const ours = ['actor', 'event', 'snapshot'].map((kind) =>
+      entries.find(({ type }) => type === `@xstate.${kind}`),
+    );
     inspector.actor(ours[0].sessionId, ours[0].snapshot);
     inspector.event(ours[1].sessionId, ours[1].event);
     inspector.snapshot(ours[2].sessionId, ours[2].snapshot, { event: ours[2].event });

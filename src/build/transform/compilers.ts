@@ -115,7 +115,10 @@ export async function lower(
     if (mayHaveRenamed(code, input)) ({ code, map } = await run(true));
     return { code, mappings: (JSON.parse(map) as { mappings: string }).mappings, metadata };
   } catch (error) {
-    if (/@esbuild\/|^Unsupported platform/.test(messageOf(error)) && !(error as Partial<TransformFailure>).errors)
+    if (
+      /@esbuild\/|^Unsupported platform/.test(messageOf(error)) &&
+      !(error as Partial<TransformFailure>).errors
+    )
       throw missingNative('The compiler esbuild', error, 'build-failed', 'build');
     const [first] = (error as Partial<TransformFailure>).errors ?? [];
     const { line = 1, column = 0, lineText = '' } = first?.location ?? {};

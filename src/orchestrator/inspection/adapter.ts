@@ -33,7 +33,11 @@ export class Adapter {
   }
 
   event(sighting: Sighting, event: AnyEventObject): EventEntry {
-    return { type: '@xstate.event', event: listedEvent(sighting.info.kind, event), ...this.#envelope(sighting) };
+    return {
+      type: '@xstate.event',
+      event: listedEvent(sighting.info.kind, event),
+      ...this.#envelope(sighting),
+    };
   }
 
   snapshot(
