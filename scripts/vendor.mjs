@@ -9,12 +9,12 @@ const sourcesIn = (dir) =>
     .readdirSync(dir, { recursive: true })
     .flatMap((name) => (name.endsWith('.ts') ? path.join(dir, name) : []));
 
-/** Most of zod is its locales and the checks that no schema here makes. */
+/** Most of zod is its locales and the checks that no schema here makes. Of `z.core`, only types are used. */
 async function zodEntry(projectDir) {
   const zod = await import('zod/mini');
   const text = sourcesIn(path.join(projectDir, 'src')).map((file) => fs.readFileSync(file, 'utf8'));
   const used = new Set(text.join('\n').match(/(?<=\bz\s*\.)\w+/g));
-  return `export { ${[...used].filter((name) => name in zod).join(', ')} } from 'zod/mini';`;
+  return `export { ${[...used].filter((name) => name in zod && name !== 'core').join(', ')} } from 'zod/mini';`;
 }
 
 const entries = {
@@ -66,6 +66,7 @@ export async function vendor(projectDir) {
       stdin: { contents: await entry(projectDir), resolveDir: projectDir },
       outfile: path.join('dist', fileOf(specifier)),
       bundle: true,
+      minify: true,
       format: 'esm',
       platform: 'node',
       target: 'node20',
