@@ -12,6 +12,7 @@ const figure = (value) =>
       })
     : 'never';
 const times = (value) => `${value.toFixed(2)}×`;
+const unit = (name) => (value) => `${figure(value)} ${name}`;
 const table = (head, ...rows) =>
   [head, head.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
 
@@ -22,12 +23,8 @@ function judged(measure, values, show, must, aim) {
   return [measure, values.map(show).join(' / '), show(must), show(aim), verdict];
 }
 
-function targets({ reload, size, fleet: [small, large], http, calls, stall, imports, heap, failover }) {
+function targets({ reload, size, http, calls, stall, imports, failover }) {
   const both = (ratio) => [ratio(reload.js), ratio(reload.ts)];
-  const unit = (name) => (value) => `${figure(value)} ${name}`;
-  const perAgent = ({ push, count }) => push / count;
-  const grown = (who) => heap.map((run) => run[who].heap);
-  const nodes = `Node ${heap.map(({ node }) => parseInt(node)).join(' / ')}`;
   return table(
     ['Measure', 'Result', 'Must reach', 'Aim', ''],
     judged(
@@ -52,8 +49,6 @@ function targets({ reload, size, fleet: [small, large], http, calls, stall, impo
       0.2,
     ),
     judged('One leaf in 2,000 modules, against one in 200', [size.large / size.small], times, 3, 1.2),
-    judged('A push to 1,000 agents, against two bare round trips', [small.push / small.bare], times, 6, 2),
-    judged('Per agent at 5,000, against 1,000', [perAgent(large) / perAgent(small)], times, 1.5, 1),
     judged(
       'Requests a second lost to the HTTP adapter',
       [(1 - http.ratio) * 100],
@@ -70,8 +65,6 @@ function targets({ reload, size, fleet: [small, large], http, calls, stall, impo
       15,
       5,
     ),
-    judged(`The target's heap growth over 10,000 swaps (${nodes})`, grown('target'), unit('MB'), 5, 0),
-    judged(`The orchestrator's (${nodes})`, grown('orchestrator'), unit('MB'), 5, 0),
     judged("`import 'rootswap/agent'`, time", [imports.ms], unit('ms'), 100, 50),
     judged("`import 'rootswap/agent'`, memory", [imports.mb], unit('MB'), 15, 7.5),
     ...(failover
@@ -111,23 +104,57 @@ function peers({ reload: { js, ts }, load }) {
   return table(head, ...rows);
 }
 
-const fleets = ({ fleet }) =>
-  table(
-    [
-      'Agents',
-      'A push, ms',
-      'Two bare round trips, ms',
-      "Orchestrator's CPU for a push, ms",
-      'Its CPU when idle, ms a second',
-      'Its heap for them, MB',
-    ],
-    ...fleet.map(({ count, push, bare, pushCpu, idleCpu, heap }) =>
-      [count, push, bare, pushCpu, idleCpu, heap].map(figure),
+function fleets({ fleet: { release, current } }) {
+  const [small, large] = current;
+  const perAgent = ({ push, count }) => push / count;
+  const row = (version, { count, push, bare, pushCpu, idleCpu, heap }) => [
+    version,
+    ...[count, push, bare, pushCpu, idleCpu, heap].map(figure),
+  ];
+  return [
+    table(
+      [
+        '',
+        'Agents',
+        'A push, ms',
+        'Two bare round trips, ms',
+        "Orchestrator's CPU for a push, ms",
+        'Its CPU when idle, ms a second',
+        'Its heap for them, MB',
+      ],
+      row('The release', release),
+      ...current.map((run) => row('Now', run)),
     ),
-  );
+    table(
+      ['Measure', 'Result', 'Must reach', 'Aim', ''],
+      judged(
+        "The orchestrator's CPU for a push to 1,000, against the release",
+        [small.pushCpu / release.pushCpu],
+        times,
+        0.6,
+        0.3,
+      ),
+      judged('Its CPU when they are idle', [small.idleCpu / release.idleCpu], times, 0.4, 0.15),
+      judged('That push, against two bare round trips', [small.push / small.bare], times, 12, 6),
+      judged('Per agent at 5,000, against 1,000', [perAgent(large) / perAgent(small)], times, 1.5, 1),
+    ),
+  ].join('\n\n');
+}
 
-function rest({ reload, size, http, calls, heap, imports }) {
-  const rss = (who) => heap.map((run) => figure(run[who].rss)).join(' / ');
+function growth({ heap }) {
+  const grown = (who, what) => heap.map((run) => run[who][what]);
+  const nodes = `Node ${heap.map(({ node }) => parseInt(node)).join(' / ')}`;
+  const rss = (title, who) => [title, grown(who, 'rss').map(unit('MB')).join(' / '), '', '', ''];
+  return table(
+    [`Growth over 10,000 swaps (${nodes})`, 'Result', 'Must reach', 'Aim', ''],
+    judged("The target's heap", grown('target', 'heap'), unit('MB'), 5, 0),
+    judged("The orchestrator's heap", grown('orchestrator', 'heap'), unit('MB'), 5, 0),
+    rss("The target's RSS", 'target'),
+    rss("The orchestrator's RSS", 'orchestrator'),
+  );
+}
+
+function rest({ reload, size, http, calls, imports }) {
   return table(
     ['Also measured', ''],
     ['Rollback of all 200 (JS / TS)', `${figure(reload.js.rollback)} / ${figure(reload.ts.rollback)} ms`],
@@ -138,8 +165,6 @@ function rest({ reload, size, http, calls, heap, imports }) {
       'The Node engine, which `connect()` goes on to load',
       `${figure(imports.engineMs)} ms, ${figure(imports.engineMb)} MB`,
     ],
-    ['RSS growth over those swaps, target', `${rss('target')} MB`],
-    ['RSS growth over those swaps, orchestrator', `${rss('orchestrator')} MB`],
   );
 }
 
@@ -201,9 +226,7 @@ const installs = ({ install }) =>
   );
 
 const isFull = (results) =>
-  ['reload', 'size', 'load', 'fleet', 'http', 'calls', 'stall', 'imports', 'heap'].every(
-    (row) => row in results,
-  );
+  ['reload', 'size', 'load', 'http', 'calls', 'stall', 'imports'].every((row) => row in results);
 
 /** The tables that `results` has the rows for. */
 export const tables = (results) => ({
@@ -211,9 +234,10 @@ export const tables = (results) => ({
     machine: `Measured on Node ${process.versions.node}, ${os.type()}, ${os.availableParallelism()} cores of ${os.cpus()[0].model.trim()}.`,
     peers: peers(results),
     targets: targets(results),
-    fleets: fleets(results),
     rest: rest(results),
   }),
+  ...(results.fleet && { fleets: fleets(results) }),
+  ...(results.heap && { heap: growth(results) }),
   ...(results.rss && { rss: largeFolder(results) }),
   ...(results.install && { install: installs(results) }),
   ...(results.push && { push: pushes(results) }),

@@ -1,16 +1,17 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { median, scratch, start } from '../support.js';
+import { median, scratch, start, versions } from '../support.js';
 
-const idleMs = 5000;
+/** A whole number of a large fleet's heartbeats. */
+const idleMs = 9000;
 
 /** All agents share one process, as the bare sockets do, so each side has one core. */
-async function fleetOf(count) {
+async function fleetOf(count, root) {
   const dir = scratch();
-  const orchestrator = await start('orchestrator', { dataDir: scratch() });
+  const orchestrator = await start('orchestrator', { dataDir: scratch(), root });
   const empty = await orchestrator.ask('memory');
-  const agents = await start('agents', { ...orchestrator.hello, count });
+  const agents = await start('agents', { ...orchestrator.hello, count, root });
   const server = await start('ws-server');
   const sockets = await start('ws-clients', { url: server.hello, count });
   const cpu = () => orchestrator.ask('cpuMs');
@@ -35,7 +36,8 @@ async function fleetOf(count) {
 }
 
 export async function fleet({ only = [1000, 5000] }) {
-  const results = [];
-  for (const count of only) results.push(await fleetOf(Number(count)));
+  const { release, current } = versions();
+  const results = { release: await fleetOf(Number(only[0]), release), current: [] };
+  for (const count of only) results.current.push(await fleetOf(Number(count), current));
   return results;
 }
