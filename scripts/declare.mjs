@@ -35,7 +35,7 @@ function keepReachable(require) {
   const reached = new Set(program.getSourceFiles().map(({ fileName }) => path.resolve(fileName)));
   for (const name of fs.readdirSync(dist, { recursive: true }).filter((name) => name.endsWith('.d.ts'))) {
     const file = path.join(dist, name);
-    const zodTypes = (specifier) => `vendor/${specifier}/index.js`;
+    const zodTypes = (specifier) => `vendor/${specifier}/index.cjs`;
     if (reached.has(file))
       fs.writeFileSync(file, withVendored(fs.readFileSync(file, 'utf8'), file, dist, zodTypes));
     else fs.rmSync(file);

@@ -21,8 +21,8 @@ export async function openStore(options: StoreOptions = {}): Promise<Store> {
     const { postgresStore } = await import('./postgres/store.js');
     return orClose(await openPostgres(location.url, 'write', options), postgresStore);
   }
-  const { sqliteStore } = await import('./sqlite/store.js');
-  return orClose(await openSqlite(location.dir, 'write', options), sqliteStore);
+  const database = await openSqlite(location.dir, 'write', options);
+  return orClose(database, (await import('./sqlite/store.js')).sqliteStore);
 }
 
 /** Opening to read makes nothing, migrates nothing and shuts nobody out. */

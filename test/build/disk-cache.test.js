@@ -155,8 +155,8 @@ test('the least recently used files make room, by count and by size, and strange
 
 test('a rootswap whose compiler differs, even at the same version, does not use the cache', async () => {
   const [directory, dir, copy] = [folder(), folder(files), folder({ 'package.json': '{"type":"module"}' })];
-  for (const part of ['build', 'model'])
-    fs.cpSync(path.join(project, 'dist/src', part), path.join(copy, 'dist/src', part), { recursive: true });
+  for (const part of ['src/build', 'src/model', 'vendor'])
+    fs.cpSync(path.join(project, 'dist', part), path.join(copy, 'dist', part), { recursive: true });
   fs.symlinkSync(path.join(project, 'node_modules'), path.join(copy, 'node_modules'), 'junction');
   const { DiskCache: Copied } = await import(path.join(copy, 'dist/src/build/disk-cache.js'));
   await buildWith(directory, dir, Copied);

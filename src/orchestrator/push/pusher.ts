@@ -208,7 +208,8 @@ export class Pusher {
   }
 
   /** Puts a folder that did not build into history. */
-  async recordFailure(failure: Failure, { by, message }: InternalPushOptions): Promise<void> {
+  async recordFailure(failure: Failure, options: InternalPushOptions): Promise<void> {
+    const { by, message } = options;
     const request = this.request('push', { by, message });
     const session = this.#session();
     if (session) await this.#refuse(session, this.#refusal(session, request, failure));
