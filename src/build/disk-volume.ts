@@ -19,7 +19,9 @@ const variants = new Map<string, ResolverFactory>();
 /** Loaded at its first use, so that a command which builds nothing needs no native part. */
 function base(): ResolverFactory {
   try {
-    return (made ??= new (createRequire(import.meta.url)('oxc-resolver') as typeof import('oxc-resolver')).ResolverFactory(common));
+    return (made ??= new (
+      createRequire(import.meta.url)('oxc-resolver') as typeof import('oxc-resolver')
+    ).ResolverFactory(common));
   } catch (error) {
     throw missingNative('The resolver oxc-resolver', error, 'build-failed', 'build');
   }
