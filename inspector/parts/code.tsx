@@ -1,5 +1,4 @@
 import { useState } from 'preact/hooks';
-import { appEngine } from '../../src/model/app.js';
 import { ModuleGraph, signs } from '../chart/module-graph.js';
 import { type MarkedModule, markModules, marks } from '../modules.js';
 import { useSession } from '../session.js';
@@ -53,7 +52,7 @@ export function Code({ generation, base }: CodeProps) {
       typeof base === 'number' ? listOf(base) : base,
     ]);
     // A whole app is files that start afresh. Its manifest has no imports to draw.
-    return { modules: markModules(list, older), drawn: list.engine !== appEngine };
+    return { modules: markModules(list, older), drawn: list.engine !== 'process' };
   });
   if (!value) {
     return (

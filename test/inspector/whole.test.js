@@ -1,4 +1,5 @@
 // The page must not drop things silently.
+import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { parseRecording } from '../../src/feed/recording.ts';
 import { bundleOf, failureOf, fleet, versioned } from '../support/fleet.js';
@@ -53,6 +54,18 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
       .toEqual([expect.stringMatching(/incomplete.*out of reach.*lacks the source/)]);
     await replay.view('Generations');
     await replay.text('Modules').toContain('The recording does not hold the code');
+  });
+
+  test("draws each view of the release's recording", async () => {
+    const file = new URL('../store/fixtures/recording-1', import.meta.url);
+    const { view, text, texts } = await openFile(fs.readFileSync(file, 'utf8'));
+    await text('Fleet').toContain('web ready 1');
+    await view('Pushes');
+    await texts('.push-list .mark').toEqual(expect.arrayContaining(['committed', 'refused']));
+    await view('Generations');
+    await texts('.split .row').toEqual(['app added', 'shared added']);
+    await view('Events');
+    await text('Event log').toContain('push refused');
   });
 
   test('compares only with what it has, from old to new, and shows changes that are hard to see', async () => {
