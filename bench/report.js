@@ -204,10 +204,11 @@ const pushes = ({ push }) =>
     ),
   );
 
-const largeFolder = ({ rss: { release, current } }) =>
+const largeFolder = ({ rss: { release, current, node } }) =>
   table(
     ['Measure', 'Result', 'Must reach', 'Aim', ''],
     judged("A target's RSS with 20,000 modules", [current.rss], (value) => `${figure(value)} MB`, 350, 250),
+    ['Plain Node, which imports the same files', `${figure(node.rss)} MB`, '', '', ''],
     ["The release's", `${figure(release.rss)} MB`, '', '', ''],
     [
       'Their push (now / the release)',

@@ -23,10 +23,14 @@ const shortcuts = (projectDir) => ({
   },
 });
 
-export async function joinAgent(projectDir) {
+export function zodNotice(projectDir) {
   const licence = fs.readFileSync(path.join(projectDir, 'node_modules/zod/LICENSE'), 'utf8');
+  return `/*! This file includes parts of zod.\n\n${licence}*/`;
+}
+
+export async function joinAgent(projectDir) {
   const banner = [
-    `/*! This file includes parts of zod.\n\n${licence}*/`,
+    zodNotice(projectDir),
     "const load = process.getBuiltinModule('node:module').createRequire(import.meta.url);",
   ];
   await build({

@@ -73,11 +73,17 @@ export async function stall() {
 }
 
 /** A target's memory in MB, after full collections, once it has loaded 20,000 modules. `only` names versions. */
-export async function rss({ only = ['release', 'current'] }) {
+export async function rss({ only = ['release', 'current', 'node'] }) {
   const dir = scratch();
-  for (let copy = 0; copy < 100; copy++) write(path.join(dir, `copy${copy}`), ALL, 1);
+  const copies = Array.from({ length: 100 }, (_, copy) => path.join(dir, `copy${copy}`));
+  for (const copy of copies) write(copy, ALL, 1);
   const results = {};
-  for (const name of only) {
+  if (only.includes('node')) {
+    const plain = await start('plain', { files: copies.map((copy) => path.join(copy, 'entry.js')) });
+    results.node = await plain.ask('memory');
+    await plain.stop();
+  }
+  for (const name of only.filter((name) => name !== 'node')) {
     const root = versions()[name];
     const orchestrator = await start('orchestrator', { root, dataDir: scratch() });
     const target = await start('agents', { root, ...orchestrator.hello });

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { createRequire } from 'node:module';
 import type { NapiResolveOptions, ResolverFactory } from 'oxc-resolver';
+import { dirname, join } from 'node:path';
 import { messageOf } from '../model/errors.js';
 import { missingNative } from '../model/native.js';
 import { decodeLossy } from '../model/text.js';
@@ -55,14 +56,44 @@ function explain(error: unknown): unknown {
   return new TsconfigFault(file, { line: Number(parts[3]), column: Number(parts[4]) || 1 }, parts[2]!);
 }
 
+const scratch = Buffer.allocUnsafeSlow(128 * 1024);
+
+/** Asking for a file's size costs Node more than reading it. */
+function readSmall(file: string): Buffer | undefined {
+  const descriptor = fs.openSync(file, 'r');
+  try {
+    for (let length = 0; length < scratch.length; ) {
+      const read = fs.readSync(descriptor, scratch, length, scratch.length - length, null);
+      if (read === 0) return Buffer.from(scratch.subarray(0, length));
+      length += read;
+    }
+    return undefined;
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+const configured = new Map<string, boolean>();
+
+/** Whether the resolver could find a configuration in or above `directory`. Asking it is slow, and by file. */
+function hasConfig(directory: string): boolean {
+  if (!configured.has(directory)) {
+    const own = ['tsconfig.json', 'jsconfig.json'].some((name) => fs.existsSync(join(directory, name)));
+    configured.set(directory, own || (dirname(directory) !== directory && hasConfig(dirname(directory))));
+  }
+  return configured.get(directory)!;
+}
+
 export const diskVolume: Volume = {
   inMemory: false,
   realFolder,
   stat: statOf,
   read: (file) => fs.readFileSync(file),
+  readSmall,
   entries: entriesOf,
   refresh() {
     for (const resolver of [base(), ...variants.values()]) resolver.clearCache();
+    configured.clear();
   },
   resolve(flavour, from, specifier, condition) {
     const { path, error } = variant(flavour, condition).resolveFileSync(from, specifier);
@@ -70,6 +101,7 @@ export const diskVolume: Volume = {
   },
   findTsconfig(file) {
     const resolver = base();
+    if (!hasConfig(dirname(file))) return undefined;
     try {
       const found = resolver.findTsconfigSync(file);
       return found

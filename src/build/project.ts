@@ -15,6 +15,7 @@ export class Project {
   readonly found = new Set<string>();
   readonly #scopes = new Map<string, PackageScope>();
   readonly #rootDirs = new Map<string, string | undefined>();
+  readonly #tsconfigs = new Map<string, FoundTsconfig | undefined>();
   readonly #root: string;
   readonly #volume: Volume;
   readonly #observe: Observer;
@@ -66,7 +67,8 @@ export class Project {
 
   #findTsconfig(file: string): FoundTsconfig | undefined {
     try {
-      return this.#volume.findTsconfig(file);
+      if (!this.#tsconfigs.has(file)) this.#tsconfigs.set(file, this.#volume.findTsconfig(file));
+      return this.#tsconfigs.get(file);
     } catch (error) {
       if (!(error instanceof TsconfigFault))
         throw new RootswapError('build-failed', 'build', messageOf(error), { cause: error });

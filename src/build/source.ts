@@ -19,6 +19,8 @@ export function readSource(volume: Volume, { name, file }: FolderFile, moduleByt
   }
   let size: number;
   try {
+    const small = volume.readSmall?.(file);
+    if (small && small.length <= moduleBytes) return small;
     size = volume.stat(file)?.size ?? 0;
     if (size <= moduleBytes) return volume.read(file);
   } catch (error) {

@@ -71,6 +71,8 @@ export interface Volume {
   /** Undefined for a path that leads nowhere. */
   stat(file: string): Stats | undefined;
   read(file: string): Buffer;
+  /** A quicker `read`, for a file of unknown size. Undefined if the file is not small. */
+  readSmall?(file: string): Buffer | undefined;
   /** Sorted by name. */
   entries(directory: string): Entry[];
   /** Forgets what `resolve` and `findTsconfig` remember. */

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import { deferred } from '../model/clock.js';
 import { RootswapError, toFailure } from '../model/errors.js';
 import type { Entry } from '../feed/types.js';

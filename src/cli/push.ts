@@ -93,9 +93,9 @@ async function pushWithTrial(source: string | Bundle, flags: Flags, session: Ses
 async function push(dir: string, flags: Flags, session: Session): Promise<void> {
   const { client, registry } = session;
   const source = await sourceOf(dir, flags);
+  if (flags.buildCache !== false) await cacheBuilds(flags.buildCache);
   if (flags.canary !== undefined && !flags.dryRun) return pushWithTrial(source, flags, session);
   const options = { ...pushOptions(flags), ...buildOptions(flags), canary: canaryOptions(flags) };
-  if (flags.buildCache !== false) await cacheBuilds(flags.buildCache);
   if (!flags.dryRun)
     return showResult(await untilInterrupted(client, registry.push(source, options)), flags.json);
   (flags.json ? printJson : showPreview)(await registry.preview(source, options));

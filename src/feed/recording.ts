@@ -1,5 +1,5 @@
 // A recording is one JSON file: the feed's state, the entries that follow it, and the kept generations' code.
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import { RootswapError } from '../model/errors.js';
 import type { Entry, ModuleList, SourceText } from './types.js';
 import { decodeText, notText } from '../model/text.js';

@@ -1,4 +1,4 @@
-import type { ZodMiniType } from 'zod/mini';
+import type { ZodMiniType } from '../model/zod.js';
 import type { Clock } from '../model/clock.js';
 import { clip, type Failure, RootswapError, toFailure } from '../model/errors.js';
 import { Flow, sizeOf } from './flow.js';

@@ -1,6 +1,6 @@
 // The orchestrator sends `challenge`, the dialling side answers `prove`, and the orchestrator ends with
 // `welcome` or `refused`. Each side signs both nonces, so nothing recorded is of use on another connection.
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import type { Role } from '../model/api.js';
 import { type Clock, type Random, systemClock } from '../model/clock.js';
 import { RootswapError } from '../model/errors.js';

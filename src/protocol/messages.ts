@@ -2,7 +2,7 @@
 //
 // What an agent and its orchestrator say after the handshake. A `turn` numbers one attempt to change a
 // target's slot. Turns rise, so a message that is late or repeated is known by its turn.
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import { offer } from './offer.js';
 import { ordersFromAgent, ordersFromOrchestrator } from './orders.js';
 import {

@@ -1,4 +1,4 @@
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import { sha256 } from '../model/digest.js';
 import { signature } from './handshake.js';
 import type { Statement } from './statements.js';

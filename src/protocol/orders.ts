@@ -1,6 +1,6 @@
 // What an agent and its orchestrator say about work orders. Each message names a lease by its random key, so
 // one about an earlier lease is known at once. A target repeats what has not been answered at each heartbeat.
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import type { OrderLease } from '../model/order.js';
 import { signature } from './handshake.js';
 import type { Statement } from './statements.js';

@@ -1,6 +1,6 @@
 // What a client may ask after its welcome. A request's body is JSON text, signed with its connection and its id,
 // so a relay can neither make one up nor repeat one. Any number of events may come before the one answer.
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import type { PushPreview, RegistryStatus, TokenInfo } from '../model/api.js';
 import type { Digest } from '../model/digest.js';
 import type { ModuleList, RegistryTrouble, SourceText } from '../feed/types.js';

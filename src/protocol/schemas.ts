@@ -1,5 +1,5 @@
 // The values that many messages share. zod/mini keeps the agent light.
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import { digestPattern } from '../model/digest.js';
 import { errorCodes, maxMessageLength, phases } from '../model/errors.js';
 import type { ManifestChange } from '../model/manifest.js';

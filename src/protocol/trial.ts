@@ -1,5 +1,5 @@
 // The messages of a canary's trial. Only agents that name `trialCapability` in their hello are sent a permit.
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import { latencyBuckets } from '../model/latency.js';
 import { signature } from './handshake.js';
 import type { Scope } from './offer.js';

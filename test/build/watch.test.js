@@ -17,7 +17,7 @@ describe('a watcher pushes', () => {
     const dir = folder(many(1));
     const { bundles, pushed } = await watched(dir);
     expect(bundles).toHaveLength(1);
-    const read = vi.spyOn(fs, 'readFileSync');
+    const read = vi.spyOn(fs, 'openSync');
     onTestFinished(() => read.mockRestore());
     writeFiles(dir, { 'd0/m0.js': v(2) });
     await pushed('d0/m0.js', v(2));

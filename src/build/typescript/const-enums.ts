@@ -12,17 +12,26 @@ const memberRead =
 const alwaysDefined = /^(?:this|super|import|new|arguments|module|exports|require|__dirname|__filename)$/;
 /** A name that is no property, has no member read, and is no key as in `level: level.high`. */
 const standsAlone =
-  /(?<![\p{ID_Continue}$]|[^.]\.)([\p{ID_Start}_$][\p{ID_Continue}$]*)(?![\p{ID_Continue}$]|\s*\??\.|\s*:\s*\1\b|\[\s*'')/gu;
+  /(?<![\p{ID_Continue}$]|[^.]\.)([\p{ID_Start}_$][\p{ID_Continue}$]*)(?![\p{ID_Continue}$]|\s*\??\.|\s*:\s*\1\b|\[\s*'')/uy;
 /** The same, but for where a type would stand. */
 const standsAsValue = new RegExp(
   String.raw`(?=[\p{ID_Start}_$])(?<!(?:[:<|]|\bas\s)\s*)${standsAlone.source}`,
-  'gu',
+  'uy',
 );
 const importsPackage = /\bfrom\s*['"](?!\.|node:)/;
 const declared = /\b(?:class|const|let|var|function|enum|namespace)\s+([\p{ID_Continue}$]+)/gu;
 
 const namesIn = (text: string, pattern: RegExp): Set<string> =>
   new Set(Array.from(text.matchAll(pattern), (match) => match[1]!));
+
+/** Whether the sticky `pattern` finds `name` anywhere. Trying it only there is far quicker than a search by it. */
+function standsIn(code: string, name: string, pattern: RegExp): boolean {
+  for (let at = code.indexOf(name); at !== -1; at = code.indexOf(name, at + 1)) {
+    pattern.lastIndex = at;
+    if (pattern.exec(code)?.[1] === name) return true;
+  }
+  return false;
+}
 
 function lazy<T>(make: () => T): () => T {
   let made: T | undefined;
@@ -60,7 +69,6 @@ export async function mayReadConstEnum(
   const reads = (code: string, bound: RegExp): boolean => {
     // Each costs a search of the whole text, and most names are settled without.
     const declarations = lazy(() => namesIn(code, declared));
-    const variables = lazy(() => namesIn(code, bound));
     // The text of a template, such as `SELECT u.id`, reads like code.
     const outsideTemplates = lazy(() =>
       readNames(code.replace(/`[^`]*`/g, (all) => String(all.match(/\$\{[^}]*/g)))),
@@ -71,8 +79,8 @@ export async function mayReadConstEnum(
         const capital = /^\p{Lu}/u.test(name);
         if (likelyOnly && !capital) return false;
         if (name in globalThis || alwaysDefined.test(name) || declarations().has(name)) return false;
-        if (likelyOnly) return !variables().has(name);
-        return capital || (!variables().has(name) && outsideTemplates().has(name));
+        if (likelyOnly) return !standsIn(code, name, bound);
+        return capital || (!standsIn(code, name, bound) && outsideTemplates().has(name));
       }
       // An enum of the folder exists at run time, so only a likely one is worth reading its file at each save.
       if (isBuiltin(specifier) || (!likely && (likelyOnly || specifier.startsWith('.')))) return false;

@@ -1,7 +1,7 @@
 // What `dev` and `serve` leave in the data directory, so that commands in the same project need no flags.
 import fs from 'node:fs';
 import path from 'node:path';
-import * as z from 'zod/mini';
+import * as z from '../../model/zod.js';
 import { messageOf } from '../../model/errors.js';
 import { invalidOption } from '../../model/options.js';
 import { parseToken } from '../../protocol/token.js';

@@ -1,6 +1,6 @@
 // Each reader takes exactly one answer. Anything else is no receipt, and leaves the outcome unknown.
 // Replies hold session URLs and results of calls, so no message quotes one.
-import * as z from 'zod/mini';
+import * as z from '../../model/zod.js';
 import {
   type Batch,
   batchDigest,

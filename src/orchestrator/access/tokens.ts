@@ -1,4 +1,4 @@
-import * as z from 'zod/mini';
+import * as z from '../../model/zod.js';
 import type { TokenInfo, TokenOptions } from '../../model/api.js';
 import type { Clock, Random } from '../../model/clock.js';
 import type { Logger } from '../../model/logger.js';

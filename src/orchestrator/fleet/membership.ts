@@ -1,4 +1,4 @@
-import * as z from 'zod/mini';
+import * as z from '../../model/zod.js';
 import type { Clock } from '../../model/clock.js';
 import { type Failure, toFailure } from '../../model/errors.js';
 import type { Logger } from '../../model/logger.js';

@@ -1,4 +1,4 @@
-import * as z from 'zod/mini';
+import * as z from '../../model/zod.js';
 import { sha256 } from '../../model/digest.js';
 import type { Failure } from '../../model/errors.js';
 import type { OrderReceipt, OrderState, OrderStatus, OrderSummary } from '../../model/order.js';
