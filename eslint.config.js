@@ -12,5 +12,16 @@ export default tseslint.config(
       '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }],
     },
   },
+  {
+    // In dist/, a direct import would load a second zod beside the one in src/model/zod.js.
+    files: ['src/**'],
+    ignores: ['src/model/zod.ts'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        { paths: [{ name: 'zod/mini', message: 'Import src/model/zod.ts.' }] },
+      ],
+    },
+  },
   { files: ['inspector/**', 'test/inspector/**'], languageOptions: { globals: globals.browser } },
 );

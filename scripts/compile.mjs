@@ -26,7 +26,12 @@ export async function compile() {
   await vendor(projectDir);
   // Every start of an app waits for its preload, and Node takes about a millisecond for each file.
   await build({ ...options, entryPoints: ['src/engines/process/child/preload.ts'], bundle: true });
-  await build({ ...options, entryPoints: ['src/model/zod.ts'], bundle: true, banner: { js: zodNotice(projectDir) } });
+  await build({
+    ...options,
+    entryPoints: ['src/model/zod.ts'],
+    bundle: true,
+    banner: { js: zodNotice(projectDir) },
+  });
   await joinAgent(projectDir);
   await buildHot(projectDir);
   const cli = path.join(projectDir, 'dist/src/cli/main.js');

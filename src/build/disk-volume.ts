@@ -62,7 +62,7 @@ const scratch = Buffer.allocUnsafeSlow(128 * 1024);
 function readSmall(file: string): Buffer | undefined {
   const descriptor = fs.openSync(file, 'r');
   try {
-    for (let length = 0; length < scratch.length; ) {
+    for (let length = 0; length < scratch.length;) {
       const read = fs.readSync(descriptor, scratch, length, scratch.length - length, null);
       if (read === 0) return Buffer.from(scratch.subarray(0, length));
       length += read;

@@ -41,7 +41,10 @@ export function gitStampOf(root: string): string {
   const common = pathIn(path.join(own, 'commondir'), /(.+)/) ?? own;
   const branch = pathIn(head, /^ref: (.+)/, common) ?? head;
   const files = [head, branch, path.join(own, 'index'), path.join(own, 'reftable', 'tables.list')];
-  return files.map(statOf).map((stats) => `${stats?.ino} ${stats?.ctimeMs}`).join();
+  return files
+    .map(statOf)
+    .map((stats) => `${stats?.ino} ${stats?.ctimeMs}`)
+    .join();
 }
 
 function git(root: string, ...args: string[]): Promise<string> {

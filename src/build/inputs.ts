@@ -1,6 +1,6 @@
 // All that a build read, so that a patch can build it again anywhere. A module's artifact holds its source, so
 // what is kept with a generation is the rest.
-import * as z from 'zod/mini';
+import * as z from '../model/zod.js';
 import { type Artifact, inputsEngine, openArtifact, sealArtifact } from '../model/artifact.js';
 import { RootswapError } from '../model/errors.js';
 import type { Files } from '../model/files.js';

@@ -70,7 +70,7 @@ export interface Shape {
   /** The module has a call that may open a server, outside `state()` and `onActivate()`. */
   listens?: true;
   /** A `Flow` as JSON, parsed only if a push needs it. Without it, the module is taken to register nothing. */
-  flow?: string;
+  flow?: string | undefined;
 }
 
 /** An artifact's source map. The transform moves no line, so most modules need only `shifts`. */

@@ -5,7 +5,7 @@ import {
   parseTree,
   printParseErrorCode,
 } from 'jsonc-parser';
-import * as z from 'zod/mini';
+import * as z from '../../model/zod.js';
 import { lineIndex } from '../transform/positions.js';
 import { TsconfigFault } from '../volume.js';
 

@@ -16,7 +16,7 @@ export function isDebugged(): boolean {
 export class Script {
   readonly name: string;
   readonly digest: Digest;
-  readonly shape: Shape;
+  readonly shape: Omit<Shape, 'flow'>;
   readonly file: string;
   readonly url: string;
   /** What V8 calls it: as in Node, a URL for an ES module and a path for CommonJS. */
@@ -37,6 +37,8 @@ export class Script {
     }
     this.name = name;
     this.digest = artifact.digest;
+    // The flow is the largest part of a shape, and most modules are never asked for theirs.
+    meta.flow = undefined;
     this.shape = meta;
     this.file = path.join(base, name);
     this.url = pathToFileURL(this.file).href;
@@ -67,6 +69,10 @@ export class Script {
   /** What a call site's `getScriptHash()` gives for this script. */
   get hash(): string {
     return (this.#hash ??= sha256(this.#code()));
+  }
+
+  flow(): string | undefined {
+    return openArtifact<Shape>(this.#artifact).meta.flow;
   }
 
   text(): string {

@@ -1,4 +1,4 @@
-import * as z from 'zod/mini';
+import * as z from '../../model/zod.js';
 import type { Clock } from '../../model/clock.js';
 import type { Channel } from '../../protocol/channel.js';
 import { invalidMessage } from '../../protocol/frames.js';
