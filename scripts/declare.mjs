@@ -35,13 +35,14 @@ function keepReachable(require) {
   const reached = new Set(program.getSourceFiles().map(({ fileName }) => path.resolve(fileName)));
   for (const name of fs.readdirSync(dist, { recursive: true }).filter((name) => name.endsWith('.d.ts'))) {
     const file = path.join(dist, name);
-    const zodTypes = (specifier) => `vendor/${specifier}/index.cjs`;
+    const zodTypes = (specifier) => `vendor/${specifier}/index.js`;
     if (reached.has(file))
       fs.writeFileSync(file, withVendored(fs.readFileSync(file, 'utf8'), file, dist, zodTypes));
     else fs.rmSync(file);
   }
-  for (const file of reached) {
-    if (file.startsWith(zod + path.sep))
-      fs.cpSync(file, path.join(dist, 'vendor/zod', path.relative(zod, file)));
+  // zod's CommonJS declarations need `esModuleInterop`, so their ES module twins are taken.
+  for (const file of [...reached].filter((file) => file.startsWith(zod + path.sep))) {
+    const name = path.relative(zod, file).replace(/\.d\.cts$/, '.d.ts');
+    fs.cpSync(path.join(zod, name), path.join(dist, 'vendor/zod', name));
   }
 }
