@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { joinAgent, zodNotice } from './agent.mjs';
 import { buildHot } from './hot.mjs';
+import { joinPush } from './push.mjs';
 import { importVendored, vendor } from './vendor.mjs';
 
 export const projectDir = fileURLToPath(new URL('..', import.meta.url));
@@ -33,6 +34,7 @@ export async function compile() {
     banner: { js: zodNotice(projectDir) },
   });
   await joinAgent(projectDir);
+  await joinPush(projectDir);
   await buildHot(projectDir);
   const cli = path.join(projectDir, 'dist/src/cli/main.js');
   if (fs.existsSync(cli)) fs.chmodSync(cli, 0o755);

@@ -1,5 +1,6 @@
 // shared/ holds what several subcommands need: flags, connecting, printing and exit codes.
-import { type Command, CommanderError } from 'commander';
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
 import { RootswapError, toFailure } from '../../model/errors.js';
 import { holdsToken } from '../../protocol/token.js';
 import { exitCodeOf, exitCodes } from './exit.js';
@@ -16,6 +17,15 @@ function configure(command: Command): void {
     .exitOverride()
     .configureOutput({ outputError: (text, write) => write(escapeControls(masked(text))) });
   command.commands.forEach(configure);
+}
+
+/** The command, with no subcommand yet. */
+export function newProgram(): Command {
+  const { version, description } = createRequire(import.meta.url)('rootswap/package.json') as {
+    version: string;
+    description: string;
+  };
+  return new Command('rootswap').description(description).version(version);
 }
 
 /** Runs the command line. Whatever an action throws is shown, and sets the exit code. */
