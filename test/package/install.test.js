@@ -4,7 +4,6 @@ import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { folder } from '../support/folder.js';
 import { launch, project } from '../support/launch.js';
-import { tryGame, tryWorkflow } from './live-examples.js';
 import { clone, env, git, slow, succeed } from './tarball.js';
 
 /** Saves, refuses, loses a target, rolls back and presses Ctrl-C in the running example. */
@@ -99,11 +98,7 @@ test('`npm start` works alone in a fresh clone, and so does its packed tarball',
   expect(await succeed(user, process.execPath, workerExample)).toContain(
     'done, under lease 2: 60 files changed',
   );
-  fs.cpSync(path.join(user, 'node_modules/rootswap/examples'), path.join(user, 'examples'), {
-    recursive: true,
-  });
-  await tryGame(user);
-  await tryWorkflow(user);
+  fs.cpSync(path.join(project, 'examples/service'), path.join(user, 'examples/service'), { recursive: true });
   const dev = ['rootswap', 'dev', 'examples/service/logic', '--', 'node', 'examples/service/main.js'];
   await tryService(user, launch(dev, { program: 'npx', cwd: user, env: { PORT: '0' } }));
 });

@@ -1,10 +1,12 @@
-// The examples of `revive`, run as a user would from `home`, which has them under examples/ and can import rootswap.
+// The examples of `revive`, run from the packed tarball as a user would.
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
-import { expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { WebSocket } from 'ws';
+import { folder } from '../support/folder.js';
 import { finish, launch } from '../support/launch.js';
+import { pack, slow, succeed } from './tarball.js';
 
 const cli = 'node_modules/rootswap/dist/src/cli/main.js';
 const patient = { timeout: 60_000 };
@@ -30,7 +32,7 @@ async function develop(home, example, ...command) {
   return { url, edit, stop, printed: (pattern) => dev.printed(pattern, patient) };
 }
 
-export async function tryGame(home) {
+async function tryGame(home) {
   const { url, edit, printed, stop } = await develop(home, 'game', 'examples/game/server.js');
   expect(await (await fetch(url)).text()).toContain('<title>Tap</title>');
   const enter = async (query) => {
@@ -66,7 +68,7 @@ export async function tryGame(home) {
   await stop();
 }
 
-export async function tryWorkflow(home) {
+async function tryWorkflow(home) {
   const { url, edit, printed, stop } = await develop(home, 'workflow', cli, 'run');
   const post = async (route) => (await fetch(`${url}/${route}`, { method: 'POST' })).json();
   const claims = async () => (await fetch(url)).json();
@@ -94,3 +96,13 @@ export async function tryWorkflow(home) {
   expect(await claims()).toEqual({});
   await stop();
 }
+
+test('players and actors go on through edits of the installed examples', slow, async () => {
+  const home = folder({ 'package.json': '{ "type": "module" }' });
+  await succeed(home, 'npm', 'install', await pack());
+  fs.cpSync(path.join(home, 'node_modules/rootswap/examples'), path.join(home, 'examples'), {
+    recursive: true,
+  });
+  await tryGame(home);
+  await tryWorkflow(home);
+});
