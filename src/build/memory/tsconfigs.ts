@@ -83,7 +83,7 @@ export class Tsconfigs {
       const owner = this.#ownerOf(file, reference, strict, asked);
       if (owner) return owner;
     }
-    const allowJs = loaded.options.allowJs ?? path.basename(config) === 'jsconfig.json';
+    const { allowJs } = loaded.options;
     return (!strict || allowJs || typeScriptFile.test(file)) && loaded.matches(file) ? loaded : undefined;
   }
 
@@ -122,6 +122,7 @@ export class Tsconfigs {
       merged.pathsFrom = pathsFrom ?? merged.pathsFrom;
     }
     const options = { ...own.compilerOptions };
+    if (path.basename(config) === 'jsconfig.json') options.allowJs ??= true;
     for (const name of ['baseUrl', 'outDir', 'rootDir'] as const)
       if (typeof options[name] === 'string') options[name] = place(options[name]);
     if (options.rootDirs) options.rootDirs = options.rootDirs.map(place);
