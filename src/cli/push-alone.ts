@@ -1,5 +1,5 @@
 // `rootswap push` without the other commands. dist/ has it as one file, since loading its parts would take a
-// third of a small push. It runs no user's code, so nothing can meet two copies of a class.
+// fifth of a small push. It runs no user's code, so nothing can meet two copies of a class.
 import { pushCommand } from './push.js';
 import { execute, newProgram } from './shared/execute.js';
 
