@@ -12,7 +12,7 @@ export const bucketOf = (ms: number): number =>
   ms > leastMs ? Math.min(latencyBuckets - 1, Math.ceil(Math.log2(ms / leastMs) * perDoubling)) : 0;
 
 /** The longest duration in a bucket. It is 9% above that of the bucket before. */
-export const boundOf = (bucket: number): number => leastMs * 2 ** (bucket / perDoubling);
+const boundOf = (bucket: number): number => leastMs * 2 ** (bucket / perDoubling);
 
 export class Histogram {
   readonly #counts = new Map<number, number>();
