@@ -23,7 +23,7 @@ const shortcuts = (projectDir) => ({
   },
 });
 
-export function zodNotice(projectDir) {
+function zodNotice(projectDir) {
   const licence = fs.readFileSync(path.join(projectDir, 'node_modules/zod/LICENSE'), 'utf8');
   return `/*! This file includes parts of zod.\n\n${licence}*/`;
 }

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
-import { joinAgent, zodNotice } from './agent.mjs';
+import { joinAgent } from './agent.mjs';
 import { buildHot } from './hot.mjs';
 import { joinPush } from './push.mjs';
 import { importVendored, vendor } from './vendor.mjs';
@@ -27,12 +27,6 @@ export async function compile() {
   await vendor(projectDir);
   // Every start of an app waits for its preload, and Node takes about a millisecond for each file.
   await build({ ...options, entryPoints: ['src/engines/process/child/preload.ts'], bundle: true });
-  await build({
-    ...options,
-    entryPoints: ['src/model/zod.ts'],
-    bundle: true,
-    banner: { js: zodNotice(projectDir) },
-  });
   await joinAgent(projectDir);
   await joinPush(projectDir);
   await buildHot(projectDir);

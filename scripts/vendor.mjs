@@ -4,26 +4,13 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { build } from 'esbuild';
 
-const sourcesIn = (dir) =>
-  fs
-    .readdirSync(dir, { recursive: true })
-    .flatMap((name) => (name.endsWith('.ts') ? path.join(dir, name) : []));
-
-/** Most of zod is its locales and the checks that no schema here makes. Of `z.core`, only types are used. */
-async function zodEntry(projectDir) {
-  const zod = await import('zod/mini');
-  const text = sourcesIn(path.join(projectDir, 'src')).map((file) => fs.readFileSync(file, 'utf8'));
-  const used = new Set(text.join('\n').match(/(?<=\bz\s*\.)\w+/g));
-  return `export { ${[...used].filter((name) => name in zod && name !== 'core').join(', ')} } from 'zod/mini';`;
-}
-
 const entries = {
-  'zod/mini': zodEntry,
-  meriyah: () => "export * from 'meriyah';",
-  '@hono/node-server': () => "export { getRequestListener } from '@hono/node-server';",
-  pino: () => "export { default as pino } from 'pino';",
+  'zod/mini': "export * from './src/model/zod.ts';",
+  meriyah: "export * from 'meriyah';",
+  '@hono/node-server': "export { getRequestListener } from '@hono/node-server';",
+  pino: "export { default as pino } from 'pino';",
   // Only its loader. The native parts that this requires are optional dependencies of rootswap's own.
-  'oxc-transform': () => "export * from 'oxc-transform';",
+  'oxc-transform': "export * from 'oxc-transform';",
 };
 
 const vendored = Object.keys(entries);
@@ -60,10 +47,10 @@ function licenceOf(dir) {
 
 export async function vendor(projectDir) {
   const packages = new Set();
-  for (const [specifier, entry] of Object.entries(entries)) {
+  for (const [specifier, contents] of Object.entries(entries)) {
     const { metafile } = await build({
       absWorkingDir: projectDir,
-      stdin: { contents: await entry(projectDir), resolveDir: projectDir },
+      stdin: { contents, resolveDir: projectDir },
       outfile: path.join('dist', fileOf(specifier)),
       bundle: true,
       minify: true,

@@ -1,4 +1,4 @@
-// The parts of zod that the schemas use. dist/ has them in this one file, where zod's own entry loads ninety.
+// The parts of zod that the schemas use. The build copies them into one file, where zod's own entry loads ninety.
 export {
   array,
   boolean,
