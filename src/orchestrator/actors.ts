@@ -18,6 +18,16 @@ export interface ActorInfo {
   name: string;
 }
 
+export type Timers = Pick<Clock, 'setTimeout' | 'clearTimeout'>;
+
+interface ActorParts<Machine extends AnyStateMachine, Port> {
+  input: InputFrom<Machine>;
+  port: Port;
+  /** Default: the orchestrator's clock. */
+  timers?: Timers;
+  failed(error: unknown): void;
+}
+
 export type ActorWatcher = (info: ActorInfo, event: InspectionEvent) => void;
 
 /** Every running actor of an orchestrator. Inspection is switched on only while someone watches. */
@@ -40,9 +50,9 @@ export class Actors {
   create<Machine extends AnyStateMachine, Port>(
     chart: BoundChart<Machine, Port>,
     info: ActorInfo,
-    { input, port, failed }: { input: InputFrom<Machine>; port: NoInfer<Port>; failed(error: unknown): void },
+    { input, port, timers = this.#clock, failed }: ActorParts<Machine, NoInfer<Port>>,
   ): Actor<Machine> {
-    const actor = chart.createActor(port, { input, clock: this.#clock, id: info.kind });
+    const actor = chart.createActor(port, { input, clock: timers, id: info.kind });
     actor.subscribe({ error: failed });
     this.#live.set(actor, { info });
     if (this.watched) {

@@ -199,3 +199,22 @@ describe('calls', () => {
     expect(await answered).toBe(42);
   });
 });
+
+test('a heartbeat that was answered renews the lease, in whichever order overdue timers run', async () => {
+  const { fleet, clock, settings, advance, join } = openFleet();
+  const { leaseMs } = settings;
+  const agent = await join('web');
+  const ping = () => agent.say({ type: 'ping', report: agent.report(), waiting: false });
+  const link = () => fleet.require('web').status().link;
+  ping();
+  await advance(0.7 * leaseMs);
+  // After a stall, Node may run this heartbeat's short timer after the lease's long one.
+  const { setTimeout } = clock;
+  clock.setTimeout = (run, ms) => setTimeout.call(clock, run, ms + leaseMs / 2);
+  ping();
+  clock.setTimeout = setTimeout;
+  await advance(leaseMs - 1);
+  expect(link()).toBe('connected');
+  await advance(2);
+  expect(link()).toBe('lost');
+});

@@ -148,5 +148,5 @@ export function openFleet({ committed = 1, lastBarrier = 0 } = {}) {
     return agent.take()[0];
   }
 
-  return { fleet, calls, term, generations, settings, seen, advance, dial, join, push };
+  return { fleet, clock, calls, term, generations, settings, seen, advance, dial, join, push };
 }

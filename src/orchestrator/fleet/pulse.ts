@@ -1,4 +1,7 @@
 import type { Clock } from '../../model/clock.js';
+import type { Timers } from '../actors.js';
+
+type ChartTimer = { cleared: boolean; inner?: unknown };
 
 /** The statechart hears of the last heartbeat this far into the lease, so before its own timer fires. */
 const toldAfter = 0.8;
@@ -34,6 +37,25 @@ export class Pulse {
     if (atOnce || waitMs <= 0) this.#passOn();
     else this.#timer ??= this.#clock.setTimeout(() => this.#passOn(), Math.ceil(waitMs));
   }
+
+  /**
+   * The statechart's timers. After a stall Node runs due timers by their length, not in order, so the lease's could
+   * come before this one's, and end a lease that the target has been told is renewed.
+   */
+  readonly timers: Timers = {
+    setTimeout: (run, ms) => {
+      const timer: ChartTimer = { cleared: false };
+      timer.inner = this.#clock.setTimeout(() => {
+        if (this.#timer !== undefined) this.#passOn();
+        if (!timer.cleared) run();
+      }, ms);
+      return timer;
+    },
+    clearTimeout: (timer) => {
+      (timer as ChartTimer).cleared = true;
+      this.#clock.clearTimeout((timer as ChartTimer).inner);
+    },
+  };
 
   /** For the end of a connection, from which the statechart counts a whole lease. */
   stop(): void {

@@ -113,6 +113,7 @@ export class Target {
       {
         input: { name, leaseMs, prepareTimeoutMs, drainTimeoutMs, swapTimeoutMs, holdsWithoutLease },
         port: this.#effects(),
+        timers: this.#pulse.timers,
         failed: (error) => term.crashed(error),
       },
     );
