@@ -1,4 +1,5 @@
 // The per-call path. It counts, and sends no event to any statechart.
+import type { ServerResponse } from 'node:http';
 import type { EngineRoot, Exports } from '../engines/engine.js';
 import { RootswapError } from '../model/errors.js';
 
@@ -150,8 +151,8 @@ export class Operation implements Pin {
   /** Names the app that serves `request`, since a framework keeps its routes' errors to itself. Only a canary looks. */
   servedBy(_app: unknown, _request: object): void {}
 
-  /** An HTTP status of 500 or more is a failure. */
-  answered(status: number): boolean {
+  /** An HTTP status of 500 or more is a failure. A canary also looks at how `closed` ended. */
+  answered(status: number, _closed?: ServerResponse): boolean {
     return status >= 500;
   }
 

@@ -93,7 +93,7 @@ export class Exchange {
     const closed = (): void => {
       socket?.off('close', closed);
       response.off('close', closed);
-      this.end(this.#pin.answered(response.statusCode));
+      this.end(this.#pin.answered(response.statusCode, response));
       if (this.#open > 0) this.#unwatch = watchAbandoned(this, pin, weakly(response, awaitsClient));
     };
     if (response.destroyed || socket?.destroyed) closed();

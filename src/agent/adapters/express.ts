@@ -1,5 +1,6 @@
 // What Express's `app.use` does for a sub-app, done for an app that is known only when a request comes.
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Operation } from '../pin.js';
 import { type ExpressApp, type HttpHandler, isExpressApp, type Next } from './kinds.js';
 
 const parents = new WeakMap<ExpressApp, WeakSet<ExpressApp>>();
@@ -24,5 +25,13 @@ export function restoring(request: IncomingMessage, response: ServerResponse, ne
     Object.setPrototypeOf(request, ofRequest);
     Object.setPrototypeOf(response, ofResponse);
     next(error);
+  };
+}
+
+/** Tells `operation` of an error that is passed to `next`. Two words there only skip handlers. */
+export function blaming(operation: Operation, next: Next): Next {
+  return (error) => {
+    if (error && error !== 'route' && error !== 'router') operation.blame(error);
+    return next(error);
   };
 }

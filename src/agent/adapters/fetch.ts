@@ -15,7 +15,9 @@ const labelOfUrl = ({ method, url }: Request): string =>
 /** The same response, whose body releases the pin when it ends, fails or is cancelled. */
 function pinBody(response: Response, pin: Pin, signal: AbortSignal): Response {
   const operation = pin as Operation;
-  const refused = operation.answered(response?.status);
+  // A server answers 500 for what is no response, and for `Response.error()`, whose status is 0.
+  if (!response?.status) operation.blame(`${operation.label} gave no Response that can be sent`);
+  const refused = operation.answered(response?.status || 500);
   if (!response?.body) return (pin.release(refused), response);
   const reader = response.body.getReader();
   const end = (failed = refused, error?: unknown): void => {

@@ -11,7 +11,7 @@ import {
   notAHandler,
   printError,
 } from './common.js';
-import { mountable, mountApp, restoring } from './express.js';
+import { blaming, mountable, mountApp, restoring } from './express.js';
 import { startApp } from './fastify-apps.js';
 import {
   exportOf,
@@ -105,6 +105,7 @@ export function httpHandler(agent: Agent, module: string, options: HttpOptions =
         const handler = handlerOf(convert ? convert(exported) : exported);
         if (!handler) throw misfit();
         (pin as Operation).servedBy(exported, request);
+        if (next && agent.trying) next = blaming(pin as Operation, next);
         if (next && isExpressApp(handler)) {
           mountApp(handler, request, adapter.mountpath);
           next = restoring(request, response, next);

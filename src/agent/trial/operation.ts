@@ -1,5 +1,8 @@
+import type { ServerResponse } from 'node:http';
+import { closedByClient } from '../../model/http-failures.js';
 import type { TrialSide } from '../../model/trial-side.js';
 import { type LiveRoot, Operation } from '../pin.js';
+import type { Caught } from './caught.js';
 
 /** Which side an operation is on, and why. */
 export interface Seat {
@@ -16,9 +19,11 @@ export class TriedOperation extends Operation {
   seat: Seat | undefined = undefined;
   /** The operation that this one is part of, and which is counted for both. */
   outer: TriedOperation | undefined = undefined;
+  /** Set on the candidate's side, whose errors are shown. */
+  caught: Caught | undefined = undefined;
   #ended: ((failure: { error: unknown } | undefined) => void) | undefined;
   #blamed: { error: unknown } | undefined = undefined;
-  #status: number | undefined = undefined;
+  #fate = 'failed';
 
   constructor(live: LiveRoot, label: string | undefined, ended?: (failure?: { error: unknown }) => void) {
     super(live, label === undefined ? label : String(label));
@@ -30,20 +35,33 @@ export class TriedOperation extends Operation {
     this.outer?.blame(error);
   }
 
-  override answered(status: number): boolean {
-    this.#status = status;
-    return super.answered(status);
+  override servedBy(app: unknown, request: object): void {
+    this.caught?.follow(this, app, request);
+  }
+
+  override answered(status: number, closed?: ServerResponse): boolean {
+    const cut = closed !== undefined && !this.aborted && wasCutOff(closed);
+    if (cut && closed.errored) this.blame(closed.errored);
+    this.#fate = cut ? 'was cut off by the app' : `was answered with HTTP ${status}`;
+    return cut || super.answered(status);
   }
 
   override release(failed = false, error?: unknown): void {
     if (error !== undefined) this.blame(error);
     const ended = this.#ended;
     this.#ended = undefined;
-    ended?.(failed === true ? (this.#blamed ?? { error: this.#describe() }) : undefined);
+    ended?.(
+      failed === true
+        ? (this.#blamed ?? { error: `${this.label ?? 'An operation'} ${this.#fate}` })
+        : undefined,
+    );
     super.release(failed);
   }
+}
 
-  #describe(): string {
-    return `${this.label ?? 'An operation'} ${this.#status ? `was answered with HTTP ${this.#status}` : 'failed'}`;
-  }
+/** Such a response keeps its status of 200, though its client gets an error. */
+function wasCutOff({ writableEnded, errored, socket, req }: ServerResponse): boolean {
+  // An HTTP/2 stream's socket is that of all its session's streams.
+  if (writableEnded || req.httpVersionMajor !== 1) return false;
+  return Boolean(errored) || (socket?.destroyed === true && !closedByClient(socket));
 }

@@ -10,6 +10,7 @@ import type { AgentSettings } from '../options.js';
 import { type LiveRoot, Operation, type OperationOptions } from '../pin.js';
 import type { Roots } from '../roots.js';
 import type { Slot } from '../slot.js';
+import { Caught } from './caught.js';
 import { Ledger } from './ledger.js';
 import { type Seat, TriedOperation } from './operation.js';
 import { type Fault, Period } from './period.js';
@@ -38,6 +39,7 @@ export class Trial implements Router, EngineTrial {
   readonly #parts: TrialParts;
   readonly #candidate: LiveRoot;
   readonly #ledger = new Ledger({ failed: (cause) => this.#fail(cause), full: () => this.report() });
+  readonly #caught = new Caught();
   /** Connections that are pinned to the candidate, and how to end each. */
   readonly #connections = new Map<Seat, () => void>();
   /** Operations with no key are numbered from here, and the number is their key. */
@@ -107,6 +109,7 @@ export class Trial implements Router, EngineTrial {
     this.report();
     this.#over = true;
     gate.trial = undefined;
+    this.#caught.stop();
     settings.clock.clearTimeout(this.#timer);
     this.#tellEngine(undefined);
     if (!swapping) this.#evict();
@@ -132,8 +135,9 @@ export class Trial implements Router, EngineTrial {
 
   // Operations of this process
 
-  route(live: LiveRoot, options: OperationOptions = {}): Operation {
+  route(live: LiveRoot, given: OperationOptions | undefined): Operation {
     const { gate, settings } = this.#parts;
+    const options = given ?? {};
     const { label, within, evict } = options;
     const nested = within !== undefined && Operation.rootOf(within) === live;
     const outer = nested && within instanceof TriedOperation ? within : undefined;
@@ -155,6 +159,7 @@ export class Trial implements Router, EngineTrial {
         timed.end(failure && { error: this.#faultOf(failure.error, seat.side) }),
       );
     }
+    if (live === this.#candidate) operation.caught = this.#caught;
     operation.startedAt = settings.clock.now();
     return operation;
   }

@@ -1,10 +1,11 @@
 /** Times the requests of a trial, in the same way on both sides, and tells the supervisor how each ended. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { closedByClient } from '../../../model/http-failures.js';
+import { spy } from '../../../model/spy.js';
 import type { Outcome, TrialTerms } from '../messages.js';
 import type { Connection } from './connection.js';
 import { carriesSecret, headerIn, keyOf } from './head.js';
 import { sessionOf } from './sessions.js';
-import { spy } from './spy.js';
 import { tell } from './supervisor.js';
 import { stackFor } from './thrown.js';
 
@@ -59,12 +60,8 @@ export class Meter {
     }
     const answered = (status: number): void =>
       this.#end(running, status >= 500 ? `answered ${status}` : undefined);
-    const closed = (): void => {
-      const { syscall } = (socket.errored ?? {}) as NodeJS.ErrnoException;
-      const clientLeft = socket.readableEnded || syscall === 'read' || syscall === 'write';
-      const clientErred = Reflect.has(socket.errored ?? {}, 'bytesParsed');
-      this.#end(running, clientLeft || clientErred ? undefined : 'was cut off by the app');
-    };
+    const closed = (): void =>
+      this.#end(running, closedByClient(socket) ? undefined : 'was cut off by the app');
     if (response) {
       response.prependOnceListener('finish', () => answered(response.statusCode)).once('close', closed);
       return;

@@ -1,7 +1,7 @@
 /** A socket.io session spans several requests, and lives only in the process that answered its first. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { tell } from './supervisor.js';
-import { spy } from './spy.js';
+import { spy } from '../../../model/spy.js';
 
 const isEngineIo = (url: string): boolean => /[?&]EIO=\d/.test(url);
 

@@ -1,13 +1,10 @@
 /** Finds the error behind a candidate's 5xx. The app catches its own errors, so Node never sees them. */
-import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { IncomingMessage } from 'node:http';
 import type { Server } from 'node:net';
-import { spy } from './spy.js';
+import { expressLayer, watchFastify } from '../../../model/http-failures.js';
+import { spy } from '../../../model/spy.js';
 
 const maxLength = 4000;
-const fastifyChannel = 'tracing:fastify.request.handler:error';
-
-type Router = { stack?: object[] };
 
 const ofRequest = new WeakMap<object, string>();
 let printed: { text: string; at: number } | undefined;
@@ -19,14 +16,9 @@ export function stackFor(request: IncomingMessage, began: number): string | unde
 
 /** Returns a function that leaves the app as it was. */
 export function watchErrors(servers: Server[]): () => void {
-  const onFastify = (message: unknown): void => {
-    const { error, request } = message as { error?: unknown; request?: { raw?: unknown } };
-    note(error, request?.raw);
-  };
-  subscribe(fastifyChannel, onFastify);
   const layers = new Set(servers.flatMap((server) => server.listeners('request')).flatMap(expressLayer));
   const undo = [
-    () => unsubscribe(fastifyChannel, onFastify),
+    watchFastify(note),
     ...[process.stdout, process.stderr].map((stream) => spy(stream, 'write', notePrinted)),
     ...[...layers].flatMap((layer) => ['handle_error', 'handleError'].map((name) => spy(layer, name, note))),
   ];
@@ -41,12 +33,4 @@ function note(error: unknown, request: unknown): void {
 function notePrinted(chunk: unknown): void {
   if (typeof chunk !== 'string' || !/\n\s+at /.test(chunk)) return;
   printed = { text: chunk.slice(0, maxLength), at: performance.now() };
-}
-
-/** The prototype through which Express 4 and 5 pass an error to the app's error handlers. */
-function expressLayer(listener: object): object[] {
-  const app = listener as { _router?: Router; router?: Router; lazyrouter?: unknown };
-  // In Express 4, reading `router` throws.
-  const layer = (app.lazyrouter ? app._router : app.router)?.stack?.[0];
-  return layer ? [Object.getPrototypeOf(layer) as object] : [];
 }
