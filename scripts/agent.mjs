@@ -15,9 +15,10 @@ const shortcuts = (projectDir) => ({
       contents: `module.exports = load(${JSON.stringify(path)});`,
     }));
     // What loads on demand stays apart, so a process has one Node engine however it came by its agents.
+    // So does pin.js: a trial extends its class, whose private fields a second copy could not reach.
     onResolve({ filter: /^\./ }, ({ kind, path: file, resolveDir }) => {
-      if (kind !== 'dynamic-import') return undefined;
       const relative = path.relative(path.join(projectDir, 'src/agent'), path.join(resolveDir, file));
+      if (kind !== 'dynamic-import' && relative !== 'pin.js') return undefined;
       return { path: `./${relative.replaceAll(path.sep, '/')}`, external: true };
     });
   },
