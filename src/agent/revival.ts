@@ -72,12 +72,19 @@ export class Revival {
         }
         if (attempt > yieldingAttempts) gate.setPause('firm');
         let calls: number | undefined;
-        await engine.revive!(this.#root, 'swap', () => (calls ??= roots.pins > 0 ? -1 : roots.active!.calls));
+        let hasWaited = false;
+        await engine.revive!(this.#root, 'swap', () => {
+          hasWaited ||= roots.pins > 0;
+          calls ??= roots.pins > 0 ? -1 : roots.active!.calls;
+          // The load goes on in microtasks, and Node runs this only once there are none left.
+          process.nextTick(() => (hasWaited = true));
+        });
         signal.throwIfAborted();
         await check('swap');
         signal.throwIfAborted();
         // A load that waits for I/O lets calls in, and what they changed is not in the revived state.
-        if (roots.pins === 0 && (calls === undefined || calls === roots.active!.calls)) break;
+        // Any other call is the load's own, which another attempt would only repeat.
+        if (roots.pins === 0 && (!hasWaited || calls === roots.active!.calls)) break;
       }
     } finally {
       gate.setPause(undefined);

@@ -136,6 +136,28 @@ describe('revive', () => {
     expect([app.read(), codes]).toEqual([[2, 4, true], ['held']]);
   });
 
+  test('lets the load itself call agent.module(), through the host', async () => {
+    const { app, push, log } = await counting();
+    app.add(3);
+    log.ask = () => log.push(app.read()[0]);
+    const revive = '(old) => (log.ask(), new Counter(old.count))';
+    expect(await push(2, { revive, more: 'log.ask();' })).toMatchObject({ behind: [], warnings: [] });
+    expect([app.read(), [...log]]).toEqual([
+      [2, 3, true],
+      [1, 1, 1, 1],
+    ]);
+  });
+
+  test('loses no tick while another clean-up takes its time', async () => {
+    const more = `onActivate(() => { const timer = setInterval(() => log.push(add()), 1); return () => clearInterval(timer); });`;
+    const server = `import './app.js'; import { onActivate } from 'rootswap/hot';
+      onActivate(() => () => new Promise((resolve) => setTimeout(resolve, 30)));`;
+    const { app, push, log } = await counting({ more }, { 'server.js': server });
+    await push(2, { more });
+    await expect.poll(() => log.at(-1)).toBe(2);
+    expect(app.read()).toEqual([2, log.length, true]);
+  });
+
   test('waits for a long operation, and pauses no target meanwhile', async () => {
     const { agent, app, push, join, log } = await counting();
     const other = await join('b');

@@ -122,8 +122,14 @@ class NodeEngine implements Engine<NodeRoot> {
     for (const [name, { script }] of previous?.modules ?? []) {
       if (root.modules.get(name)?.script !== script) this.#spare.set(script.digest, script);
     }
-    this.#surroundings.states.commit(root.changes);
-    const hooks = this.#lifecycle.activate(root.modules, root.generation);
+    const { states } = this.#surroundings;
+    // What a timer or a listener did to the old objects of a revived state would be lost, so none may run on.
+    const changed = root.changes.derived.flatMap(({ key, revived }) =>
+      revived ? [...states.usersOf(key)] : [],
+    );
+    const urgent = previous && findStale(previous.modules, { changed, scripts: new Map() }).stale;
+    states.commit(root.changes);
+    const hooks = this.#lifecycle.activate(root.modules, root.generation, urgent);
     void this.#lifecycle.release(root.rehearsed.splice(0));
     return hooks;
   }

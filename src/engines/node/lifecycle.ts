@@ -16,7 +16,8 @@ export class Lifecycle {
     for (const instance of modules.values()) instance.roots++;
   }
 
-  activate(modules: Modules, generation: number): Promise<void> | undefined {
+  /** The clean-ups of `urgent` instances all begin in this tick, whatever an earlier one waits for. */
+  activate(modules: Modules, generation: number, urgent?: ReadonlySet<Instance>): Promise<void> | undefined {
     const leaving: Instance[] = [];
     const arriving: Instance[] = [];
     for (const [name, instance] of this.#active) {
@@ -33,7 +34,9 @@ export class Lifecycle {
       if (instance.effects) arriving.push(instance);
     }
     this.#active = modules;
-    return this.#run(handOver(leaving, arriving));
+    leaving.sort(dependenciesFirst).reverse();
+    const begun = leaving.flatMap((instance) => (urgent?.has(instance) ? [...instance.effects!.stop()] : []));
+    return this.#run(handOver(begun, leaving, arriving));
   }
 
   /** Lets go of a root's instances, and ends those that no other root has. */
@@ -72,8 +75,9 @@ export class Lifecycle {
   }
 }
 
-function* handOver(leaving: Instance[], arriving: Instance[]): Steps {
-  for (const { effects } of leaving.sort(dependenciesFirst).reverse()) yield* effects!.stop();
+function* handOver(begun: Steps, leaving: Instance[], arriving: Instance[]): Steps {
+  yield* begun;
+  for (const { effects } of leaving) yield* effects!.stop();
   for (const { effects } of arriving.sort(dependenciesFirst)) effects!.start();
 }
 
