@@ -18,6 +18,8 @@ type Request = Pick<ModuleRequest, 'specifier' | 'kind' | 'maybeType'>;
 
 const relativeSpecifier = /^\.\.?(\/|$)/;
 const remoteUrl = /^(?!file:)[a-z][a-z\d+.-]+:/i;
+/** As in `semver/../../db.js`, which only begins like a package. */
+const climbs = /[\\/]\.\.([\\/]|$)/;
 /** No package can be called this, so it was meant as an alias. */
 const aliasSpecifier = /^(@\/|~)/;
 
@@ -159,7 +161,8 @@ function locate(listing: Listing, importer: FolderFile, request: Request, projec
 /** The path that an original names, from the folder if it is relative. Undefined for a package. */
 export function placeOnTarget(importer: string, specifier: string): string | undefined {
   if (relativeSpecifier.test(specifier)) return path.posix.join(path.posix.dirname(importer), specifier);
-  return /^file:/i.test(specifier) || path.win32.isAbsolute(specifier) ? specifier : undefined;
+  const isPath = /^file:/i.test(specifier) || path.win32.isAbsolute(specifier) || climbs.test(specifier);
+  return isPath ? specifier : undefined;
 }
 
 export function resolveRequest(

@@ -139,7 +139,14 @@ test.each([
 
 test('nothing resolves outside the files given', async () => {
   const real = path.join(folder({ 'real.js': '' }), 'real.js');
-  for (const specifier of ['../real.js', './lib/../../real', '..', real, `file://${real}`]) {
+  for (const specifier of [
+    '../real.js',
+    './lib/../../real',
+    '..',
+    'semver/../../real.js',
+    real,
+    `file://${real}`,
+  ]) {
     for (const text of [`import ${json(specifier)};`, `try { require(${json(specifier)}); } catch {}`]) {
       expect(await refusal({ files: { 'a.js': text } })).toMatchObject({
         code: 'build-failed',

@@ -64,6 +64,10 @@ describe.each(['embedded', 'remote'])('a registry that is %s', (kind) => {
       outcome: 'unchanged',
       warnings: [{ message: 'The patch removes b.ts, which the active generation does not have.' }],
     });
+    expect(await shop.push({ patch: { main: 'export default 7;' } })).toMatchObject({
+      outcome: 'unchanged',
+      warnings: [{ message: 'The patch sets main, which is no module. To change main.ts, give that path.' }],
+    });
   });
 
   test('applies patches in order, each on the last that held, also while no target is there', async () => {

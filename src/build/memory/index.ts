@@ -2,6 +2,7 @@
 import { type Artifact, openArtifact } from '../../model/artifact.js';
 import { type Failure, RootswapError } from '../../model/errors.js';
 import type { Files, Patch } from '../../model/files.js';
+import { lookUp } from '../../model/lookup.js';
 import { type Bundle, type Manifest, sealManifest } from '../../model/manifest.js';
 import { recall, remember } from '../cache.js';
 import { type Inputs, maxInputBytes, openInputs, sealInputs } from '../inputs.js';
@@ -123,6 +124,14 @@ export async function buildPatch(
     entry.dependencies.filter(({ name, wiring }) => wiring === 'overloaded' && !after.modules.has(name)),
   );
   if (lost) throw cannotPatch(`Its code imports ${lost.name}, and its inputs do not say so.`);
+
+  for (const [name, bytes] of patch) {
+    // `agent.module()` takes a name without its extension, so people expect a patch to.
+    const meant = bytes && !after.modules.has(name) && lookUp(after.modules, name);
+    if (!meant) continue;
+    const message = `The patch sets ${name}, which is no module. To change ${meant.name}, give that path.`;
+    warnings.push({ code: 'invalid-name', phase: 'build', message });
+  }
 
   const doubtful = [...changed.values()].filter(
     ({ lacks, doubts }) => lacks === 'typescript' && doubts?.length,
