@@ -290,7 +290,7 @@ describe("the protocol's version", () => {
     const remote = await client();
     expect(await failureOf(remote.request('teleport', {}))).toMatchObject(upgrade);
     expect(
-      await failureOf(remote.request('rollback', { registry: 'shop', options: { canary: 1 } })),
+      await failureOf(remote.request('rollback', { registry: 'shop', options: { teleport: 1 } })),
     ).toMatchObject(upgrade);
   });
 });
