@@ -77,6 +77,17 @@ test('a target with another version is named with both, in the result, history a
   expect(await failureOf(registry.push(logic, { strictPackages: true }))).toMatchObject(warnings[0]);
 });
 
+test('code from memory records no versions, so its targets are compared with each other', async () => {
+  const { start, registry } = await scene();
+  const push = (version) => registry.push({ files: { 'app.js': app(version)['logic/app.js'] } });
+  await Promise.all([start('one', semver.new), start('two', semver.new)]);
+  expect((await push(1)).warnings).toEqual([]);
+  await start('other', semver.old);
+  const { warnings } = await push(2);
+  expect(warnings[0].code).toBe('package-mismatch');
+  for (const word of ['other', older, newer]) expect(warnings[0].message).toContain(word);
+});
+
 test('--strict-packages refuses before the wrong version is loaded, so an install mends it', async () => {
   const { start, rootswap, registry, describe } = await scene();
   const [, other] = await Promise.all([start('same', semver.new), start('other', semver.old)]);

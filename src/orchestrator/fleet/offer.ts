@@ -8,6 +8,8 @@ export interface OfferFrames {
   /** What the generation was built with. */
   readonly packages?: Versions | undefined;
   readonly strictPackages?: boolean;
+  /** For each package with no version from the build, what the first target to prepare this offer had. */
+  readonly firstFound?: Map<string, { target: string; version: string }>;
   prepare(turn: number, from: RootId | null): Frames;
   artifacts(turn: number, modules: readonly string[]): Frames;
   /** All of these modules, the first from the byte `from` on. Each message is encoded when it is taken. */

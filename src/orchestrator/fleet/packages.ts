@@ -1,4 +1,4 @@
-import type { Failure } from '../../model/errors.js';
+import { clip, type Failure, maxMessageLength } from '../../model/errors.js';
 import type { RootId } from '../../model/manifest.js';
 import { packageMismatch, type TargetPackages, type Versions } from '../../model/packages.js';
 import { type FromAgent, maxReported } from '../../protocol/messages.js';
@@ -39,7 +39,7 @@ export class PackageCheck {
   /** The answer with its mismatch as a warning, or under `strictPackages` as a refusal. */
   prepared(
     answer: FromAgent<'prepared'>,
-    offer: Pick<OfferFrames, 'packages' | 'strictPackages'>,
+    offer: Pick<OfferFrames, 'packages' | 'strictPackages' | 'firstFound'>,
   ): FromAgent<'prepared' | 'refused'> {
     const { turn, root, previous, packages, warnings } = answer;
     const mismatch = this.#mismatch(offer.packages, packages, offer.strictPackages ?? false);
@@ -47,7 +47,30 @@ export class PackageCheck {
     for (const generation of this.#known.keys())
       if (generation !== previous?.generation) this.#known.delete(generation);
     this.#known.set(root.generation, { found: packages, mismatch });
-    return mismatch ? { ...answer, warnings: [mismatch, ...warnings].slice(0, maxReported) } : answer;
+    const more = [mismatch, this.#disagreement(offer, packages)].filter((failure) => failure !== undefined);
+    return more.length > 0 ? { ...answer, warnings: [...more, ...warnings].slice(0, maxReported) } : answer;
+  }
+
+  /** Code from memory has no installed packages to record, so its targets are compared with each other. */
+  #disagreement(
+    { packages: built = {}, firstFound }: Pick<OfferFrames, 'packages' | 'firstFound'>,
+    found: TargetPackages = {},
+  ): Failure | undefined {
+    const target = this.#name;
+    const differences: string[] = [];
+    for (const [name, { installed, loaded }] of Object.entries(found)) {
+      const version = loaded ?? installed;
+      if (version === null || Object.hasOwn(built, name)) continue;
+      const first = firstFound?.get(name);
+      if (!first || first.target === target) firstFound?.set(name, { target, version });
+      else if (first.version !== version)
+        differences.push(
+          `${name} ${version}, but ${first.target} loaded the same code with ${first.version}`,
+        );
+    }
+    if (differences.length === 0) return undefined;
+    const message = clip(`${target} has ${differences.join('; it has ')}.`, maxMessageLength);
+    return { code: 'package-mismatch', phase: 'prepare', message, target };
   }
 
   #mismatch(

@@ -38,6 +38,7 @@ export class OfferEncoder {
   readonly root: RootId;
   readonly generation: Generation;
   readonly strictPackages: boolean;
+  readonly firstFound = new Map<string, { target: string; version: string }>();
   readonly #source: OfferSource;
   readonly #offer: Offer;
   readonly #terms: { timeoutMs: number; drainTimeoutMs: number; barrier?: boolean };
