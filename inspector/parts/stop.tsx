@@ -1,4 +1,4 @@
-import { isOpen } from '../../src/feed/state.js';
+import { isOpen, slotOf } from '../../src/feed/state.js';
 import { pause } from '../link/live.js';
 import type { Work } from '../notices.js';
 import { useSession } from '../session.js';
@@ -35,10 +35,19 @@ export function StopDialog({ pinned, onClose }: { pinned: Pinned; onClose(): voi
     const drain = feed.targets.get(target)?.draining.find((each) => each.generation === generation);
     return !!drain && (pin === undefined || drain.pins.some(({ id }) => id === pin));
   };
+  const incarnation = (): string | undefined =>
+    feed.actors.get(slotOf({ kind: 'target', name: target }))?.sessionId;
   const act: Work = async (progress) => {
+    const before = incarnation();
     const asked = await live.request('abort', { options: { target, generation, pin } });
     progress(`${count(asked, 'operation')} asked. Waiting for ${target} to report…`);
     for (const end = Date.now() + watchMs; runs() && Date.now() < end;) await pause(100);
+    // A target that has left, or lost its name to another process, may well be running the operation still.
+    if (!feed.targets.has(target) || (before && incarnation() !== before))
+      return {
+        tone: 'warn',
+        text: `${target} has left or was replaced. ${what} was asked to stop, and has not been seen to end.`,
+      };
     if (!runs()) return `${what} on ${target} has ended.`;
     if (asked === 0)
       return { tone: 'warn', text: `${what} on ${target} could not be asked to stop. ${noSignal}` };

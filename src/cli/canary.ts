@@ -99,8 +99,13 @@ async function status(flags: ConnectionFlags, { registry }: Session): Promise<vo
 
 async function set(share: number, flags: ConnectionFlags, { registry }: Session): Promise<void> {
   await registry.canary.set(share);
-  if (flags.json) printJson({ share });
-  else print(`The candidate now gets ${share}% of operations.`);
+  if (flags.json) return printJson({ share });
+  const isMeasuring = (await trialOf(registry))?.slowMs === null;
+  print(
+    isMeasuring
+      ? `The candidate will get ${share}% of operations, once the active code has had enough traffic to be measured.`
+      : `The candidate now gets ${share}% of operations.`,
+  );
 }
 
 async function promote(flags: ConnectionFlags, { registry }: Session): Promise<void> {

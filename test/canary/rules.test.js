@@ -93,20 +93,25 @@ describe('during a trial', () => {
   });
 
   test('targets may restart, be evicted, or die without having had a share', async () => {
-    const { registry, begin, start, trial, workers } = await loadedFleet({ a: 8, b: 4, c: 0, d: 1 });
+    const { registry, begin, start, trial, workers } = await loadedFleet({ a: 4, b: 4, c: 4, idle: 0 });
     const { outcome } = await begin(manual, { minTargets: 4 });
-    expect(trial().targets).toEqual(['a']);
-    workers.c.signal('SIGKILL');
-    workers.a.signal('SIGTERM');
-    await workers.a.exited;
-    await start('a');
-    await expect.poll(() => trial().targets).toEqual(['b']);
-    await registry.evict('b');
-    expect(trial().targets).toEqual(['d']);
+    // The busiest target has the share, and which one that is depends on the machine.
+    const [first] = trial().targets;
+    workers.idle.signal('SIGKILL');
+    await expect.poll(() => targetOf(registry, 'idle')?.link).not.toBe('connected');
+    workers[first].signal('SIGTERM');
+    await workers[first].exited;
+    await start(first);
+    const others = ['a', 'b', 'c'].filter((name) => name !== first);
+    await expect.poll(() => trial().targets).toEqual([expect.toBeOneOf(others)]);
+    const [second] = trial().targets;
+    await registry.evict(second);
+    const last = others.filter((name) => name !== second);
+    expect(trial().targets).toEqual(last);
 
     await registry.canary.promote();
-    expect(await outcome).toMatchObject({ outcome: 'committed', targets: ['d'] });
-    await expect.poll(() => targetOf(registry, 'a').generation).toBe(2);
+    expect(await outcome).toMatchObject({ outcome: 'committed', targets: last });
+    await expect.poll(() => targetOf(registry, first).generation).toBe(2);
   });
 
   test('the only target may restart, and then tries the candidate again', async () => {

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { connectClient } from '../../src/client/index.ts';
-import { failureOf, versioned } from '../support/fleet.js';
+import { failureOf, fleet, versioned } from '../support/fleet.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { cli, finish, launch, project } from '../support/launch.js';
 import { failing, onTrial, patient, serving } from '../support/traffic.js';
@@ -80,11 +80,22 @@ test('a trial outlives its terminal, and is watched, steered and promoted from a
   expect((await rootswap('status')).text).toMatch(/2 is on trial[^]*active +1 [^]*candidate +2 /);
   const watching = start('canary', 'status', '--watch');
   await watching.printed(/10%/);
-  expect((await rootswap('canary', 'set', '30%')).code).toBe(0);
+  expect((await rootswap('canary', 'set', '30%')).text).toContain('now gets 30%');
   await watching.printed(/30%/);
   expect((await rootswap('canary', 'status', '--json')).json()).toMatchObject({ share: 30, generation: 2 });
   expect((await rootswap('canary', 'promote')).text).toMatch(/was promoted[^]*generation 2 is live/);
   expect([await watching.exited, registry.status().generation]).toEqual([0, 2]);
+});
+
+test('a share that is set before there is traffic is said to come later', async () => {
+  const { orchestrator, registry, join, url } = await fleet();
+  await join('web');
+  await registry.push(await versioned(1));
+  registry.push(await versioned(2), { canary: true }).catch(() => {});
+  await onTrial(registry, 0);
+  const token = await orchestrator.createToken({ role: 'operator' });
+  const env = { ROOTSWAP_URL: url, ROOTSWAP_TOKEN: token, ROOTSWAP_REGISTRY: 'shop' };
+  expect((await finish([cli, 'canary', 'set', '30'], { env })).text).toContain('will get 30%');
 });
 
 test('a viewer can only watch, and an abort refuses the push', async () => {

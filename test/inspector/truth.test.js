@@ -219,5 +219,13 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await confirm('Fail the order');
     await shop.until({ state: 'failed' }, 'first');
     await texts('.notice.good').toEqual(['order first on a has ended.']);
+
+    await ask('deaf export');
+    await confirm('Ask to stop');
+    await texts('.notice').toContainEqual(expect.stringContaining('Waiting for a to report'));
+    await shop.join('a');
+    await texts('.notice.warn').toContainEqual(
+      expect.stringContaining('a has left or was replaced. deaf export'),
+    );
   });
 });
