@@ -1,5 +1,5 @@
 // Whole trials on made-up traffic. The targets' and the orchestrator's trials are the real ones, on a virtual clock.
-// Only the statecharts and the wire between them are left out, so that thousands of trials take seconds.
+// Only the statecharts and the wire between them are left out, so that thousands of trials take minutes.
 // They are the built ones, which Node runs several times faster than the test runner does.
 import { Trial as TargetTrial } from '../../dist/src/agent/trial/trial.js';
 import { Trial } from '../../dist/src/orchestrator/trial/trial.js';
