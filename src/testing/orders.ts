@@ -106,6 +106,7 @@ export class SimulatedOrders {
     const { dice } = simulation;
     const id = `order-${this.#tallies.size + 1}`;
     this.#expect(id, dice.between(1, 5), this.#tallies.size % 3 === 1);
+    if (this.#tallies.get(id)!.adopts) this.#tendOnceHealed(id);
     simulation.note(`an operator dispatches ${id}`);
     const request = { id, module: 'app', export: 'job', args: [dice.pick([20, 150, 400, 800])] };
     this.#follow(registry.dispatch(request));
@@ -115,6 +116,26 @@ export class SimulatedOrders {
   #rebind(id: string, target?: string): void {
     this.#tallies.get(id)!.mayRepeat = true;
     this.#follow(this.#fleet.registry.rebind(id, { target }));
+  }
+
+  /** An order with a worker rightly keeps its target from passing a barrier, until an operator lets it end. */
+  #tendOnceHealed(id: string): void {
+    const fleet = this.#fleet;
+    const { time, settings } = fleet.simulation;
+    time.after(settings.leaseMs, () => {
+      if (this.#tallies.get(id)!.stored?.receipt) return;
+      this.#tendOnceHealed(id);
+      const { session, life } = fleet.leader?.run ?? {};
+      const order = session?.orders.list().find((one) => one.id === id);
+      if (fleet.faults.chaos || !life?.running || !order?.worker) return;
+      const { failure, held } = session!.fleet.find(order.target)?.status() ?? {};
+      // A target that has missed a barrier never lets the worker go on.
+      if (held && failure?.code === 'order-refused') {
+        fleet.simulation.note(`an operator revokes ${id}, which keeps ${order.target} behind`);
+        this.#revoked.add(id);
+        this.#follow(fleet.registry.revoke(id, { graceMs: 100 }));
+      } else if (order.heldBy === 'operator') this.#rebind(id);
+    });
   }
 
   #follow(answer: Promise<OrderStatus>): void {

@@ -116,3 +116,42 @@ test("a worker is stopped while its target has no lease, under onLeaseLost: 'hol
   await fleet.until(() => worker.resumed === undefined);
   expect([worker.signalled, shop.calls]).toEqual([false, 1]);
 });
+
+/** A push commits while the worker's target is cut off. Back again, it cannot catch up while the order lasts. */
+async function missPush({ fleet }, script, options) {
+  const [a] = fleet.targets;
+  a.isolate();
+  await fleet.until(() => fleet.registry.status().targets.length === 0);
+  await fleet.push(scriptedBundle({ version: 2, ...script }), { minTargets: 0, ...options });
+  a.rejoin();
+  await fleet.until(() => fleet.registry.status().targets[0]?.failure?.code === 'order-refused');
+  return a;
+}
+
+test('a held worker is resumed on a target that is behind, which catches up once it has ended', async () => {
+  const shop = await adopting();
+  const { fleet, worker } = shop;
+  await fleet.until(fleet.registry.hold('job'));
+  const a = await missPush(shop, { state: 2 });
+  await fleet.until(fleet.registry.rebind('job'));
+  await fleet.until(() => worker.resumed === undefined);
+  shop.finish('result');
+  await fleet.heal();
+  expect(await observe(fleet)).toMatchObject({ result: 'result', lease: { generation: 1 } });
+  expect([a.generation, shop.calls, worker.signalled]).toEqual([2, 1, false]);
+});
+
+test.each(['serve', 'hold'])(
+  'a worker whose target missed a barrier stays stopped until it is revoked, under onLeaseLost: %s',
+  async (onLeaseLost) => {
+    const shop = await adopting({ onLeaseLost });
+    const { fleet, worker } = shop;
+    const a = await missPush(shop, {}, { barrier: true });
+    await fleet.advance(60_000);
+    expect([a.generation, worker.resumed]).toEqual([1, expect.anything()]);
+    await fleet.until(fleet.registry.revoke('job'));
+    shop.finish();
+    await fleet.heal();
+    expect([a.generation, worker.signalled]).toEqual([2, true]);
+  },
+);

@@ -157,7 +157,9 @@ export class Orders {
         const why = `it has adopted the worker ${worker.pid}, which only ${holder.name} can resume`;
         throw refused(`The order ${id} cannot be rebound to ${wanted}: ${why}.`);
       }
-      const target = this.#choose(wanted ?? holder?.name ?? record!.task.target);
+      // A worker's call stays on its own generation. Its target may be behind, and unable to catch up until it ends.
+      const resumes = worker && holder && !holder.ahead && this.#needs.fleet.connected.has(holder);
+      const target = resumes ? holder : this.#choose(wanted ?? holder?.name ?? record!.task.target);
       return [{ type: 'rebind', target }, event];
     });
   }
