@@ -116,3 +116,16 @@ describe('the simulator catches an agent that runs the candidate', () => {
     expect(await violationOf(served)).toMatch(/^P2 .* at a share of 0/);
   });
 });
+
+it('a promotion does not wait for a target that is still loading the candidate, which then catches up', async () => {
+  const { fleet, web, inject, outcome } = await onTrial();
+  await fleet.join('late');
+  inject({ at: 'prepared', fault: 'delay', ms: 3000 });
+  await fleet.until(fleet.registry.evict('web'));
+  fleet.remove(web);
+  await fleet.advance(500);
+  await fleet.until(fleet.registry.canary.promote());
+  expect(await fleet.until(outcome)).toMatchObject({ generation: 2, targets: [] });
+  await fleet.heal();
+  expect(fleet.targets.map(({ generation }) => generation)).toEqual([2]);
+});

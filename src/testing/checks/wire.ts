@@ -13,8 +13,10 @@ interface Conversation {
   incarnation: string;
   /** Its hello named a root. */
   hadCode?: boolean;
-  /** The last `prepare`, until a `discard` or `resume` follows it. */
-  offer: { turn: number; generation: number } | undefined;
+  /** It has carried a `prepare`, so its target is a member, and may be about to have code. */
+  wasOffered?: boolean;
+  /** The last `prepare`, until a `discard` or `resume` follows it. A trial's recruit takes no part before its permit. */
+  offer: { turn: number; generation: number; takesPart: boolean } | undefined;
   /** When each heartbeat left. */
   pings: Map<number, number>;
 }
@@ -53,9 +55,10 @@ export class Wire implements Wiretap {
         return void talk.pings.set(seqOf(packet), simulation.time.now);
       case 'ping':
         return void talk.pings.set(seqOf(packet), simulation.time.now);
-      case 'pong':
+      case 'pong': {
+        const { active, roots } = (connection.agent as AgentRun).serving;
         // A target with no code may be answered while it waits without membership, which promises it no lease.
-        if (talk.hadCode || (connection.agent as AgentRun).serving.roots.size > 0) {
+        if (talk.hadCode || active || (talk.wasOffered && roots.size > 0)) {
           facts.incarnations.get(talk.incarnation)!.answeredAt = simulation.time.now;
         }
         if (facts.leases.get(talk.epoch)!.endsAt > simulation.time.now) return;
@@ -63,16 +66,21 @@ export class Wire implements Wiretap {
           'P8',
           `${from.party.name} answered a heartbeat after its own lease ran out.`,
         );
+      }
       case 'prepare': {
         const { turn, offer } = packet.read<FromOrchestrator<'prepare'>>();
         const { generation, commitHash } = offer;
-        talk.offer = { turn, generation };
+        const candidate = (from.party as OrchestratorRun).session?.candidate;
+        const recruited = candidate?.generation === generation && candidate.trial !== undefined;
+        talk.offer = { turn, generation, takesPart: !recruited };
+        talk.wasOffered = true;
         if ((this.#offers.get(generation) ?? commitHash) !== commitHash) {
           simulation.violated('P6', `The number ${generation} was given to two candidates.`);
         }
         return void this.#offers.set(generation, commitHash);
       }
       case 'trial': {
+        if (talk.offer) talk.offer.takesPart = true;
         const key = (from.party as OrchestratorRun).session?.candidate?.key;
         if (key === undefined || !facts.plain.has(key)) return;
         return simulation.violated('P2', `${name} was told to try push ${key}, which asked for no canary.`);
@@ -87,7 +95,7 @@ export class Wire implements Wiretap {
       }
       case 'discard':
       case 'resume':
-        if (talk.offer) {
+        if (talk.offer?.takesPart) {
           const what = `was told to ${packet.type}`;
           facts.object(talk.offer.generation, { promise: 'P4', target: name, what, outright: false });
         }
