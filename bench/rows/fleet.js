@@ -9,7 +9,8 @@ const idleMs = 9000;
 /** All agents share one process, as the bare sockets do, so each side has one core. */
 async function fleetOf(count, root) {
   const dir = scratch();
-  const orchestrator = await start('orchestrator', { dataDir: scratch(), root });
+  // The agents take turns on one core, so the last of 5,000 would outstay the default lease of 10 s.
+  const orchestrator = await start('orchestrator', { dataDir: scratch(), root, leaseMs: count * 10 });
   const empty = await orchestrator.ask('memory');
   const agents = await start('agents', { ...orchestrator.hello, count, root });
   const server = await start('ws-server');
