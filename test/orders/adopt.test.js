@@ -345,6 +345,8 @@ posix('adoption', () => {
 os.posix_spawnp('sleep', ['sleep', '100'], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'gate', os.O_RDONLY, 0)])
 time.sleep(100)`;
       const pid = await startWorker('cd "$0"; exec python3 -c "$1"', { args: [dir, python] });
+      // A wait for the disk shows as D too, so the child must be there first.
+      await expect.poll(() => stillness(pid)).toHaveLength(2);
       await expect.poll(() => fs.readFileSync(`/proc/${pid}/stat`, 'utf8')).toMatch(/\) D /);
       const stopping = new ProcessGroup(await entryOf(pid)).stop(undefined, 20_000);
       await expect.poll(() => stillness(pid), { interval: 5 }).toContain(true);
