@@ -51,7 +51,10 @@ async function underLoad(source, { flags = [], headers = () => ({}) } = {}) {
     );
   let running = true;
   const clients = Array.from({ length: connections }, async () => {
-    while (running) answers.push(await ask(headers(answers.length)));
+    while (running) {
+      const after = answers.length;
+      answers.push({ ...(await ask(headers(after))), after });
+    }
   });
   const stop = async () => {
     running = false;
@@ -70,9 +73,14 @@ async function underLoad(source, { flags = [], headers = () => ({}) } = {}) {
     /** Stops the load once `version` has had it alone for a while, and counts the failed calls. */
     async settlesOn(version) {
       await more(100);
+      // The other version finishes the calls that it has, however many faster ones overtake them.
+      const others = () => answers.filter((answer) => !answer.failed && answer.version !== version);
+      await expect.poll(() => [...new Set(others().map(({ pid }) => pid))].filter(alive)).toEqual([]);
+      const from = answers.length;
+      await more(100);
       await stop();
       // A call that a blocked process holds fails only when that process is ended.
-      const last = answers.filter(({ failed }) => !failed).slice(-50);
+      const last = answers.filter(({ after, failed }) => after > from && !failed);
       expect(new Set(last.map((answer) => answer.version))).toEqual(new Set([version]));
       return answers.filter(({ failed }) => failed).length;
     },
