@@ -13,6 +13,7 @@ import type { Settings } from './options.js';
 import type { BuiltModule, Pass, PassOptions, Reusable, Wanted } from './pass-types.js';
 import { compileAll } from './pool.js';
 import { Project } from './project.js';
+import { queryWarnings } from './query-imports.js';
 import { resolveEntry, resolveRequest } from './resolve.js';
 import { type FolderFile, type Listing, scanFolder, tooManyModules } from './scan.js';
 import { readSource, transformInput, type Use } from './source.js';
@@ -273,7 +274,7 @@ function bundleOf(listing: Listing, modules: ReadonlyMap<string, BuiltModule>): 
     entries.push(entry);
     artifacts.set(artifact.digest, artifact);
   }
-  const warnings = warningsAbout(modules.values());
+  const warnings = [...warningsAbout(modules.values()), ...queryWarnings(modules.values())];
   const message = suggestApp(listing, modules, false);
   if (message) warnings.push({ code: 'engine-mismatch', phase: 'build', message });
   return Object.freeze({

@@ -130,3 +130,23 @@ describe('configuration that cannot be read', () => {
     expect((await above('package.json', '{ "type": }')).message).toMatch(/^\.\.\/package\.json is not valid/);
   });
 });
+
+describe('an import with a query or fragment', () => {
+  const files = { 'x.js': '', 'a#b.js': '', 'logo.svg': '<svg/>' };
+  const warningsOf = async (text) => (await build(folder({ ...files, 'main.js': text }))).warnings;
+
+  test.each([
+    ["import './x.js?v=2';", '"./x.js?v=2" is ignored'],
+    ["export * from './x.js#b';", '"./x.js#b" is ignored'],
+    ["import('./x.js?a'); import('./x.js?b');", '"./x.js?a" (and 1 more) is ignored'],
+  ])('%s is warned of, since Node would make another instance', async (text, said) => {
+    expect(await warningsOf(`\n${text}`)).toMatchObject([
+      { location: { file: 'main.js', line: 2 }, message: expect.stringContaining(said) },
+    ]);
+  });
+
+  test.each(["import './a#b.js';", "import './logo.svg?raw';", "import 'dep?v=2';"])(
+    '%s shares no instance that Node would not, and is not warned of',
+    async (text) => expect(await warningsOf(text)).toBeUndefined(),
+  );
+});

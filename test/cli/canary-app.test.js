@@ -74,8 +74,9 @@ async function underLoad(source, { flags = [], headers = () => ({}) } = {}) {
     async settlesOn(version) {
       await more(100);
       // The other version finishes the calls that it has, however many faster ones overtake them.
-      const others = () => answers.filter((answer) => !answer.failed && answer.version !== version);
-      await expect.poll(() => [...new Set(others().map(({ pid }) => pid))].filter(alive)).toEqual([]);
+      const others = answers.filter((answer) => !answer.failed && answer.version !== version);
+      for (const pid of new Set(others.map(({ pid }) => pid)))
+        await expect.poll(() => alive(pid)).toBe(false);
       const from = answers.length;
       await more(100);
       await stop();
