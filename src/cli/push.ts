@@ -17,8 +17,8 @@ import {
   type FolderFlags,
   type PushFlags,
   pushOptions,
+  showOutcome,
   showResult,
-  untilInterrupted,
   watchOptions,
 } from './shared/pushing.js';
 import { showRefusal, TrialView, trialGoesOn, viewFor } from './shared/trial-view.js';
@@ -62,18 +62,13 @@ async function watch(dir: string, flags: Flags, { registry }: Session): Promise<
 }
 
 async function pushWithTrial(source: string | Bundle, flags: Flags, session: Session): Promise<void> {
-  const { client, registry } = session;
+  const { registry } = session;
   const { key = randomUUID(), json } = flags;
   const trial = new TrialView(viewFor(flags));
   const options = { ...pushOptions(flags, trial), ...buildOptions(flags), key, canary: canaryOptions(flags) };
   try {
-    showResult(
-      await untilInterrupted(
-        client,
-        registry.push(source, options).finally(() => trial.stop()),
-      ),
-      json,
-    );
+    const pushed = registry.push(source, options).finally(() => trial.stop());
+    await showOutcome(pushed, session, flags);
   } catch (error) {
     if (!(error instanceof RootswapError)) throw error;
     const failure = error.toJSON();
@@ -91,13 +86,12 @@ async function pushWithTrial(source: string | Bundle, flags: Flags, session: Ses
 }
 
 async function push(dir: string, flags: Flags, session: Session): Promise<void> {
-  const { client, registry } = session;
+  const { registry } = session;
   const source = await sourceOf(dir, flags);
   if (flags.buildCache !== false) await cacheBuilds(flags.buildCache);
   if (flags.canary !== undefined && !flags.dryRun) return pushWithTrial(source, flags, session);
   const options = { ...pushOptions(flags), ...buildOptions(flags), canary: canaryOptions(flags) };
-  if (!flags.dryRun)
-    return showResult(await untilInterrupted(client, registry.push(source, options)), flags.json);
+  if (!flags.dryRun) return showOutcome(registry.push(source, options), session, flags);
   (flags.json ? printJson : showPreview)(await registry.preview(source, options));
 }
 

@@ -1,12 +1,6 @@
 import type { Command } from 'commander';
 import { clientCommand, withClient } from './shared/connect.js';
-import {
-  addPushOptions,
-  type PushFlags,
-  pushOptions,
-  showResult,
-  untilInterrupted,
-} from './shared/pushing.js';
+import { addPushOptions, type PushFlags, pushOptions, showOutcome } from './shared/pushing.js';
 import { whole } from './shared/values.js';
 
 export function rollbackCommand(): Command {
@@ -19,14 +13,9 @@ export function rollbackCommand(): Command {
     );
   return addPushOptions(command, 0).action(
     (generation: number | undefined, flags: PushFlags & { force?: boolean }) =>
-      withClient(flags, async ({ client, registry }) => {
-        showResult(
-          await untilInterrupted(
-            client,
-            registry.rollback(generation, { ...pushOptions(flags), force: flags.force }),
-          ),
-          flags.json,
-        );
+      withClient(flags, (session) => {
+        const options = { ...pushOptions(flags), force: flags.force };
+        return showOutcome(session.registry.rollback(generation, options), session, flags);
       }),
   );
 }

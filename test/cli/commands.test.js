@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { Platform } from '../bsl/platform/index.js';
 import { returning, serve } from '../bsl/support.js';
-import { fleet, versioned } from '../support/fleet.js';
+import { fleet, targetOf, versioned } from '../support/fleet.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { cli, finish, launch } from '../support/launch.js';
 
@@ -83,6 +83,40 @@ test('a push whose caller is interrupted exits with 3, and its key tells the out
   const again = await rootswap('push', 'logic', '--key', 'release-7', '--json');
   expect(again.json()).toMatchObject({ outcome: 'committed', generation: 1 });
   expect(await registry.history()).toMatchObject([{ by: 'deploy' }]);
+});
+
+test('a repeated key does not call a generation live once another has replaced it', async () => {
+  const { rootswap, registry, join } = await remote();
+  await join('web');
+  await registry.push(await versioned(1));
+  const push = (...args) => rootswap('push', 'logic', '--key', 'release-7', ...args);
+  const rollback = () => rootswap('rollback', '--key', 'undo-7');
+  expect((await push()).text).toMatch(/^generation 2 is live on 1 target/);
+  expect((await rollback()).text).toMatch(/^generation 3, a rollback to 1, is live/);
+
+  const again = await push();
+  expect(again.code).toBe(0);
+  expect(again.text).toContain('generation 2 was committed, but generation 3 has replaced it');
+  expect(again.text).not.toContain('is live');
+  expect((await push('--json')).json()).toMatchObject({ outcome: 'committed', generation: 2, replacedBy: 3 });
+  await registry.push(await versioned(4));
+  expect((await rollback()).text).toContain('generation 3 was committed, but generation 4 has replaced it');
+});
+
+test('a push that changes nothing names the targets that do not run its code', async () => {
+  const { cwd, rootswap, registry, join } = await remote();
+  writeFiles(cwd, { 'logic/app.ts': "export { name } from 'app:site';" });
+  await join('web', { originals: { 'app:site': { name: 'Oslo' } } });
+  await rootswap('push', 'logic');
+  expect((await rootswap('push', 'logic')).text).toBe('generation 1 has this code already; nothing was done');
+
+  await join('lacking');
+  await expect.poll(() => targetOf(registry, 'lacking')?.state).toBe('broken');
+  expect((await rootswap('push', 'logic')).text).toContain('nothing was done; not on it: lacking');
+  expect((await rootswap('push', 'logic', '--json')).json()).toMatchObject({
+    outcome: 'unchanged',
+    behind: ['lacking'],
+  });
 });
 
 test('a wrong command line exits with 2, and a role that may not push with 5', async () => {

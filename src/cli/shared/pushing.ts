@@ -5,7 +5,7 @@ import type { Client, RemoteRollbackOptions } from '../../client/index.js';
 import type { PushOptions } from '../../model/api.js';
 import { describeOrigin } from '../../model/origin.js';
 import type { PushResult } from '../../model/push.js';
-import type { ConnectionFlags } from './connect.js';
+import type { ConnectionFlags, Session } from './connect.js';
 import { onStop } from './exit.js';
 import { note, print, printJson, style, warn } from './output.js';
 import { showProgress } from './progress.js';
@@ -81,12 +81,51 @@ export function pushOptions(flags: PushFlags, trial?: TrialView): RemoteRollback
   return Object.fromEntries(given.filter(([, value]) => value !== undefined));
 }
 
-export function showResult(result: PushResult, json = false): void {
+interface Outcome extends PushResult {
+  /** The generation that is active instead. */
+  replacedBy?: number;
+}
+
+/**
+ * A repeated key gives an outcome that a later push may have undone, and an unchanged push asks no target what it
+ * runs. Either would pass for code that is live, so the registry's status completes them.
+ */
+async function asOfNow(result: PushResult, { registry }: Session, { key }: PushFlags): Promise<Outcome> {
+  if (key === undefined && result.outcome !== 'unchanged') return result;
+  // The outcome stands even if the status cannot be read.
+  const now = await registry.status().catch(() => undefined);
+  if (!now || now.generation === null) return result;
+  if (now.generation !== result.generation) return { ...result, replacedBy: now.generation };
+  if (result.outcome !== 'unchanged') return result;
+  const behind = now.targets.filter(
+    ({ state, generation }) => state !== 'closed' && generation !== now.generation,
+  );
+  return { ...result, behind: behind.map(({ name }) => name) };
+}
+
+/** Waits for a push or a rollback, and shows how it ended. */
+export async function showOutcome(
+  push: Promise<PushResult>,
+  session: Session,
+  flags: PushFlags,
+): Promise<void> {
+  const outcome = push.then((result) => asOfNow(result, session, flags));
+  showResult(await untilInterrupted(session.client, outcome), flags.json);
+}
+
+export function showResult(result: Outcome, json = false): void {
   if (json) return printJson(result);
   const { generation, outcome, restores, targets, timings, changes, inDoubt, behind, warnings } = result;
   const name = `generation ${generation}`;
+  if (result.replacedBy !== undefined) {
+    const was = outcome === 'unchanged' ? 'had this code already' : 'was committed';
+    print(style('yellow', name), ` ${was}, but generation ${result.replacedBy} has replaced it`);
+    return warn('A repeated --key only gives its first outcome. To deploy this code again, use another key.');
+  }
   if (outcome === 'unchanged') {
-    print(style('bold', name), ' has this code already; nothing was done');
+    const lacking = behind.length > 0 ? `; not on it: ${some(behind)}` : '';
+    print(style(lacking ? 'yellow' : 'bold', name), ' has this code already; nothing was done', lacking);
+    if (lacking) warn(`\`rootswap status\` says what keeps ${some(behind)} from ${name}.`);
     return warnings.forEach(({ message }) => warn(message));
   }
   if (result.canary) for (const line of resultLines(result.canary)) note(...line);
