@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { type Command, Option } from 'commander';
 import { RootswapError, toFailure } from '../model/errors.js';
 import type { Bundle } from '../model/manifest.js';
@@ -63,12 +62,16 @@ async function watch(dir: string, flags: Flags, { registry }: Session): Promise<
 
 async function pushWithTrial(source: string | Bundle, flags: Flags, session: Session): Promise<void> {
   const { registry } = session;
-  const { key = randomUUID(), json } = flags;
+  const { json } = flags;
+  let { key } = flags;
   const trial = new TrialView(viewFor(flags));
-  const options = { ...pushOptions(flags, trial), ...buildOptions(flags), key, canary: canaryOptions(flags) };
+  const options = { ...pushOptions(flags, trial), ...buildOptions(flags), canary: canaryOptions(flags) };
   try {
-    const pushed = registry.push(source, options).finally(() => trial.stop());
-    await showOutcome(pushed, session, flags);
+    const send = (given: string) => {
+      key = given;
+      return registry.push(source, { ...options, key }).finally(() => trial.stop());
+    };
+    await showOutcome(send, session, flags);
   } catch (error) {
     if (!(error instanceof RootswapError)) throw error;
     const failure = error.toJSON();
@@ -91,7 +94,7 @@ async function push(dir: string, flags: Flags, session: Session): Promise<void> 
   if (flags.buildCache !== false) await cacheBuilds(flags.buildCache);
   if (flags.canary !== undefined && !flags.dryRun) return pushWithTrial(source, flags, session);
   const options = { ...pushOptions(flags), ...buildOptions(flags), canary: canaryOptions(flags) };
-  if (!flags.dryRun) return showOutcome(registry.push(source, options), session, flags);
+  if (!flags.dryRun) return showOutcome((key) => registry.push(source, { ...options, key }), session, flags);
   (flags.json ? printJson : showPreview)(await registry.preview(source, options));
 }
 

@@ -15,7 +15,11 @@ export function rollbackCommand(): Command {
     (generation: number | undefined, flags: PushFlags & { force?: boolean }) =>
       withClient(flags, (session) => {
         const options = { ...pushOptions(flags), force: flags.force };
-        return showOutcome(session.registry.rollback(generation, options), session, flags);
+        return showOutcome(
+          (key) => session.registry.rollback(generation, { ...options, key }),
+          session,
+          flags,
+        );
       }),
   );
 }

@@ -119,6 +119,17 @@ test('a push that changes nothing names the targets that do not run its code', a
   });
 });
 
+test('a push that stands behind another says what it waits for', async () => {
+  const { cwd, env, registry, join } = await remote();
+  await join('web');
+  const candidate = await registry.prepare(await versioned(1));
+  const waiting = launch([cli, 'push', 'logic'], { cwd, env });
+  await waiting.printed(/wait +for generation 1 to be committed or discarded/);
+  await registry.commit(candidate);
+  expect(await waiting.exited).toBe(0);
+  expect(waiting.out).toEqual([expect.stringMatching(/^generation 2 is live/)]);
+});
+
 test('a wrong command line exits with 2, and a role that may not push with 5', async () => {
   const { rootswap } = await remote('viewer');
   expect((await rootswap('push', 'logic', '--min-targets', 'many')).code).toBe(2);

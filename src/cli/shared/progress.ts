@@ -1,10 +1,13 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { PushProgress } from '../../client/index.js';
+import type { RemoteRegistry } from '../../client/registry.js';
 import { note, style, type Text, transient, warn } from './output.js';
 import type { TrialView } from './trial-view.js';
 import { count, duration, size } from './words.js';
 
 /** A larger fleet gets a counter, and lines only for the targets that went wrong. */
 const mostListed = 10;
+const queuePollMs = 2000;
 
 const step = (name: string, ...parts: Text[]): void => note(style('cyan', name.padEnd(9)), ...parts);
 
@@ -41,4 +44,18 @@ export function showProgress(detailed: boolean, trial?: TrialView): (progress: P
       }
     }
   };
+}
+
+/** A push that stands behind another, whose canary may last half an hour, gets no event until its turn. */
+export async function showWaits(registry: RemoteRegistry, key: string, signal: AbortSignal): Promise<void> {
+  let shown: string | undefined;
+  for (;;) {
+    await sleep(queuePollMs, undefined, { signal });
+    const { candidate, waiting = [] } = await registry.status();
+    if (signal.aborted || candidate?.key === key) return;
+    const { waitsFor, reason } = waiting.find((push) => push.key === key) ?? {};
+    // The wait for targets has an event of its own.
+    if (!waitsFor || waitsFor === 'targets' || reason === shown) continue;
+    step('wait', (shown = reason!));
+  }
 }

@@ -1,4 +1,5 @@
 // What `push`, `rollback` and `dev` have in common.
+import { randomUUID } from 'node:crypto';
 import type { Command } from 'commander';
 import type { BuildOptions, WatchOptions } from '../../build/index.js';
 import type { Client, RemoteRollbackOptions } from '../../client/index.js';
@@ -8,7 +9,7 @@ import type { PushResult } from '../../model/push.js';
 import type { ConnectionFlags, Session } from './connect.js';
 import { onStop } from './exit.js';
 import { note, print, printJson, style, warn } from './output.js';
-import { showProgress } from './progress.js';
+import { showProgress, showWaits } from './progress.js';
 import type { TrialView } from './trial-view.js';
 import { resultLines } from './trial-words.js';
 import { milliseconds, repeated, whole } from './values.js';
@@ -103,13 +104,19 @@ async function asOfNow(result: PushResult, { registry }: Session, { key }: PushF
   return { ...result, behind: behind.map(({ name }) => name) };
 }
 
-/** Waits for a push or a rollback, and shows how it ended. */
+/** Sends a push or a rollback under its key, and shows what holds it up and how it ended. */
 export async function showOutcome(
-  push: Promise<PushResult>,
+  send: (key: string) => Promise<PushResult>,
   session: Session,
   flags: PushFlags,
 ): Promise<void> {
-  const outcome = push.then((result) => asOfNow(result, session, flags));
+  const { key = randomUUID() } = flags;
+  const ended = new AbortController();
+  // The push itself reports a lost orchestrator.
+  showWaits(session.registry, key, ended.signal).catch(() => {});
+  const outcome = send(key)
+    .finally(() => ended.abort())
+    .then((result) => asOfNow(result, session, flags));
   showResult(await untilInterrupted(session.client, outcome), flags.json);
 }
 
