@@ -49,7 +49,7 @@ async function start(options: OrchestratorOptions, earlier: Local | undefined): 
 }
 
 interface Supervision {
-  env: Record<string, string>;
+  env: NodeJS.ProcessEnv;
   stopped: Promise<NodeJS.Signals>;
   /** Set when a command that fails is to be started again, after this registry's next push. */
   restartOn: Registry | undefined;
@@ -125,6 +125,8 @@ async function dev(folder: string, command: string[], flags: Flags, self: Comman
     const env = {
       ROOTSWAP_URL: url,
       ROOTSWAP_TOKEN: tokens.agent,
+      // `rootswap run` would prefer an inherited one.
+      ROOTSWAP_TOKEN_FILE: undefined,
       ROOTSWAP_REGISTRY: name,
       ROOTSWAP_BASE: dir,
     };

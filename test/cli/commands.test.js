@@ -130,6 +130,19 @@ test('a push that stands behind another says what it waits for', async () => {
   expect(waiting.out).toEqual([expect.stringMatching(/^generation 2 is live/)]);
 });
 
+test("--token wins over ROOTSWAP_TOKEN_FILE, and so does dev's token for its command", async () => {
+  const { cwd, env } = await remote();
+  writeFiles(cwd, { other: 'no token' });
+  const ROOTSWAP_TOKEN_FILE = path.join(cwd, 'other');
+  const status = (...args) => finish([cli, 'status', ...args], { cwd, env: { ...env, ROOTSWAP_TOKEN_FILE } });
+  expect((await status()).code).toBe(5);
+  expect((await status('--token', env.ROOTSWAP_TOKEN)).code).toBe(0);
+
+  const command = [process.execPath, cli, 'run', '--no-http'];
+  const dev = launch([cli, 'dev', 'logic', '--', ...command], { cwd, env: { ROOTSWAP_TOKEN_FILE } });
+  await dev.printed(/runs generation 1/);
+});
+
 test('a wrong command line exits with 2, and a role that may not push with 5', async () => {
   const { rootswap } = await remote('viewer');
   expect((await rootswap('push', 'logic', '--min-targets', 'many')).code).toBe(2);

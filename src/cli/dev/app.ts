@@ -28,7 +28,7 @@ export class App {
   /** Undefined once it has exited. */
   #pid: number | undefined;
 
-  constructor([program = '', ...args]: readonly string[], env: Record<string, string>) {
+  constructor([program = '', ...args]: readonly string[], env: NodeJS.ProcessEnv) {
     // The name is what is unique, so that the command of a `dev` inside another carries both marks.
     const mark = `ROOTSWAP_DEV_${randomBytes(8).toString('hex')}`;
     this.#family = new Family(mark);

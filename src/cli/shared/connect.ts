@@ -43,7 +43,12 @@ export function addConnectionOptions(command: Command): Command {
     setting('--reconnect-ms <ms>', 'how long to look for a lost leader').argParser(milliseconds),
   ];
   for (const option of options) command.addOption(option.helpGroup('Connection:'));
-  return command;
+  // The file wins over the token, but no variable wins over a flag.
+  return command.hook('preAction', () => {
+    const sourceOf = (name: string) => command.getOptionValueSource(name);
+    if (sourceOf('token') === 'cli' && sourceOf('tokenFile') === 'env')
+      command.setOptionValue('tokenFile', undefined);
+  });
 }
 
 /** A command that talks to one registry: it has `--json`, `--registry` and the connection's options. */
