@@ -270,6 +270,28 @@ test('a database URL in the wrong place is not repeated, and an empty one is ref
 });
 
 describe('dev', () => {
+  const run = [process.execPath, cli, 'run', '--no-http', '--name', 'web'];
+
+  test('reports code that does not load once, and a target as back only when it has code', async () => {
+    const cwd = folder({ 'logic/app.js': "console.log('loading'); throw new Error('boom');" });
+    const dev = launch([cli, 'dev', 'logic', '--', ...run], { cwd });
+    const times = (pattern) => dev.lines.filter((line) => pattern.test(line)).length;
+    await expect.poll(() => times(/^loading$/)).toBeGreaterThan(2);
+    expect([times(/^broken: /), times(/is back/)]).toEqual([1, 0]);
+    writeFiles(cwd, { 'logic/app.js': 'export const version = () => 2; // The top level no longer throws.' });
+    await dev.printed(/web is back/);
+  });
+
+  test('says that a rollback leaves the folder as it is', async () => {
+    const cwd = folder(app('one'));
+    const dev = launch([cli, 'dev', 'logic', '--', ...run], { cwd });
+    await dev.printed(/web runs generation 1/);
+    writeFiles(cwd, app('two'));
+    await dev.printed(/generation 2 is live/);
+    await finish([cli, 'rollback'], { cwd });
+    await dev.printed(/The folder was not rolled back/);
+  });
+
   test("ends with its command's exit code", async () => {
     const { code } = await finish([cli, 'dev', 'logic', '--', process.execPath, '-e', 'process.exit(7)'], {
       cwd: folder(app('one')),
