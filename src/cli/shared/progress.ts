@@ -15,10 +15,15 @@ const step = (name: string, ...parts: Text[]): void => note(style('cyan', name.p
 export function showProgress(detailed: boolean, trial?: TrialView): (progress: PushProgress) => void {
   let targets = 0;
   let answered = 0;
+  let retried: string | undefined;
   return ({ type, data }) => {
     if (type === 'canary') return trial?.update(data);
     trial?.stop();
-    if (type === 'retry') return warn(`Asking again how the push ${data.key} ended: ${data.reason}`);
+    if (type === 'retry') {
+      // While a store is down, the same answer comes every second.
+      const line = `Asking again how the push ${data.key} ended: ${data.reason}`;
+      return line === retried ? undefined : warn((retried = line));
+    }
     if (type === 'phase' && data.phase === 'begin') {
       return step('wait', `for ${count(data.targets, 'target')}`);
     }
