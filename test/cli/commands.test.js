@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { Platform } from '../bsl/platform/index.js';
 import { returning, serve } from '../bsl/support.js';
-import { fleet, versioned } from '../support/fleet.js';
+import { fleet, targetOf, versioned } from '../support/fleet.js';
 import { folder, writeFiles } from '../support/folder.js';
 import { cli, finish, launch } from '../support/launch.js';
 
@@ -83,6 +83,64 @@ test('a push whose caller is interrupted exits with 3, and its key tells the out
   const again = await rootswap('push', 'logic', '--key', 'release-7', '--json');
   expect(again.json()).toMatchObject({ outcome: 'committed', generation: 1 });
   expect(await registry.history()).toMatchObject([{ by: 'deploy' }]);
+});
+
+test('a repeated key does not call a generation live once another has replaced it', async () => {
+  const { rootswap, registry, join } = await remote();
+  await join('web');
+  await registry.push(await versioned(1));
+  const push = (...args) => rootswap('push', 'logic', '--key', 'release-7', ...args);
+  const rollback = () => rootswap('rollback', '--key', 'undo-7');
+  expect((await push()).text).toMatch(/^generation 2 is live on 1 target/);
+  expect((await rollback()).text).toMatch(/^generation 3, a rollback to 1, is live/);
+
+  const again = await push();
+  expect(again.code).toBe(0);
+  expect(again.text).toContain('generation 2 was committed, but generation 3 has replaced it');
+  expect(again.text).not.toContain('is live');
+  expect((await push('--json')).json()).toMatchObject({ outcome: 'committed', generation: 2, replacedBy: 3 });
+  await registry.push(await versioned(4));
+  expect((await rollback()).text).toContain('generation 3 was committed, but generation 4 has replaced it');
+});
+
+test('a push that changes nothing names the targets that do not run its code', async () => {
+  const { cwd, rootswap, registry, join } = await remote();
+  writeFiles(cwd, { 'logic/app.ts': "export { name } from 'app:site';" });
+  await join('web', { originals: { 'app:site': { name: 'Oslo' } } });
+  await rootswap('push', 'logic');
+  expect((await rootswap('push', 'logic')).text).toBe('generation 1 has this code already; nothing was done');
+
+  await join('lacking');
+  await expect.poll(() => targetOf(registry, 'lacking')?.state).toBe('broken');
+  expect((await rootswap('push', 'logic')).text).toContain('nothing was done; not on it: lacking');
+  expect((await rootswap('push', 'logic', '--json')).json()).toMatchObject({
+    outcome: 'unchanged',
+    behind: ['lacking'],
+  });
+});
+
+test('a push that stands behind another says what it waits for', async () => {
+  const { cwd, env, registry, join } = await remote();
+  await join('web');
+  const candidate = await registry.prepare(await versioned(1));
+  const waiting = launch([cli, 'push', 'logic'], { cwd, env });
+  await waiting.printed(/wait +for generation 1 to be committed or discarded/);
+  await registry.commit(candidate);
+  expect(await waiting.exited).toBe(0);
+  expect(waiting.out).toEqual([expect.stringMatching(/^generation 2 is live/)]);
+});
+
+test("--token wins over ROOTSWAP_TOKEN_FILE, and so does dev's token for its command", async () => {
+  const { cwd, env } = await remote();
+  writeFiles(cwd, { other: 'no token' });
+  const ROOTSWAP_TOKEN_FILE = path.join(cwd, 'other');
+  const status = (...args) => finish([cli, 'status', ...args], { cwd, env: { ...env, ROOTSWAP_TOKEN_FILE } });
+  expect((await status()).code).toBe(5);
+  expect((await status('--token', env.ROOTSWAP_TOKEN)).code).toBe(0);
+
+  const command = [process.execPath, cli, 'run', '--no-http'];
+  const dev = launch([cli, 'dev', 'logic', '--', ...command], { cwd, env: { ROOTSWAP_TOKEN_FILE } });
+  await dev.printed(/runs generation 1/);
 });
 
 test('a wrong command line exits with 2, and a role that may not push with 5', async () => {
@@ -212,6 +270,28 @@ test('a database URL in the wrong place is not repeated, and an empty one is ref
 });
 
 describe('dev', () => {
+  const run = [process.execPath, cli, 'run', '--no-http', '--name', 'web'];
+
+  test('reports code that does not load once, and a target as back only when it has code', async () => {
+    const cwd = folder({ 'logic/app.js': "console.log('loading'); throw new Error('boom');" });
+    const dev = launch([cli, 'dev', 'logic', '--', ...run], { cwd });
+    const times = (pattern) => dev.lines.filter((line) => pattern.test(line)).length;
+    await expect.poll(() => times(/^loading$/)).toBeGreaterThan(2);
+    expect([times(/^broken: /), times(/is back/)]).toEqual([1, 0]);
+    writeFiles(cwd, { 'logic/app.js': 'export const version = () => 2; // The top level no longer throws.' });
+    await dev.printed(/web is back/);
+  });
+
+  test('says that a rollback leaves the folder as it is', async () => {
+    const cwd = folder(app('one'));
+    const dev = launch([cli, 'dev', 'logic', '--', ...run], { cwd });
+    await dev.printed(/web runs generation 1/);
+    writeFiles(cwd, app('two'));
+    await dev.printed(/generation 2 is live/);
+    await finish([cli, 'rollback'], { cwd });
+    await dev.printed(/The folder was not rolled back/);
+  });
+
   test("ends with its command's exit code", async () => {
     const { code } = await finish([cli, 'dev', 'logic', '--', process.execPath, '-e', 'process.exit(7)'], {
       cwd: folder(app('one')),
