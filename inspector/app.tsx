@@ -1,5 +1,5 @@
 import type { ComponentType } from 'preact';
-import { useEffect, useErrorBoundary } from 'preact/hooks';
+import { useErrorBoundary, useLayoutEffect } from 'preact/hooks';
 import { messageOf } from '../src/model/errors.js';
 import { runningTrial, standingOf } from './canary/trials.js';
 import logo from './logo.svg';
@@ -38,7 +38,8 @@ function toggleTheme(): void {
 
 function useKeys(): void {
   const session = useSession();
-  useEffect(() => {
+  // Keys work from the first drawing on, which an effect that waits for the paint would miss.
+  useLayoutEffect(() => {
     const listen = (event: KeyboardEvent): void => {
       const typing = (event.target as Element).closest('input:not([type=range]), select, dialog');
       if (typing || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { connectClient, createOrchestrator } from '../../src/index.ts';
-import { failureOf, fleet, versioned } from '../support/fleet.js';
+import { failureOf, versioned } from '../support/fleet.js';
 import { skipPostgres, startPostgres } from '../support/postgres.js';
 import { skipChromium, visit } from './browser.js';
+import { fleet, unhurried } from './support.js';
 
 const chart = (page, name) => page.getByRole('navigation', { name: 'Statecharts' }).getByText(name).click();
 
@@ -70,7 +71,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
       const leader = await fleet({ store });
       await leader.registry.push(await versioned(1), { minTargets: 0 });
       const token = await leader.orchestrator.createToken({ role: 'viewer', registries: ['shop'] });
-      const standby = await createOrchestrator({ store, port: 0 });
+      const standby = await createOrchestrator({ ...unhurried, store, port: 0 });
       onTestFinished(() => standby.close());
 
       const { page, button, text, lit } = await visit(standby.inspectorUrl.split('#')[0]);

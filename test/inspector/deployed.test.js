@@ -1,16 +1,15 @@
 // The page stays open while what is behind it changes.
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { createOrchestrator } from '../../src/index.ts';
-import { fleet, versioned, versionOn } from '../support/fleet.js';
+import { versioned, versionOn } from '../support/fleet.js';
 import { skipPostgres, startPostgres } from '../support/postgres.js';
 import { skipChromium, visit } from './browser.js';
-import { reverseProxy, signIn } from './support.js';
+import { fleetBehind, reverseProxy, signIn, unhurried } from './support.js';
 
 describe.skipIf(skipChromium)('the page behind a reverse proxy, in Chromium', () => {
   test('opens from the printed address, shows source, and outlasts the proxy', async () => {
     const proxy = await reverseProxy();
-    const { orchestrator, registry, url, join } = await fleet({ publicUrl: proxy.publicUrl });
-    proxy.upstream = url;
+    const { orchestrator, registry, join } = await fleetBehind(proxy);
     await join('a');
     await registry.push(await versioned(1));
     const { page, view, text, texts, lit } = await visit(orchestrator.inspectorUrl);
@@ -26,38 +25,54 @@ describe.skipIf(skipChromium)('the page behind a reverse proxy, in Chromium', ()
     await texts('.line.plus code').toEqual(['export const version = () => 2;']);
   });
 
-  test.skipIf(skipPostgres)('follows a failover and a crash of PostgreSQL, and rolls back once', async () => {
-    const postgres = await startPostgres();
-    onTestFinished(() => postgres.close());
-    const proxy = await reverseProxy();
-    const options = { store: await postgres.createDatabase(), publicUrl: proxy.publicUrl };
-    const first = await fleet(options);
-    const second = await createOrchestrator({ ...options, port: 0 });
-    onTestFinished(() => second.close());
-    proxy.upstream = first.url;
-    const a = await first.join('a', { url: [first.url, second.url] });
-    for (const version of [1, 2, 3]) await first.registry.push(await versioned(version));
-    const token = await first.orchestrator.createToken({ role: 'operator' });
-    const { button, confirm, text, texts } = await signIn(proxy.page, token);
-    await text('Summary').toMatch(/All is well Generation 3 .* Epoch 1/);
+  describe.skipIf(skipPostgres)('on PostgreSQL', () => {
+    let postgres;
+    beforeAll(async () => void (postgres = await startPostgres()));
+    afterAll(() => postgres?.close());
 
-    // The leader commits the rollback, and is gone before its answer gets through.
-    await button('Roll back…').click();
-    proxy.deaf = true;
-    await confirm('Roll back');
-    await expect.poll(() => versionOn(a)).toBe(2);
-    await first.orchestrator.close();
-    Object.assign(proxy, { upstream: second.url, deaf: false });
-    await texts('.notice').toEqual([expect.stringContaining('Generation 4 of shop restored generation 2')]);
-    await text('Summary').toMatch(/All is well Generation 4 .* Epoch 2/);
-    await texts('.push-list b').toEqual(['4', '3', '2', '1']);
+    /** The target `a` on generation 3, and an operator's page on the leader. `standbys` are the target's other addresses. */
+    async function serve(proxy, leader, standbys = []) {
+      const a = await leader.join('a', { url: [leader.url, ...standbys] });
+      for (const version of [1, 2, 3]) await leader.registry.push(await versioned(version));
+      const tab = await signIn(proxy.page, await leader.orchestrator.createToken({ role: 'operator' }));
+      await tab.text('Summary').toContain('All is well Generation 3');
+      return { ...tab, a };
+    }
 
-    await postgres.kill();
-    await text('Summary').toMatch(/does not lead|cannot be reached/);
-    await postgres.start();
-    await text('Summary').toContain('All is well Generation 4');
-    await button('Roll back…').click();
-    await confirm('Roll back');
-    await expect.poll(() => versionOn(a)).toBe(1);
+    test('follows a failover, and rolls back once', async () => {
+      const proxy = await reverseProxy();
+      const store = await postgres.createDatabase();
+      const first = await fleetBehind(proxy, { store });
+      const second = await createOrchestrator({ ...unhurried, store, publicUrl: proxy.publicUrl, port: 0 });
+      onTestFinished(() => second.close());
+      const { a, button, confirm, text, texts, told } = await serve(proxy, first, [second.url]);
+      await text('Summary').toContain('Epoch 1');
+
+      // The leader commits the rollback, and is gone before its answer gets through.
+      await button('Roll back…').click();
+      proxy.deaf = true;
+      await confirm('Roll back');
+      await expect.poll(() => versionOn(a)).toBe(2);
+      await first.orchestrator.close();
+      proxy.cut();
+      Object.assign(proxy, { upstream: second.url, down: false });
+      await told().toEqual([expect.stringContaining('Generation 4 of shop restored generation 2')]);
+      await text('Summary').toMatch(/All is well Generation 4 .* Epoch 2/);
+      await texts('.push-list b').toEqual(['4', '3', '2', '1']);
+    });
+
+    test('follows a crash of the database, and rolls back afterwards', async () => {
+      const proxy = await reverseProxy();
+      // An idle leader notices the crash when it renews its lease.
+      const leader = await fleetBehind(proxy, { store: await postgres.createDatabase(), leaseMs: 10_000 });
+      const { a, button, confirm, text } = await serve(proxy, leader);
+      await postgres.kill();
+      await text('Summary').toMatch(/does not lead|cannot be reached/);
+      await postgres.start();
+      await text('Summary').toContain('All is well Generation 3');
+      await button('Roll back…').click();
+      await confirm('Roll back');
+      await expect.poll(() => versionOn(a)).toBe(2);
+    });
   });
 });

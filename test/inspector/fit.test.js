@@ -2,29 +2,27 @@
 import { PassThrough } from 'node:stream';
 import { describe, expect, test } from 'vitest';
 import { processEngine } from 'rootswap/process';
-import { failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
+import { failureOf, versioned, versionOn } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
-import { skipChromium, visit } from './browser.js';
-import { follow, watched } from './support.js';
+import { poll, skipChromium, visit } from './browser.js';
+import { fleet, follow, watched } from './support.js';
 
 /** Waits until all of an element is on the screen, with no scrolling parent cutting it off. */
 const inSight = (locator) =>
-  expect
-    .poll(
-      () =>
-        locator.first().evaluate(
-          (element) =>
-            new Promise((resolve) => {
-              const observer = new globalThis.IntersectionObserver(([{ intersectionRatio }]) => {
-                observer.disconnect();
-                resolve(intersectionRatio);
-              });
-              observer.observe(element);
-            }),
-        ),
-      { interval: 50, message: String(locator) },
-    )
-    .toBeGreaterThan(0.95);
+  poll(
+    () =>
+      locator.first().evaluate(
+        (element) =>
+          new Promise((resolve) => {
+            const observer = new globalThis.IntersectionObserver(([{ intersectionRatio }]) => {
+              observer.disconnect();
+              resolve(intersectionRatio);
+            });
+            observer.observe(element);
+          }),
+      ),
+    String(locator),
+  ).toBeGreaterThan(0.95);
 
 /** The texts of the headers, rows and dialogs whose contents are wider or taller than they are. */
 const spilling = (page) =>
@@ -45,13 +43,17 @@ async function troubled() {
   const tab = await watched();
   const { registry, join, a } = tab;
   for (const name of ['c', 'd']) await join(name);
-  await join('checkout-service-7d9f8b6c5d-x2k4q', { originals: { 'test:host': {} } });
+  let prepared = 0;
+  registry.on('progress', ({ generation, step }) => generation === 3 && step === 'prepared' && prepared++);
+  // The refusal is the last answer: no other target is asked before the first has prepared.
+  const othersPrepared = () => expect.poll(() => prepared % 4).toBe(0);
+  await join('checkout-service-7d9f8b6c5d-x2k4q', { originals: { 'test:host': { othersPrepared } } });
   a.pin({ label: 'GET /orders/stream' });
   await registry.push(await versioned(2), { minTargets: 5 });
   const why = 'The price list has no entry for this region. '.repeat(8);
-  const code = `const found = await import('test:host').then(() => true, () => false);
+  const code = `const found = await import('test:host').catch(() => {});
 const why = '${why}';
-await new Promise((resolve) => setTimeout(resolve, found ? 200 : 0));
+await found?.othersPrepared();
 if (found) throw new Error(why);
 // One
 // Two
@@ -64,14 +66,19 @@ if (found) throw new Error(why);
 }
 
 describe.skipIf(skipChromium)('the page, in Chromium', () => {
-  test('keeps the current state, the refusal and the faulty line in sight on a small laptop', async () => {
-    const { page, view } = await troubled();
+  test('keeps the current state and the faulty line in sight on a small laptop', async () => {
+    const { page } = await troubled();
     await page.setViewportSize({ width: 1366, height: 650 });
     await inSight(page.locator('[data-state=discarded][aria-current=true]'));
     await inSight(page.locator('.last .fault span'));
     await inSight(page.locator('.last .message'));
     await follow(page, 'target=a');
     await inSight(page.locator('[data-state="code.ready"]'));
+  });
+
+  test("keeps a push's refusal and faulty line in sight on a small laptop", async () => {
+    const { page, view } = await troubled();
+    await page.setViewportSize({ width: 1366, height: 650 });
     await view('Pushes');
     await inSight(page.locator('.message.bad text', { hasText: 'refused' }));
     await inSight(page.locator('.lanes .lane').last());
@@ -98,8 +105,8 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     },
   );
 
-  test('shows each view within the width of a phone, and rolls back there', async () => {
-    const { a, page, region, button, confirm, text } = await troubled();
+  test('shows each view within the width of a phone', async () => {
+    const { page, region, text } = await troubled();
     await page.setViewportSize({ width: 390, height: 844 });
     await inSight(region('Summary'));
     await inSight(page.locator('.last .fault span'));
@@ -113,13 +120,21 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     for (const [hash, name] of Object.entries(views)) {
       await follow(page, hash);
       await text(name).not.toBe('');
-      await expect.poll(() => spilling(page), { message: hash }).toEqual([]);
+      await poll(() => spilling(page), hash).toEqual([]);
     }
+  });
+
+  test('rolls back on a phone', async () => {
+    const { registry, a, page, button, confirm } = await troubled();
+    await page.setViewportSize({ width: 390, height: 844 });
     await button('Roll back…').click();
     await inSight(page.getByRole('dialog'));
-    expect(await spilling(page)).toEqual([]);
+    await poll(() => spilling(page)).toEqual([]);
+    // A rollback that waits keeps its notice for as long as the test needs.
+    const undecided = await registry.prepare(await versioned(4));
     await confirm('Roll back');
     await inSight(page.locator('.notice'));
+    await registry.discard(undecided);
     await expect.poll(() => versionOn(a)).toBe(1);
   });
 });

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { repository } from '../origin/support.js';
-import { fleet } from '../support/fleet.js';
 import { writeFiles } from '../support/folder.js';
-import { skipChromium, visit } from './browser.js';
+import { poll, skipChromium, visit } from './browser.js';
+import { fleet } from './support.js';
 
 test.skipIf(skipChromium)('the page and its rollback dialog show where code came from, as text', async () => {
   const { dir, first } = repository({ 'app.js': 'export const version = 1;' });
@@ -19,5 +19,5 @@ test.skipIf(skipChromium)('the page and its rollback dialog show where code came
     .click();
   const dialog = () => page.getByRole('dialog').innerText();
   for (const words of [first.slice(0, 7), 'main', 'Ada Løvelace', 'Round <b>down</b>'])
-    await expect.poll(dialog).toContain(words);
+    await poll(dialog).toContain(words);
 });

@@ -6,12 +6,12 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { Log } from '../../src/feed/log.ts';
 import { formatRecording } from '../../src/feed/recording.ts';
 import { createFleet, scriptedBundle, scriptedEngine } from '../../src/testing/index.ts';
-import { workshop, jobs } from '../orders/support.js';
-import { bundleOf, failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
+import { jobs } from '../orders/support.js';
+import { bundleOf, failureOf, versioned, versionOn } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 import { cli, launch } from '../support/launch.js';
-import { skipChromium, visit } from './browser.js';
-import { choose, openFile, watched } from './support.js';
+import { poll, skipChromium, visit } from './browser.js';
+import { choose, fleet, fleetBehind, openFile, reverseProxy, signIn, watched, workshop } from './support.js';
 
 /** Pairs of labels in the drawings that overlap. */
 const overlaps = (page) =>
@@ -24,19 +24,22 @@ const overlaps = (page) =>
     );
   });
 
+/** Labels are measured for a font that may still be loading. */
+const noOverlaps = (page) => poll(() => overlaps(page)).toEqual([]);
+
+const neighbours = { 'user.js': "import 'node:os';\nexport * from './app.js';", 'other.js': 'export {};' };
+
 describe.skipIf(skipChromium)('the page, in Chromium', () => {
-  test('follows a good push through the statecharts, the sequence and the diff', async () => {
-    const { registry, page, region, view, text, texts, drawn, lit, fired } = await watched();
+  test('follows a good push through the statecharts', async () => {
+    const { registry, page, region, view, texts, lit, fired } = await watched();
     await lit('registry').toEqual(['ready']);
     await texts('.push-list .row').toEqual([expect.stringMatching(/^1 committed app\.js/)]);
     expect(page.url()).not.toContain('ticket');
 
-    const files = { 'user.js': "import 'node:os';\nexport * from './app.js';", 'other.js': 'export {};' };
-    await registry.push(await versioned(1, files));
-    const candidate = await registry.prepare(await versioned(2, files));
+    const candidate = await registry.prepare(await versioned(2));
     await lit('registry').toEqual(['preparing']);
     await lit('candidate').toEqual(['prepared']);
-    expect(await overlaps(page)).toEqual([]);
+    await noOverlaps(page);
     await region('Fleet').getByText('b', { exact: true }).click();
     await lit('target').toEqual([
       'code',
@@ -46,14 +49,19 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
       'link',
       'link.connected',
     ]);
-    expect(await overlaps(page)).toEqual([]);
+    await noOverlaps(page);
     await view('Overview');
     await registry.commit(candidate);
     await lit('candidate').toEqual(['confirmed']);
     await fired('candidate').toContain('candidate.swapping>candidate.confirmed');
-    await texts('.fleet a.row').toEqual(['a ready 3 0 –', 'b ready 3 0 –']);
+    await texts('.fleet a.row').toEqual(['a ready 2 0 –', 'b ready 2 0 –']);
+  });
 
+  test("shows a good push's sequence, phases and diff", async () => {
+    const { registry, page, view, text, texts, drawn } = await watched();
     await view('Pushes');
+    for (const version of [1, 2]) await registry.push(await versioned(version, neighbours));
+    await text('Push, generation 3').toContain('committed');
     await drawn('.message text:not(.time)').toEqual(
       'reserve reserved prepare prepared prepare prepared commit committed swap swap swapped swapped'.split(
         ' ',
@@ -61,7 +69,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     );
     await drawn('.commit text').toEqual(['commit point']);
     await text('Phases').toMatch(/begin .* stage .* prepare .* commit .* swap /);
-    expect(await overlaps(page)).toEqual([]);
+    await noOverlaps(page);
 
     await page.getByText('See the changes').click();
     await drawn('.module title').toEqual([
@@ -163,7 +171,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
   });
 
   test('lets an operator roll back and stop a pin, after a confirmation', async () => {
-    const { registry, a, page, region, button, confirm, text, texts } = await watched();
+    const { registry, a, page, region, button, confirm, text, texts, told } = await watched();
     const pin = a.pin({ label: 'match 17' });
     await registry.push(await versioned(2));
     await region('Summary').getByText('1 pin').click();
@@ -180,7 +188,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     expect(registry.status().generation).toBe(2);
     await button('Roll back…').click();
     await confirm('Roll back');
-    await texts('.notice').toContain('Generation 3 of shop restored generation 1 on 2 targets.');
+    await told().toContain('good: Generation 3 of shop restored generation 1 on 2 targets.');
     expect(await versionOn(a)).toBe(1);
     expect((await registry.history())[0]).toMatchObject({ kind: 'rollback', by: 'inspector' });
     await page.reload();
@@ -211,39 +219,50 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await text('Summary').toContain('Up to date 1 / 2');
   });
 
-  test('needs a token, offers a viewer no rollback, and shows the truth after a restart', async () => {
-    const first = await fleet();
-    const token = await first.orchestrator.createToken({ role: 'viewer', name: 'guest' });
-    for (const version of [1, 2]) await first.registry.push(await versioned(version), { minTargets: 0 });
-    const { page, button, text, texts } = await visit(first.orchestrator.inspectorUrl.split('#')[0]);
-    const signIn = async (given) => {
+  test('needs a token, offers a viewer no rollback, and signs out when the token is revoked', async () => {
+    const { orchestrator, registry, token: agentToken } = await fleet();
+    const token = await orchestrator.createToken({ role: 'viewer', name: 'guest' });
+    for (const version of [1, 2]) await registry.push(await versioned(version), { minTargets: 0 });
+    const { page, button, text, texts } = await visit(orchestrator.inspectorUrl.split('#')[0]);
+    const enter = async (given) => {
       await page.getByLabel('Token').fill(given);
       await button('Sign in').click();
     };
-    await signIn('rs1.short');
+    await enter('rs1.short');
     await texts('[role=alert]').toEqual([expect.stringContaining('not a whole rootswap token')]);
-    await signIn(first.token);
+    await enter(agentToken);
     await texts('[role=alert]').toEqual([expect.stringContaining('can only connect a target')]);
-    await signIn(token);
+    await enter(token);
     await text('Summary').toContain('Generation 2 is active');
     expect(await button('Roll back…').count()).toBe(0);
 
+    await orchestrator.revokeToken('guest');
+    await texts('[role=alert]').toEqual(['The token was revoked.']);
+    await texts('.push-list').toEqual([]);
+  });
+
+  test('shows the truth after a restart, and a registry that came since', async () => {
+    const proxy = await reverseProxy();
+    const first = await fleetBehind(proxy);
+    const token = await first.orchestrator.createToken({ role: 'viewer' });
+    for (const version of [1, 2]) await first.registry.push(await versioned(version), { minTargets: 0 });
+    const { page, text, texts } = await signIn(proxy.page, token);
+    await text('Summary').toContain('Generation 2 is active');
+
+    proxy.down = true;
     await first.orchestrator.close();
     await texts('.banner').toEqual([expect.stringContaining('may be out of date')]);
-    const { dataDir, url } = first;
+    const { dataDir } = first;
     const unseen = await fleet({ dataDir });
     await unseen.registry.push(await versioned(3), { minTargets: 0 });
     await unseen.orchestrator.close();
-    const { orchestrator } = await fleet({ dataDir, port: Number(new URL(url).port) });
+    const { orchestrator } = await fleetBehind(proxy, { dataDir });
     await text('Summary').toMatch(/Generation 3 is active.* Epoch 3/);
     await texts('.push-list b').toEqual(['3', '2', '1']);
 
     await orchestrator.registry('tax').push(await bundleOf({ 'vat.js': '' }), { minTargets: 0 });
     await page.getByLabel('Registry', { exact: true }).selectOption('tax');
     await texts('.push-list .row').toEqual([expect.stringContaining('1 committed vat.js')]);
-    await orchestrator.revokeToken('guest');
-    await texts('[role=alert]').toEqual(['The token was revoked.']);
-    await texts('.push-list').toEqual([]);
   });
 
   test('saves a recording that rootswap inspect opens with no orchestrator', async () => {
@@ -325,7 +344,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await view('Orders');
     await text('Order job').toMatch(/running .* 1 \/ 4/);
     await lit('order').toContain('leased.reported.running');
-    expect(await overlaps(page)).toEqual([]);
+    await noOverlaps(page);
     await shop.hold();
     await text('Order job').toMatch(/held by operator .* 2 \/ 4/);
     await shop.registry.push(await jobs(2));

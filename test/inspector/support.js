@@ -3,13 +3,26 @@ import fs from 'node:fs';
 import http from 'node:http';
 import net from 'node:net';
 import { onTestFinished } from 'vitest';
-import { fleet, versioned } from '../support/fleet.js';
+import { workshop as anyWorkshop } from '../orders/support.js';
+import { fleet as anyFleet, versioned } from '../support/fleet.js';
 import { tap } from '../support/tap.js';
 import { visit } from './browser.js';
 
+/** No lease ends and no push times out while a test waits for a slow page. */
+export const unhurried = {
+  leaseMs: 600_000,
+  waitTimeoutMs: 600_000,
+  prepareTimeoutMs: 600_000,
+  swapTimeoutMs: 600_000,
+  decisionTimeoutMs: 600_000,
+};
+
+export const fleet = (options) => anyFleet({ ...unhurried, ...options });
+export const workshop = () => anyWorkshop({ ...unhurried, heartbeatMs: 200 });
+
 /** The targets `a` and `b` on generation 1, and a page that was opened after that. */
 export async function watched() {
-  const parts = await fleet({ leaseMs: 600_000, heartbeatMs: 200 });
+  const parts = await fleet({ heartbeatMs: 200 });
   const link = tap();
   const a = await parts.join('a');
   await parts.join('b', { dial: link.dial });
@@ -100,11 +113,17 @@ export async function reverseProxy() {
   return proxy;
 }
 
+/** A fleet that `proxy` leads to from now on. The page keeps its address, and no port has to be free again. */
+export async function fleetBehind(proxy, options) {
+  const parts = await fleet({ heartbeatMs: 200, publicUrl: proxy.publicUrl, ...options });
+  Object.assign(proxy, { upstream: parts.url, down: false });
+  return parts;
+}
+
 /** The target `a` after `pushes` pushes, and an operator's page that reaches the orchestrator through a proxy. */
-export async function proxied(pushes, options) {
+export async function proxied(pushes) {
   const proxy = await reverseProxy();
-  const parts = await fleet({ leaseMs: 600_000, heartbeatMs: 200, publicUrl: proxy.publicUrl, ...options });
-  proxy.upstream = parts.url;
+  const parts = await fleetBehind(proxy);
   const a = await parts.join('a');
   for (let version = 1; version <= pushes; version++) await parts.registry.push(await versioned(version));
   const tab = await signIn(proxy.page, await parts.orchestrator.createToken({ role: 'operator' }));

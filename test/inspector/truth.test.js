@@ -2,15 +2,29 @@
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { exportStore, importStore } from '../../src/store/transfer.ts';
-import { jobs, workshop } from '../orders/support.js';
-import { failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
+import { jobs } from '../orders/support.js';
+import { failureOf, versioned, versionOn } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 import { skipChromium, visit } from './browser.js';
-import { follow, proxied, signIn, watched } from './support.js';
+import { fleet, fleetBehind, follow, proxied, reverseProxy, signIn, watched, workshop } from './support.js';
 
 const hooked = (body) => ({
   'hook.js': `import { onActivate } from 'rootswap/hot';\nonActivate(${body});`,
 });
+
+/** Stops the page's clock, so that its wait for a pin to end lasts until the test calls `waitOut`. */
+async function askingToStop(shop) {
+  await shop.registry.push(await jobs(2));
+  const tab = await visit(`${shop.orchestrator.inspectorUrl}&view=generations&generation=1`);
+  let now = Date.now();
+  await tab.page.clock.setFixedTime(now);
+  return {
+    ...tab,
+    ask: (label) => tab.region('Pins').locator('.row', { hasText: label }).getByRole('button').click(),
+    asked: () => tab.texts('.notice.busy').toEqual([expect.stringContaining('Waiting for a to report')]),
+    waitOut: () => tab.page.clock.setFixedTime((now += 5000)),
+  };
+}
 
 describe.skipIf(skipChromium)('the page, in Chromium', () => {
   test('walks back as the command does, and marks what was undone or copied', async () => {
@@ -29,19 +43,23 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await drawn('dialog option').toContainEqual(
       expect.stringMatching(/^Generation 5 · copy of 3 · undone by 6/),
     );
-
-    // A push that lands while the dialog is open does not change what is restored.
-    await page.getByLabel('Restore').selectOption('2');
-    await registry.push(await versioned(8));
-    await texts('dialog .warn').toEqual(['Generation 8 became active while this was open.']);
-    await confirm('Roll back');
-    await expect.poll(() => versionOn(a)).toBe(2);
+    await page.keyboard.press('Escape');
     await view('Generations');
     await text('Generations').toMatch(/ 4 retained \S+ undone by 5/);
   });
 
-  test('learns how a rollback ended, across a lost link and a switch of registry', async () => {
-    const { orchestrator, registry, proxy, a, page, button, confirm, text, texts } = await proxied(3);
+  test('restores what was chosen, though a push lands while the dialog is open', async () => {
+    const { registry, a, page, button, confirm, texts } = await proxied(3);
+    await button('Roll back…').click();
+    await page.getByLabel('Restore').selectOption('1');
+    await registry.push(await versioned(4));
+    await texts('dialog .warn').toEqual(['Generation 4 became active while this was open.']);
+    await confirm('Roll back');
+    await expect.poll(() => versionOn(a)).toBe(1);
+  });
+
+  test('learns how a rollback ended, across a lost link', async () => {
+    const { registry, proxy, a, button, confirm, text, texts, told } = await proxied(3);
     await button('Roll back…').click();
     proxy.deaf = true;
     await confirm('Roll back');
@@ -50,11 +68,14 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await text('Summary').toContain('The orchestrator cannot be reached');
     await texts('.notice.busy').toEqual([expect.stringContaining('Do not repeat the rollback')]);
     proxy.down = false;
-    await texts('.notice.good').toEqual(['Generation 4 of shop restored generation 2 on 1 target.']);
+    await told().toEqual(['good: Generation 4 of shop restored generation 2 on 1 target.']);
     expect(registry.status().generation).toBe(4);
+  });
 
+  test('shows a rollback as under way until it has ended, across a switch of registry', async () => {
+    const { orchestrator, registry, page, button, confirm, text, texts, told } = await proxied(2);
     orchestrator.registry('tax');
-    const undecided = await registry.prepare(await versioned(5));
+    const undecided = await registry.prepare(await versioned(3));
     await page.clock.install();
     await button('Roll back…').click();
     await confirm('Roll back');
@@ -65,10 +86,12 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await page.keyboard.press('Escape');
     await texts('.notice.busy').toEqual(['Roll back shop: under way…']);
     await registry.discard(undecided);
-    await texts('.notice.good').toEqual(['Generation 6 of shop restored generation 1 on 1 target.']);
+    await told().toEqual(['good: Generation 4 of shop restored generation 1 on 1 target.']);
+    await page.clock.fastForward(8000);
+    await texts('.notice').toEqual([]);
 
     await page.goBack();
-    await text('Summary').toContain('Generation 6 runs');
+    await text('Summary').toContain('Generation 4 runs');
   });
 
   test('does not begin a rollback that was asked for long ago', async () => {
@@ -144,16 +167,18 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
   });
 
   test('forgets the pushes that a restored backup does not have', async () => {
-    const first = await fleet();
+    const proxy = await reverseProxy();
+    const first = await fleetBehind(proxy);
     const push = async ({ registry }, version) => registry.push(await versioned(version), { minTargets: 0 });
     await push(first, 1);
     const token = await first.orchestrator.createToken({ role: 'viewer' });
     const backup = path.join(folder(), 'backup');
     await exportStore(backup, { dataDir: first.dataDir });
-    const { view, text, texts } = await signIn(first.orchestrator.inspectorUrl.split('#')[0], token);
+    const { view, text, texts } = await signIn(proxy.page, token);
     await texts('.push-list b').toEqual(['1']);
     for (const version of [2, 3]) await push(first, version);
     await texts('.push-list b').toEqual(['3', '2', '1']);
+    proxy.down = true;
     await first.orchestrator.close();
 
     const dataDir = folder();
@@ -161,7 +186,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     const unseen = await fleet({ dataDir });
     await push(unseen, 'other');
     await unseen.orchestrator.close();
-    await fleet({ dataDir, port: Number(new URL(first.url).port) });
+    await fleetBehind(proxy, { dataDir });
     await texts('.push-list b').toEqual(['2', '1']);
     await view('Pushes');
     await text('Sequence').toContain('This push was not watched');
@@ -190,42 +215,54 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     }
   });
 
-  test('stays on a revoked order, and says what asking a pin to stop does and did', async () => {
+  test('stays on a revoked order', async () => {
     const shop = await workshop();
     await shop.begin('count', [4], { id: 'first' });
     await shop.begin('count', [4], { id: 'second' });
-    const { page, region, view, button, confirm, text, texts } = await visit(shop.orchestrator.inspectorUrl);
-    await view('Orders');
+    const { button, confirm, text } = await visit(`${shop.orchestrator.inspectorUrl}&view=orders`);
     await button('Revoke…').click();
     await confirm('Revoke');
     await text('Order second').toContain('revoked');
     expect(await button('Revoke…').count()).toBe(0);
+  });
 
+  test('says why asking a pin to stop did nothing', async () => {
+    const shop = await workshop();
     shop.agent.pin({ label: 'deaf export' });
     void shop.agent.module('jobs').deaf();
-    await shop.registry.push(await jobs(2));
-    await follow(page, 'view=generations&generation=1');
-    const ask = (label) => region('Pins').locator('.row', { hasText: label }).getByRole('button').click();
-    for (const label of ['deaf export', 'jobs.deaf']) {
+    const { ask, asked, waitOut, confirm, told } = await askingToStop(shop);
+    const outcomes = {
+      'deaf export': /^warn: deaf export on a was asked to stop, and has not been seen to end/,
+      'jobs.deaf': /^warn: .*has no signal/,
+    };
+    for (const [label, outcome] of Object.entries(outcomes)) {
       await ask(label);
       await confirm('Ask to stop');
+      await asked();
+      await waitOut();
+      await told().toContainEqual(expect.stringMatching(outcome));
     }
-    await texts('.notice.warn').toEqual([
-      expect.stringContaining('deaf export on a was asked to stop, and has not been seen to end'),
-      expect.stringContaining('has no signal'),
-    ]);
+  });
+
+  test("warns that asking an order's pin to stop fails the order", async () => {
+    const shop = await workshop();
+    await shop.begin('count', [4], { id: 'first' });
+    const { ask, confirm, texts, told } = await askingToStop(shop);
     await ask('order first');
     await texts('dialog .bad').toEqual([expect.stringContaining('fails the order first for good')]);
     await confirm('Fail the order');
     await shop.until({ state: 'failed' }, 'first');
-    await texts('.notice.good').toEqual(['order first on a has ended.']);
+    await told().toEqual(['good: order first on a has ended.']);
+  });
 
+  test('does not take a replaced target for the end of its pin', async () => {
+    const shop = await workshop();
+    shop.agent.pin({ label: 'deaf export' });
+    const { ask, asked, confirm, told } = await askingToStop(shop);
     await ask('deaf export');
     await confirm('Ask to stop');
-    await texts('.notice').toContainEqual(expect.stringContaining('Waiting for a to report'));
+    await asked();
     await shop.join('a');
-    await texts('.notice.warn').toContainEqual(
-      expect.stringContaining('a has left or was replaced. deaf export'),
-    );
+    await told().toEqual([expect.stringContaining('warn: a has left or was replaced. deaf export')]);
   });
 });

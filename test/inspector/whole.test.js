@@ -2,9 +2,9 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { parseRecording } from '../../src/feed/recording.ts';
-import { bundleOf, failureOf, fleet, versioned } from '../support/fleet.js';
-import { skipChromium, visit } from './browser.js';
-import { follow, openFile, proxied, saved, watched } from './support.js';
+import { bundleOf, failureOf, versioned } from '../support/fleet.js';
+import { poll, skipChromium, visit } from './browser.js';
+import { fleet, follow, openFile, proxied, saved, watched } from './support.js';
 
 describe.skipIf(skipChromium)('the page, in Chromium', () => {
   test("finds a target's warnings and its refusal's reason, in one push, after it has left", async () => {
@@ -25,6 +25,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await text('Event log').toMatch(/target odd-one warning \S+ onActivate failed: port taken/);
     await page.getByLabel('Search events').fill('');
     await page.getByLabel('Filter by actor').selectOption('target odd-one');
+    await text('Event log').toContain('Only target odd-one.');
     await text('Event log').toMatch(/warning .*port taken.* target odd-one refused \S+ .*out of ink/);
     await page.getByLabel('Filter by push').selectOption('Generation 3, refused');
     await text('Event log').not.toMatch(/port taken|target a /);
@@ -40,7 +41,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await texts('.banner').toEqual([expect.stringContaining('Paused')]);
     await registry.push(await versioned(2));
     const read = async () => parseRecording(await saved(tab), 'a.json');
-    await expect.poll(async () => (await read()).modules.length, { interval: 200 }).toBe(2);
+    await poll(async () => (await read()).modules.length).toBe(2);
     expect((await read()).lacks).toBeUndefined();
 
     await page.keyboard.press('p');
