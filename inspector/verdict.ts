@@ -2,28 +2,13 @@
 import type { FeedState } from '../src/feed/state.js';
 import { troublesOf } from '../src/feed/troubles.js';
 import { waitingPushes } from '../src/feed/waiting.js';
-import type { Warning } from '../src/feed/warnings.js';
+import { warningsOf } from '../src/feed/warnings.js';
 import { endedTrial, runningTrial, standingOf } from './canary/trials.js';
 import { leadershipOf } from './leadership.js';
 import type { Tone } from './parts/basics.js';
 import { count } from './words.js';
 
 export type Finding = [Tone, headline: string, detail: string];
-
-/** Those that were heard, and those that history keeps with their pushes. Newest first. */
-export function warningsOf({ warnings, pushes }: FeedState): Warning[] {
-  const stored = pushes.flatMap(({ at, timings, outcome, generation, warnings = [] }) =>
-    warnings.map((failure) => ({
-      at: at + timings.total,
-      generation: outcome === 'refused' ? undefined : generation!,
-      failure,
-    })),
-  );
-  // A push's warning is heard before its commit, so only its record knows the generation.
-  const repeats = (heard: Warning): boolean =>
-    stored.some(({ at, failure }) => failure.message === heard.failure.message && at >= heard.at - 1000);
-  return [...stored, ...warnings.filter((heard) => !repeats(heard))].sort((a, b) => b.at - a.at);
-}
 
 function workOf(feed: FeedState, serving: string): Finding[] {
   const { state, candidate, queued } = feed.summary!;

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import { isOpen, slotOf } from '../../src/feed/state.js';
 import { waitingPushes } from '../../src/feed/waiting.js';
-import { isLasting } from '../../src/feed/warnings.js';
+import { stands, warningsOf } from '../../src/feed/warnings.js';
 import type { TargetStatus } from '../../src/model/api.js';
 import type { Failure } from '../../src/model/errors.js';
 import { runningTrial } from '../canary/trials.js';
@@ -16,7 +16,7 @@ import { PushList } from '../parts/push-list.js';
 import { Queue } from '../parts/queue.js';
 import { Rollback } from '../parts/rollback.js';
 import { useSession } from '../session.js';
-import { type Finding, findingsOf, warningsOf } from '../verdict.js';
+import { type Finding, findingsOf } from '../verdict.js';
 import { count, timeOf } from '../words.js';
 
 function Verdict() {
@@ -166,7 +166,7 @@ function LastFailure() {
     </>
   );
   const standing = warned
-    ? repeats(failure) || (warning.generation === summary!.generation && isLasting(failure))
+    ? repeats(failure) || stands(warning, summary!.generation, targets)
     : push === pushes[0];
   return (
     <Panel

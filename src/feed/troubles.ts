@@ -2,7 +2,7 @@
 import type { TargetStatus } from '../model/api.js';
 import type { OrderSummary } from '../model/order.js';
 import type { RegistryTrouble, Summary } from './types.js';
-import { isLasting, type Warning } from './warnings.js';
+import { type KnownWarning, stands, warnersOf } from './warnings.js';
 import { count, percent, someOf } from './words.js';
 
 export interface Trouble extends Omit<RegistryTrouble, 'registry'> {
@@ -13,7 +13,7 @@ interface Facts {
   summary: Summary;
   targets: readonly TargetStatus[];
   orders: readonly Pick<OrderSummary, 'id' | 'state'>[];
-  warnings: readonly Warning[];
+  warnings: readonly KnownWarning[];
 }
 
 /** Null for a target that has had no call. An earlier recording has only a generation's totals. */
@@ -34,6 +34,16 @@ export const needsAttention = ({ state, link, trouble }: TargetStatus): boolean 
   state === 'broken' || link === 'lost' || !!trouble;
 
 const namesOf = (targets: readonly TargetStatus[]): string => someOf(targets.map(({ name }) => name));
+
+/** Names no target that has left as if it were there, and not one target as if it were known to be the only one. */
+function detailOf(warning: KnownWarning, members: ReadonlySet<string>): string {
+  const { failure, maybeOn = [] } = warning;
+  const present = (names: string[]): string[] => names.filter((name) => members.has(name));
+  const [known, possible] = [present(warnersOf(warning)), present(maybeOn)];
+  const who = known.length > 0 ? someOf(known) : failure.target && `${failure.target}, which has left`;
+  const others = possible.length > 0 ? `, and perhaps ${someOf(possible)}` : '';
+  return who ? `${who}${others}: ${failure.message}` : failure.message;
+}
 
 /** Worst first. */
 export function troublesOf({ summary: { state, generation }, targets, orders, warnings }: Facts): Trouble[] {
@@ -68,15 +78,11 @@ export function troublesOf({ summary: { state, generation }, targets, orders, wa
     add('warn', headline, `${namesOf(troubled)}. ${serving}`);
   }
 
-  const lasting = warnings.filter((each) => each.generation === generation && isLasting(each.failure));
-  const hook = lasting.find(({ failure }) => failure.code === 'hook-failed');
-  const { failure } = hook ?? lasting[0] ?? {};
-  if (failure) {
-    const headline = hook
-      ? `A hook failed in generation ${generation}`
-      : `Generation ${generation} has a warning`;
-    add('warn', headline, `${failure.target ? `${failure.target}: ` : ''}${failure.message}`);
-  }
+  const members = new Set(targets.map(({ name }) => name));
+  const standing = warnings.filter((warning) => stands(warning, generation, members));
+  const hook = standing.find(({ failure }) => failure.code === 'hook-failed');
+  if (hook) add('warn', `A hook failed in generation ${generation}`, detailOf(hook, members));
+  else if (standing[0]) add('warn', `Generation ${generation} has a warning`, detailOf(standing[0], members));
 
   const differing = targets.filter((target) => target.warnings);
   if (differing.length > 0) {

@@ -25,11 +25,11 @@ export async function watched() {
   const parts = await fleet({ heartbeatMs: 200 });
   const link = tap();
   const a = await parts.join('a');
-  await parts.join('b', { dial: link.dial });
+  const b = await parts.join('b', { dial: link.dial });
   await parts.registry.push(await versioned(1));
   const tab = await visit(parts.orchestrator.inspectorUrl);
   await tab.text('Summary').toContain('Generation 1 runs on 2 targets');
-  return { ...parts, ...tab, a, link };
+  return { ...parts, ...tab, a, b, link };
 }
 
 export const choose = (page, text) =>

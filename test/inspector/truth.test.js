@@ -1,6 +1,6 @@
 // The page must never mislead.
 import path from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { exportStore, importStore } from '../../src/store/transfer.ts';
 import { jobs } from '../orders/support.js';
 import { failureOf, versioned, versionOn } from '../support/fleet.js';
@@ -111,7 +111,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
   test('keeps a failed hook in the banner for as long as its generation, also after a reload', async () => {
     const { registry, page, view, text, texts } = await watched();
     await registry.push(await versioned(2, hooked("() => { throw new Error('port taken'); }")));
-    await text('Summary').toMatch(/A hook failed in generation 2 [ab]: .*port taken/);
+    await text('Summary').toMatch(/A hook failed in generation 2 [ab], and perhaps [ab]: .*port taken/);
     await texts('.last.standing .message').toEqual([expect.stringContaining('port taken')]);
 
     // This one fails after its push has ended, so history does not have it.
@@ -120,12 +120,29 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await text('Summary').toContain('All is well Generation 3');
     await texts('.last:not(.standing)').toEqual([expect.stringMatching(/in generation 2.*port taken/)]);
     for (const reject of globalThis.failHooks.splice(0)) reject(new Error('no queue'));
-    await text('Summary').toContain('no queue');
+    await text('Summary').toMatch(/(a, b|b, a): .*no queue/);
     await page.reload();
     await text('Summary').toMatch(/A hook failed in generation 3 .*no queue/);
     await view('Pushes');
     await page.getByRole('link', { name: /^2 committed 1 warning/ }).click();
     await text('Warnings').toContain('port taken');
+  });
+
+  test('drops a failed hook from the banner once no target that may have had it is left', async () => {
+    const { registry, join, a, b, text, texts } = await watched();
+    const once = "() => { if (!globalThis.portIsFree) throw new Error('port taken'); }";
+    await registry.push(await versioned(2, hooked(once)));
+    await text('Summary').toContain('A hook failed in generation 2');
+    globalThis.portIsFree = true;
+    onTestFinished(() => delete globalThis.portIsFree);
+    await join('c');
+    const { target } = (await registry.history())[0].warnings[0];
+    const [named, other] = target === 'a' ? [a, b] : [b, a];
+    await named.close();
+    await text('Summary').toContain(`${named.name}, which has left, and perhaps ${other.name}: `);
+    await other.close();
+    await text('Summary').toContain('All is well Generation 2 runs on 1 target');
+    await texts('.last:not(.standing)').toEqual([expect.stringContaining('port taken')]);
   });
 
   test('puts the worst trouble first, and points to one in another registry', async () => {
