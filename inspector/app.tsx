@@ -7,6 +7,7 @@ import { Empty, Icon, IconButton, Mark, Missing, type Tone } from './parts/basic
 import { ArrowHeads } from './parts/canvas.js';
 import { Timeline } from './parts/timeline.js';
 import { useSession } from './session.js';
+import { faultsOf } from './verdict.js';
 import { Canary } from './views/canary.js';
 import { Events } from './views/events.js';
 import { Generations } from './views/generations.js';
@@ -124,6 +125,12 @@ function Guarded({ View }: { View: ComponentType }) {
   return error ? <Empty title="This view cannot be drawn">{messageOf(error)}</Empty> : <View />;
 }
 
+/** As `Guarded`, for a part that can be left out. */
+function Quiet({ View }: { View: ComponentType }) {
+  const [error] = useErrorBoundary();
+  return error ? null : <View />;
+}
+
 function NoticeList() {
   const { notices } = useSession();
   return (
@@ -195,6 +202,23 @@ function NoRegistry() {
   );
 }
 
+/** The overview's headline, for the other views: without it, a green "Live" is all that they say of the registry. */
+function TroubleBanner() {
+  const session = useSession();
+  const [worst] = session.feed.summary && !session.stale ? faultsOf(session.feed) : [];
+  if (!worst) return null;
+  const [tone, headline, detail] = worst;
+  return (
+    <section class={`banner trouble ${tone}`} aria-label="Trouble">
+      <Icon name={tone} />
+      <span class="clip" title={detail}>
+        <b>{headline}.</b> <span class="wordy">{detail}</span>
+      </span>
+      <a href={session.href({})}>See why</a>
+    </section>
+  );
+}
+
 function TrialBanner({ view }: { view: string }) {
   const session = useSession();
   const trial = runningTrial(session.feed);
@@ -224,6 +248,7 @@ function Shell() {
     <div class="shell">
       <Header current={name} />
       {!standby && <Caveats />}
+      {!standby && name !== 'overview' && <Quiet key={`${name} ${source.title}`} View={TroubleBanner} />}
       <OtherRegistries />
       {!standby && <TrialBanner view={name} />}
       <main class={standby ? 'standby' : name}>

@@ -27,30 +27,37 @@ function workOf(feed: FeedState, serving: string): Finding[] {
   return findings;
 }
 
+/** Set while this orchestrator does not run the registry, and so knows nothing else of it. */
+function absenceOf(feed: FeedState): Finding | undefined {
+  const { state, epoch } = feed.summary!;
+  const leadership = leadershipOf(feed);
+  const servesOn = 'Targets serve on without it.';
+  if (leadership ? !leadership.leads : epoch === null)
+    return ['warn', 'This orchestrator does not lead', `${leadership?.sentence ?? ''} ${servesOn}`];
+  return state === 'closed' ? ['idle', 'The registry is closed', servesOn] : undefined;
+}
+
+/** What is wrong now, worst first. */
+export function faultsOf(feed: FeedState): Finding[] {
+  const absence = absenceOf(feed);
+  if (absence) return [absence];
+  const { summary, targets, orders } = feed;
+  return troublesOf({
+    summary: summary!,
+    targets: [...targets.values()],
+    orders,
+    warnings: warningsOf(feed),
+  }).map(({ tone, headline, detail }) => [tone, headline, detail]);
+}
+
 /** All that is true, worst first. There is always one. */
 export function findingsOf(feed: FeedState): Finding[] {
-  const { pushes, orders } = feed;
-  const summary = feed.summary!;
-  const { state, generation, epoch } = summary;
+  if (absenceOf(feed)) return faultsOf(feed);
+  const { pushes } = feed;
+  const { generation } = feed.summary!;
   const targets = [...feed.targets.values()];
   const serving = generation === null ? 'Nothing is committed.' : `Generation ${generation} is active.`;
-  const leadership = leadershipOf(feed);
-  if (leadership ? !leadership.leads : epoch === null) {
-    return [
-      [
-        'warn',
-        'This orchestrator does not lead',
-        `${leadership?.sentence ?? ''} Targets serve on without it.`,
-      ],
-    ];
-  }
-  if (state === 'closed') return [['idle', 'The registry is closed', 'Targets serve on without it.']];
-
-  const troubles = troublesOf({ summary, targets, orders, warnings: warningsOf(feed) });
-  const findings = [
-    ...troubles.map(({ tone, headline, detail }): Finding => [tone, headline, detail]),
-    ...workOf(feed, serving),
-  ];
+  const findings = [...faultsOf(feed), ...workOf(feed, serving)];
   if (pushes[0]?.outcome === 'refused') {
     const ended = endedTrial(pushes[0]);
     // Calls that the candidate took cannot be undone, so "nothing changed" would be false.

@@ -96,7 +96,7 @@ export function Fleet() {
       {targets.length > 0 ? (
         <Rows items={targets} rowHeight={30} row={row} />
       ) : (
-        <Empty title={wanted ? 'No target matches' : 'No target has connected'} />
+        <Empty title={wanted ? 'No target matches' : 'No target is connected'} />
       )}
     </Panel>
   );

@@ -171,6 +171,20 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await texts('.also .mark').toEqual(['The last push was refused']);
   });
 
+  test('tells of trouble on every view, for as long as it lasts', async () => {
+    const { registry, link, page, view, text } = await watched();
+    await view('Generations');
+    link.cutAt.add('swap');
+    await registry.push(await versioned(2));
+    await text('Trouble').toContain('The registry is broken. No receipt from b.');
+    await page.getByRole('link', { name: 'See why' }).click();
+    await text('Summary').toContain('The registry is broken');
+    await view('Pushes');
+    await text('Trouble').toContain('The registry is broken');
+    link.down = false;
+    await text('Trouble').toBe('');
+  });
+
   test('stops calling a push in doubt once it is settled', async () => {
     const { registry, link, page, view, text } = await watched();
     link.cutAt.add('swap');
