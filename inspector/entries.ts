@@ -27,10 +27,11 @@ export function lineOf(entry: Entry): Line {
     case '@xstate.event':
       return line(eventName(entry.event.type), '');
     case '@xstate.snapshot': {
-      const { type, reason, ...fields } = entry.event;
+      const { type, reason, warning, warnings, ...fields } = entry.event;
       const moved = entry.transitions.length > 0 || type === 'xstate.init';
       const state = `${moved ? '→' : 'in'} ${stateText(entry.snapshot.value)}`;
-      return line(eventName(type) + fieldsText(fields), reason ? `${reason} ${state}` : state);
+      const why = reason ?? (warning && `${count(Number(warnings), 'warning')}: ${warning}`);
+      return line(eventName(type) + fieldsText(fields), why ? `${why} ${state}` : state);
     }
     case 'rootswap.sync': {
       const gap =

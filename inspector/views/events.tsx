@@ -12,7 +12,8 @@ const maxShownChars = 20_000;
 
 function toneOf(entry: Entry): string {
   if (entry.type === 'rootswap.push') return entry.push.failure ? 'bad' : 'good';
-  if (entry.type === '@xstate.snapshot') return entry.event.reason ? 'bad' : '';
+  if (entry.type === '@xstate.snapshot')
+    return entry.event.reason ? 'bad' : entry.event.warning ? 'warn' : '';
   return entry.type === 'rootswap.warning' || entry.type === 'rootswap.note' ? 'warn' : '';
 }
 

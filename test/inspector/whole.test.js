@@ -34,6 +34,19 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     );
   });
 
+  test('finds a warning under each target that gave it', async () => {
+    const { registry, page, text } = await watched();
+    const hook =
+      "import { onActivate } from 'rootswap/hot';\nonActivate(() => { throw new Error('port taken'); });";
+    await registry.push(await versioned(2, { 'hook.js': hook }));
+    for (const name of ['a', 'b']) {
+      await follow(page, `view=events&actor=target+${name}`);
+      await text('Event log').toMatch(
+        new RegExp(`Only target ${name}.* swapped [^→]* 1 warning: [^→]*port taken`),
+      );
+    }
+  });
+
   test('saves what came during a pause, and says what a recording lacks', async () => {
     const tab = await proxied(1);
     const { registry, proxy, page, button, text, texts } = tab;

@@ -13,6 +13,8 @@ const listing = (same: string, renamed: Record<string, string> = {}): Listing =>
 ];
 
 const why = { code: 'failure.code', reason: 'failure.message' };
+/** A push announces each message once, so only a target's own answer shows that it gave the same warning. */
+const warned = { warning: 'warnings.0.message', warnings: 'warnings.length' };
 const roots = { root: 'root.generation', previous: 'previous.generation' };
 
 /** The oldest queued pushes, as `queue.0.waitsFor` and so on. */
@@ -26,7 +28,7 @@ const eventFields: Record<ActorKind, Listing> = {
   scheduler: listing('id', { key: 'push.key' }),
   registry: listing('generation digest pin', { modules: 'modules.length' }),
   candidate: listing('target migrates awaited first tried passing fault share', why),
-  target: listing('ahead migrates share', { ...roots, ...why, committed: 'committed.generation' }),
+  target: listing('ahead migrates share', { ...roots, ...why, ...warned, committed: 'committed.generation' }),
   order: listing('timeoutMs abandoned'),
 };
 
