@@ -11,9 +11,8 @@ export interface Folded {
 /** Folds the root's children of these names. Each takes over the transitions that lead out of it. */
 export function fold(root: Definition, names: readonly string[]): Folded {
   const standIns = new Map<string, string>();
-  for (const name of names) {
-    const [state, ...inner] = statesOf(root.states[name]!);
-    for (const { id } of inner) standIns.set(id, state!.id);
+  for (const [name, state] of Object.entries(root.states)) {
+    if (names.includes(name)) for (const { id } of statesOf(state).slice(1)) standIns.set(id, state.id);
   }
   const shownAs = (target: string): string => `#${standIns.get(target.slice(1)) ?? target.slice(1)}`;
   const redirect = (transitions: DefinedTransition[], folded: string | undefined): DefinedTransition[] =>

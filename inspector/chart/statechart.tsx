@@ -1,3 +1,4 @@
+import { useRef } from 'preact/hooks';
 import {
   candidateMachine,
   leadershipMachine,
@@ -15,6 +16,7 @@ import { Canvas } from '../parts/canvas.js';
 import { useLoaded } from '../parts/hooks.js';
 import { useSession } from '../session.js';
 import { layout } from './elk.js';
+import { fold, type Folded } from './fold.js';
 import {
   type Arrow,
   arrowId,
@@ -33,11 +35,17 @@ const ownDefinitions: Partial<Record<ActorKind, string>> = Object.fromEntries(
   ),
 );
 
-const charts = new Map<string, Promise<Chart>>();
+type FoldedChart = Chart & Pick<Folded, 'standIns'>;
 
-async function chartOf(definition: string, direction: Direction): Promise<Chart> {
-  const key = direction + definition;
-  if (!charts.has(key)) charts.set(key, layChart(layout, JSON.parse(definition) as Definition, direction));
+const charts = new Map<string, Promise<FoldedChart>>();
+
+function chartOf(text: string, direction: Direction, folded: readonly string[]): Promise<FoldedChart> {
+  const key = `${direction} ${folded.join()} ${text}`;
+  const lay = async (): Promise<FoldedChart> => {
+    const { definition, standIns } = fold(JSON.parse(text) as Definition, folded);
+    return { ...(await layChart(layout, definition, direction)), standIns };
+  };
+  if (!charts.has(key)) charts.set(key, lay());
   return charts.get(key)!;
 }
 
@@ -72,10 +80,16 @@ function trailOf(
   return trail;
 }
 
+/** The same trail, on the arrows of a folded chart. */
+function foldTrail(trail: Map<string, Taken>, standIns: Folded['standIns']): Map<string, Taken> {
+  const shownAs = (id: string): string => standIns.get(id) ?? id;
+  return new Map([...trail].map(([id, taken]) => [id.replace(/[^>]+/g, shownAs), taken]));
+}
+
 const isTrouble = ({ path }: Box): boolean =>
   /\b(broken|discarded|unknown|doubting|lost|dismissed|failed|yielding|retrying)\b/.test(path);
 
-function State({ box, active }: { box: Box; active: boolean }) {
+function State({ box, active, folded }: { box: Box; active: boolean; folded: boolean }) {
   const { x, y, width, height, kind, name, initial, indent } = box;
   const holds = kind === 'compound' || kind === 'region';
   const baseline = holds ? 17 : height / 2 + 4.5;
@@ -89,6 +103,7 @@ function State({ box, active }: { box: Box; active: boolean }) {
       <title>{box.description}</title>
       <rect width={width} height={height} rx={kind === 'any' ? 11 : 7} />
       {kind === 'final' && <rect class="inner" x={3} y={3} width={width - 6} height={height - 6} rx={4} />}
+      {folded && <path class="stack" d={`M6 ${height + 3}H${width - 6}`} />}
       {initial && <circle cx={indent + 12} cy={baseline - 4.5} r={2.5} />}
       <text x={indent + (initial ? 20 : 10)} y={baseline}>
         {name}
@@ -129,23 +144,34 @@ interface StatechartProps {
   kind: ActorKind;
   actor: ActorState | undefined;
   direction: Direction;
+  /** Compound states at the top that are drawn as one box, unless the actor is in them. */
+  folds?: readonly string[];
 }
 
-export function Statechart({ kind, actor, direction }: StatechartProps) {
+export function Statechart({ kind, actor, direction, folds = [] }: StatechartProps) {
   const { feed, log, index, paused } = useSession();
   const definition = feed.definitions[kind] ?? ownDefinitions[kind] ?? '';
-  const { value: chart, error } = useLoaded(direction + definition, () => chartOf(definition, direction));
+  const leaves = actor ? leavesOf(actor.snapshot.value) : [];
+  const folded = folds.filter((name) => !leaves.some((leaf) => leaf.startsWith(`${name}.`)));
+  const { value, error } = useLoaded(`${direction} ${folded.join()} ${definition}`, () =>
+    chartOf(definition, direction, folded),
+  );
+  // The last drawing stays while a state unfolds, so that a push does not make the chart blink.
+  const last = useRef<{ kind: ActorKind; chart: FoldedChart }>(undefined);
+  if (value) last.current = { kind, chart: value };
+  const chart = !error && last.current?.kind === kind && last.current.chart;
   if (!chart) return <Empty title={error ? 'The statechart cannot be drawn' : 'Laying out…'}>{error}</Empty>;
 
-  const leaves = actor ? leavesOf(actor.snapshot.value) : [];
   const isActive = ({ path }: Box): boolean => leaves.some((leaf) => `${leaf}.`.startsWith(`${path}.`));
   // One step at a time is clearer when stepping.
-  const trail = actor ? trailOf(actor, log.entries, paused ? -1 : index) : new Map<string, Taken>();
+  const taken = actor ? trailOf(actor, log.entries, paused ? -1 : index) : new Map<string, Taken>();
+  const trail = foldTrail(taken, chart.standIns);
+  const foldedIds = new Set(chart.standIns.values());
   const focus = chart.boxes.find(({ path }) => path === leaves[0]);
   return (
     <Canvas label={`Statechart of the ${kind}`} width={chart.width} height={chart.height} focus={focus}>
       {chart.boxes.map((box) => (
-        <State key={box.id} box={box} active={isActive(box)} />
+        <State key={box.id} box={box} active={isActive(box)} folded={foldedIds.has(box.id)} />
       ))}
       {chart.arrows.map(({ id, path }) => !trail.has(id) && <path key={id} class="arrow" d={path} />)}
       {/* A new key starts the animation again. */}

@@ -3,6 +3,8 @@ import type { Failure } from '../../src/model/errors.js';
 import { Facts } from './basics.js';
 import { useSize } from './hooks.js';
 
+const thrown = /^\w*Error\b/;
+
 /** Lines of source or of output. The one that `fault` matches is marked, and kept in sight. */
 export function Frame({ frame, fault: pattern = /^>/ }: { frame: string; fault?: RegExp }) {
   const ref = useRef<HTMLPreElement>(null);
@@ -13,10 +15,10 @@ export function Frame({ frame, fault: pattern = /^>/ }: { frame: string; fault?:
     const next = fault.nextElementSibling?.querySelector('span');
     const caret = next?.textContent.endsWith('^') ? next.offsetWidth : 0;
     const left = caret > width - 60 ? caret - width / 2 : 0;
-    ref.current!.scrollTo(left, fault.offsetTop - (height - fault.offsetHeight) / 2);
+    ref.current!.scrollTo(left, fault.offsetTop - Math.max(0, height - fault.offsetHeight) / 2);
   }, [frame, width, height]);
   return (
-    <pre ref={ref} tabIndex={0}>
+    <pre ref={ref} class={pattern === thrown ? 'output' : ''} tabIndex={0}>
       {frame.split('\n').map((line) => (
         <div class={pattern.test(line) ? 'fault' : ''}>
           <span>{line}</span>
@@ -25,8 +27,6 @@ export function Frame({ frame, fault: pattern = /^>/ }: { frame: string; fault?:
     </pre>
   );
 }
-
-const thrown = /^\w*Error\b/;
 
 export function FailureDetail({ failure }: { failure: Failure }) {
   const { message, target, location, module, frame, code, phase } = failure;

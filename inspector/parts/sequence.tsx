@@ -15,7 +15,10 @@ export function Sequence({ trace: { lanes, messages, at } }: { trace: Trace }) {
   const place = useSize(ref);
   const others = messages.some(({ party }) => party === 'others') ? ['other targets'] : [];
   const names = ['store', 'orchestrator', ...lanes, ...others];
-  const width = Math.max(place.width - 20, gutter + names.length * 110);
+  const least = gutter + names.length * 110;
+  // A time that lost its first digits would read as another, so the times scroll out of sight as a whole.
+  const width =
+    least > place.width ? Math.max(least, place.width + gutter) : Math.max(least, place.width - 20);
   const laneWidth = Math.min(230, (width - gutter) / names.length);
   const xOf = (lane: number): number => gutter + (lane + 0.5) * laneWidth;
   const laneOf = ({ party }: Message): number =>
@@ -35,7 +38,10 @@ export function Sequence({ trace: { lanes, messages, at } }: { trace: Trace }) {
     if (!message) return;
     const right = xOf(laneOf(message)) + laneWidth / 2;
     const bottom = yOf(commit >= 0 && focus >= commit ? focus + 1 : focus) + rowHeight;
-    ref.current!.scrollTo(right - place.width, heads + bottom - place.height);
+    ref.current!.scrollTo(
+      right > place.width ? Math.max(right - place.width, gutter) : 0,
+      heads + bottom - place.height,
+    );
   }, [focus, place.width, place.height]);
 
   const arrow = (message: Message, index: number) => {

@@ -80,7 +80,10 @@ function Verdict() {
   );
 }
 
-function PushCharts() {
+/** With these folded, the candidate's chart fits a window of 1440×900. */
+const candidateFolds = ['preparing', 'trying'];
+
+function PushCharts({ whole }: { whole: boolean }) {
   const { actors, summary } = useSession().feed;
   // A registry has no actor until it is first used.
   const unused = restingActor('registry', summary!.name, summary!.state);
@@ -94,7 +97,12 @@ function PushCharts() {
               {kind === 'registry' ? 'Registry' : `Candidate ${actor?.name ?? ''}`}{' '}
               <b>{actor ? stateText(actor.snapshot.value) : 'none seen yet'}</b>
             </figcaption>
-            <Statechart kind={kind} actor={actor} direction="DOWN" />
+            <Statechart
+              kind={kind}
+              actor={actor}
+              direction="DOWN"
+              folds={kind === 'candidate' && !whole ? candidateFolds : []}
+            />
           </figure>
         );
       })}
@@ -229,7 +237,7 @@ export function Overview() {
         ) : chart ? (
           <DecisionChart key={chart} kind={chart} />
         ) : (
-          <PushCharts />
+          <PushCharts whole={wide} />
         )}
       </Panel>
       {!wide && (

@@ -5,7 +5,7 @@ import { processEngine } from 'rootswap/process';
 import { failureOf, versioned, versionOn } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 import { poll, skipChromium, visit } from './browser.js';
-import { fleet, follow, watched } from './support.js';
+import { fleet, follow, proxied, watched } from './support.js';
 
 /** Waits until all of an element is on the screen, with no scrolling parent cutting it off. */
 const inSight = (locator) =>
@@ -66,6 +66,33 @@ if (found) throw new Error(why);
 }
 
 describe.skipIf(skipChromium)('the page, in Chromium', () => {
+  test("fits the candidate's chart at 1440×900, and unfolds a state that is current or asked for", async () => {
+    const { registry, join, page, button, lit, fired } = await watched();
+    const chart = page.getByRole('group', { name: 'Statechart of the candidate' });
+    const inner = () => chart.locator('[data-state^="preparing."]').count();
+    let load;
+    const loaded = new Promise((resolve) => (load = resolve));
+    await join('slow', { originals: { 'test:host': { loaded } } });
+    const waits = "await (await import('test:host').catch(() => ({}))).loaded;";
+    const pushed = registry.push(await versioned(2, { 'waits.js': waits }), { minTargets: 3 });
+    await lit('candidate').toEqual(['preparing', expect.stringMatching(/^preparing\./)]);
+    load();
+    await pushed;
+    await lit('candidate').toEqual(['confirmed']);
+    await poll(inner).toBe(0);
+    await fired('candidate').toEqual(
+      expect.arrayContaining([
+        'candidate.staging>candidate.preparing',
+        'candidate.preparing>candidate.committing',
+      ]),
+    );
+    await inSight(chart.locator('svg'));
+    const hidden = (box) => [box.scrollWidth - box.clientWidth, box.scrollHeight - box.clientHeight];
+    await poll(() => chart.evaluate(hidden)).toEqual([0, 0]);
+    await button('Expand').click();
+    await poll(inner).toBeGreaterThan(0);
+  });
+
   test('keeps the current state and the faulty line in sight on a small laptop', async () => {
     const { page } = await troubled();
     await page.setViewportSize({ width: 1366, height: 650 });
@@ -96,11 +123,11 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
         }),
       });
       const main =
-        "for (let n = 0; n < 12; n++) console.error('starting', n);\nthrow new TypeError('no database');";
+        "for (let n = 0; n < 12; n++) console.error('starting', n);\nthrow new TypeError('no database at '.repeat(6) + 'all');";
       await failureOf(registry.push(folder({ 'main.js': main }), { app: 'main.js' }));
       const { page, texts } = await visit(orchestrator.inspectorUrl);
       await page.setViewportSize({ width: 1366, height: 650 });
-      await texts('.last .fault').toEqual(['TypeError: no database']);
+      await texts('.last .fault').toEqual([`TypeError: ${'no database at '.repeat(6)}all`]);
       await inSight(page.locator('.last .fault span'));
     },
   );
@@ -122,6 +149,21 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
       await text(name).not.toBe('');
       await poll(() => spilling(page), hash).toEqual([]);
     }
+  });
+
+  test("cuts no digits off a sequence's times on a phone", async () => {
+    const { registry, page, view, drawn } = await proxied(1);
+    await page.setViewportSize({ width: 390, height: 844 });
+    await failureOf(registry.push(await versioned(2, { 'bad.js': 'throw 1' })));
+    await view('Pushes');
+    await drawn('.message.bad text:not(.time)').toContain('refused');
+    const cut = (times) =>
+      times.filter((time) => {
+        const edge = time.closest('.scroll').getBoundingClientRect().left;
+        const { left, right } = time.getBoundingClientRect();
+        return left < edge && right > edge;
+      }).length;
+    await poll(() => page.locator('.message .time').evaluateAll(cut)).toBe(0);
   });
 
   test('rolls back on a phone', async () => {
