@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import { isOpen, slotOf } from '../../src/feed/state.js';
 import { waitingPushes } from '../../src/feed/waiting.js';
-import { stands, warningsOf } from '../../src/feed/warnings.js';
+import { isLeftover, stands, warningsOf } from '../../src/feed/warnings.js';
 import type { TargetStatus } from '../../src/model/api.js';
 import type { Failure } from '../../src/model/errors.js';
 import { runningTrial } from '../canary/trials.js';
@@ -167,7 +167,9 @@ function LastFailure() {
     <>
       <span class="dim grow clip">
         <time>{timeOf(warned ? warning.at : push!.at, at)}</time>
-        {warned && !!warning.generation && `, in generation ${warning.generation}`}
+        {warned &&
+          !!warning.generation &&
+          `, ${isLeftover(failure) ? 'during' : 'in'} generation ${warning.generation}`}
       </span>
       {!warned && push!.canary && <a href={session.href({ view: 'canary', push: push!.key })}>Open trial</a>}
       {!warned && <a href={session.href({ view: 'pushes', push: push!.key })}>Open push</a>}

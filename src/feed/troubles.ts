@@ -2,7 +2,7 @@
 import type { TargetStatus } from '../model/api.js';
 import type { OrderSummary } from '../model/order.js';
 import type { RegistryTrouble, Summary } from './types.js';
-import { type KnownWarning, stands, warnersOf } from './warnings.js';
+import { isLeftover, type KnownWarning, stands, warnersOf } from './warnings.js';
 import { count, percent, someOf } from './words.js';
 
 export interface Trouble extends Omit<RegistryTrouble, 'registry'> {
@@ -80,9 +80,12 @@ export function troublesOf({ summary: { state, generation }, targets, orders, wa
 
   const members = new Set(targets.map(({ name }) => name));
   const standing = warnings.filter((warning) => stands(warning, generation, members));
-  const hook = standing.find(({ failure }) => failure.code === 'hook-failed');
+  const leftover = standing.find(({ failure }) => isLeftover(failure));
+  const own = standing.filter(({ failure }) => !isLeftover(failure));
+  const hook = own.find(({ failure }) => failure.code === 'hook-failed');
   if (hook) add('warn', `A hook failed in generation ${generation}`, detailOf(hook, members));
-  else if (standing[0]) add('warn', `Generation ${generation} has a warning`, detailOf(standing[0], members));
+  else if (own[0]) add('warn', `Generation ${generation} has a warning`, detailOf(own[0], members));
+  if (leftover) add('warn', 'Old code was not cleaned up', detailOf(leftover, members));
 
   const differing = targets.filter((target) => target.warnings);
   if (differing.length > 0) {

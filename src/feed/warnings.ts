@@ -67,6 +67,16 @@ export function warningsOf(known: {
 const isLasting = ({ phase, code }: Failure): boolean =>
   ['start', 'swap', 'call'].includes(phase) && !['swap-failed', 'outcome-unknown', 'timeout'].includes(code);
 
+/**
+ * Whether it tells of how code was put away. That comes while the next generation is active, which is not to blame.
+ * A failure does not say whose hook failed, so the node engine's own words have to.
+ */
+export const isLeftover = ({ code, message }: Failure): boolean =>
+  code === 'hook-failed' &&
+  /^(.*?:\d+:\d+: )?(The clean-up of on|Disposing of state |A timer from this setInterval outlives )/.test(
+    message,
+  );
+
 /** A warning about the running code holds until its generation is replaced, or all that may have given it have left. */
 export function stands(
   warning: KnownWarning,

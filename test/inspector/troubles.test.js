@@ -40,6 +40,24 @@ test('a failed hook is still told of after a restart', async () => {
   await expect.poll(await headlinesOf(second)).toEqual(hookFailed);
 });
 
+test.each([
+  ['onActivate', 'onActivate(() => fail);'],
+  ['onDispose', 'onDispose(fail);'],
+  ['state', "state('pool', () => ({}), { dispose: fail });"],
+  ['setInterval', 'onActivate(() => void setInterval(() => {}, 600_000).unref());'],
+])('what %s left behind is not blamed on the generation that a rollback restored', async (_, code) => {
+  const parts = await fleet();
+  const { registry, join } = parts;
+  await join('a');
+  const hook = `import { onActivate, onDispose, state } from 'rootswap/hot';
+const fail = () => { throw new Error('still open'); };
+${code}`;
+  await registry.push(await versioned(1));
+  await registry.push(await versioned(2, { 'hook.js': hook }));
+  await registry.rollback();
+  await expect.poll(await headlinesOf(parts)).toEqual(['Old code was not cleaned up']);
+});
+
 test('a warning that many targets gave stands while one of them may be there', () => {
   const failure = { code: 'hook-failed', phase: 'swap', message: 'port taken' };
   const heard = (...given) =>
