@@ -57,7 +57,6 @@ export const transitionsOf = ({ on, always }: Definition): (DefinedTransition & 
     list.map((transition) => ({ ...transition, event: eventName(type) })),
   );
 
-/** @lazy */
 export const statesOf = (state: Definition): Definition[] => [
   state,
   ...Object.values(state.states).flatMap(statesOf),
