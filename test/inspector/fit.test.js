@@ -116,7 +116,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     "keeps the error in a crashed app's output in sight",
     async () => {
       const { orchestrator, registry, join } = await fleet();
-      await join('a', {
+      await join('web-1', {
         engine: processEngine({
           base: folder(),
           output: { stdout: new PassThrough().resume(), stderr: new PassThrough().resume() },
@@ -129,6 +129,10 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
       await page.setViewportSize({ width: 1366, height: 650 });
       await texts('.last .fault').toEqual([`TypeError: ${'no database at '.repeat(6)}all`]);
       await inSight(page.locator('.last .fault span'));
+      await follow(page, 'view=pushes');
+      await inSight(page.locator('.details .fault span'));
+      const clipped = (box) => box.scrollHeight - box.clientHeight;
+      await poll(() => page.locator('.details .message').evaluate(clipped)).toBe(0);
     },
   );
 
