@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import { isOpen, slotOf } from '../../src/feed/state.js';
 import { waitingPushes } from '../../src/feed/waiting.js';
-import { isLasting } from '../../src/feed/warnings.js';
+import { isLeftover, stands, warningsOf } from '../../src/feed/warnings.js';
 import type { TargetStatus } from '../../src/model/api.js';
 import type { Failure } from '../../src/model/errors.js';
 import { runningTrial } from '../canary/trials.js';
@@ -16,7 +16,7 @@ import { PushList } from '../parts/push-list.js';
 import { Queue } from '../parts/queue.js';
 import { Rollback } from '../parts/rollback.js';
 import { useSession } from '../session.js';
-import { type Finding, findingsOf, warningsOf } from '../verdict.js';
+import { type Finding, findingsOf } from '../verdict.js';
 import { count, timeOf } from '../words.js';
 
 function Verdict() {
@@ -80,7 +80,10 @@ function Verdict() {
   );
 }
 
-function PushCharts() {
+/** With these folded, the candidate's chart fits a window of 1440×900. */
+const candidateFolds = ['preparing', 'trying'];
+
+function PushCharts({ whole }: { whole: boolean }) {
   const { actors, summary } = useSession().feed;
   // A registry has no actor until it is first used.
   const unused = restingActor('registry', summary!.name, summary!.state);
@@ -94,7 +97,12 @@ function PushCharts() {
               {kind === 'registry' ? 'Registry' : `Candidate ${actor?.name ?? ''}`}{' '}
               <b>{actor ? stateText(actor.snapshot.value) : 'none seen yet'}</b>
             </figcaption>
-            <Statechart kind={kind} actor={actor} direction="DOWN" />
+            <Statechart
+              kind={kind}
+              actor={actor}
+              direction="DOWN"
+              folds={kind === 'candidate' && !whole ? candidateFolds : []}
+            />
           </figure>
         );
       })}
@@ -159,14 +167,16 @@ function LastFailure() {
     <>
       <span class="dim grow clip">
         <time>{timeOf(warned ? warning.at : push!.at, at)}</time>
-        {warned && !!warning.generation && `, in generation ${warning.generation}`}
+        {warned &&
+          !!warning.generation &&
+          `, ${isLeftover(failure) ? 'during' : 'in'} generation ${warning.generation}`}
       </span>
       {!warned && push!.canary && <a href={session.href({ view: 'canary', push: push!.key })}>Open trial</a>}
       {!warned && <a href={session.href({ view: 'pushes', push: push!.key })}>Open push</a>}
     </>
   );
   const standing = warned
-    ? repeats(failure) || (warning.generation === summary!.generation && isLasting(failure))
+    ? repeats(failure) || stands(warning, summary!.generation, targets)
     : push === pushes[0];
   return (
     <Panel
@@ -229,7 +239,7 @@ export function Overview() {
         ) : chart ? (
           <DecisionChart key={chart} kind={chart} />
         ) : (
-          <PushCharts />
+          <PushCharts whole={wide} />
         )}
       </Panel>
       {!wide && (

@@ -1,16 +1,30 @@
 // The page must never mislead.
 import path from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { exportStore, importStore } from '../../src/store/transfer.ts';
-import { jobs, workshop } from '../orders/support.js';
-import { failureOf, fleet, versioned, versionOn } from '../support/fleet.js';
+import { jobs } from '../orders/support.js';
+import { failureOf, versioned, versionOn } from '../support/fleet.js';
 import { folder } from '../support/folder.js';
 import { skipChromium, visit } from './browser.js';
-import { follow, proxied, signIn, watched } from './support.js';
+import { fleet, fleetBehind, follow, proxied, reverseProxy, signIn, watched, workshop } from './support.js';
 
 const hooked = (body) => ({
   'hook.js': `import { onActivate } from 'rootswap/hot';\nonActivate(${body});`,
 });
+
+/** Stops the page's clock, so that its wait for a pin to end lasts until the test calls `waitOut`. */
+async function askingToStop(shop) {
+  await shop.registry.push(await jobs(2));
+  const tab = await visit(`${shop.orchestrator.inspectorUrl}&view=generations&generation=1`);
+  let now = Date.now();
+  await tab.page.clock.setFixedTime(now);
+  return {
+    ...tab,
+    ask: (label) => tab.region('Pins').locator('.row', { hasText: label }).getByRole('button').click(),
+    asked: () => tab.texts('.notice.busy').toEqual([expect.stringContaining('Waiting for a to report')]),
+    waitOut: () => tab.page.clock.setFixedTime((now += 5000)),
+  };
+}
 
 describe.skipIf(skipChromium)('the page, in Chromium', () => {
   test('walks back as the command does, and marks what was undone or copied', async () => {
@@ -29,19 +43,23 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await drawn('dialog option').toContainEqual(
       expect.stringMatching(/^Generation 5 · copy of 3 · undone by 6/),
     );
-
-    // A push that lands while the dialog is open does not change what is restored.
-    await page.getByLabel('Restore').selectOption('2');
-    await registry.push(await versioned(8));
-    await texts('dialog .warn').toEqual(['Generation 8 became active while this was open.']);
-    await confirm('Roll back');
-    await expect.poll(() => versionOn(a)).toBe(2);
+    await page.keyboard.press('Escape');
     await view('Generations');
     await text('Generations').toMatch(/ 4 retained \S+ undone by 5/);
   });
 
-  test('learns how a rollback ended, across a lost link and a switch of registry', async () => {
-    const { orchestrator, registry, proxy, a, page, button, confirm, text, texts } = await proxied(3);
+  test('restores what was chosen, though a push lands while the dialog is open', async () => {
+    const { registry, a, page, button, confirm, texts } = await proxied(3);
+    await button('Roll back…').click();
+    await page.getByLabel('Restore').selectOption('1');
+    await registry.push(await versioned(4));
+    await texts('dialog .warn').toEqual(['Generation 4 became active while this was open.']);
+    await confirm('Roll back');
+    await expect.poll(() => versionOn(a)).toBe(1);
+  });
+
+  test('learns how a rollback ended, across a lost link', async () => {
+    const { registry, proxy, a, button, confirm, text, texts, told } = await proxied(3);
     await button('Roll back…').click();
     proxy.deaf = true;
     await confirm('Roll back');
@@ -50,11 +68,14 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await text('Summary').toContain('The orchestrator cannot be reached');
     await texts('.notice.busy').toEqual([expect.stringContaining('Do not repeat the rollback')]);
     proxy.down = false;
-    await texts('.notice.good').toEqual(['Generation 4 of shop restored generation 2 on 1 target.']);
+    await told().toEqual(['good: Generation 4 of shop restored generation 2 on 1 target.']);
     expect(registry.status().generation).toBe(4);
+  });
 
+  test('shows a rollback as under way until it has ended, across a switch of registry', async () => {
+    const { orchestrator, registry, page, button, confirm, text, texts, told } = await proxied(2);
     orchestrator.registry('tax');
-    const undecided = await registry.prepare(await versioned(5));
+    const undecided = await registry.prepare(await versioned(3));
     await page.clock.install();
     await button('Roll back…').click();
     await confirm('Roll back');
@@ -65,10 +86,12 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await page.keyboard.press('Escape');
     await texts('.notice.busy').toEqual(['Roll back shop: under way…']);
     await registry.discard(undecided);
-    await texts('.notice.good').toEqual(['Generation 6 of shop restored generation 1 on 1 target.']);
+    await told().toEqual(['good: Generation 4 of shop restored generation 1 on 1 target.']);
+    await page.clock.fastForward(8000);
+    await texts('.notice').toEqual([]);
 
     await page.goBack();
-    await text('Summary').toContain('Generation 6 runs');
+    await text('Summary').toContain('Generation 4 runs');
   });
 
   test('does not begin a rollback that was asked for long ago', async () => {
@@ -88,7 +111,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
   test('keeps a failed hook in the banner for as long as its generation, also after a reload', async () => {
     const { registry, page, view, text, texts } = await watched();
     await registry.push(await versioned(2, hooked("() => { throw new Error('port taken'); }")));
-    await text('Summary').toMatch(/A hook failed in generation 2 [ab]: .*port taken/);
+    await text('Summary').toMatch(/A hook failed in generation 2 [ab], and perhaps [ab]: .*port taken/);
     await texts('.last.standing .message').toEqual([expect.stringContaining('port taken')]);
 
     // This one fails after its push has ended, so history does not have it.
@@ -97,12 +120,29 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await text('Summary').toContain('All is well Generation 3');
     await texts('.last:not(.standing)').toEqual([expect.stringMatching(/in generation 2.*port taken/)]);
     for (const reject of globalThis.failHooks.splice(0)) reject(new Error('no queue'));
-    await text('Summary').toContain('no queue');
+    await text('Summary').toMatch(/(a, b|b, a): .*no queue/);
     await page.reload();
     await text('Summary').toMatch(/A hook failed in generation 3 .*no queue/);
     await view('Pushes');
     await page.getByRole('link', { name: /^2 committed 1 warning/ }).click();
     await text('Warnings').toContain('port taken');
+  });
+
+  test('drops a failed hook from the banner once no target that may have had it is left', async () => {
+    const { registry, join, a, b, text, texts } = await watched();
+    const once = "() => { if (!globalThis.portIsFree) throw new Error('port taken'); }";
+    await registry.push(await versioned(2, hooked(once)));
+    await text('Summary').toContain('A hook failed in generation 2');
+    globalThis.portIsFree = true;
+    onTestFinished(() => delete globalThis.portIsFree);
+    await join('c');
+    const { target } = (await registry.history())[0].warnings[0];
+    const [named, other] = target === 'a' ? [a, b] : [b, a];
+    await named.close();
+    await text('Summary').toContain(`${named.name}, which has left, and perhaps ${other.name}: `);
+    await other.close();
+    await text('Summary').toContain('All is well Generation 2 runs on 1 target');
+    await texts('.last:not(.standing)').toEqual([expect.stringContaining('port taken')]);
   });
 
   test('puts the worst trouble first, and points to one in another registry', async () => {
@@ -131,6 +171,20 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     await texts('.also .mark').toEqual(['The last push was refused']);
   });
 
+  test('tells of trouble on every view, for as long as it lasts', async () => {
+    const { registry, link, page, view, text } = await watched();
+    await view('Generations');
+    link.cutAt.add('swap');
+    await registry.push(await versioned(2));
+    await text('Trouble').toContain('The registry is broken. No receipt from b.');
+    await page.getByRole('link', { name: 'See why' }).click();
+    await text('Summary').toContain('The registry is broken');
+    await view('Pushes');
+    await text('Trouble').toContain('The registry is broken');
+    link.down = false;
+    await text('Trouble').toBe('');
+  });
+
   test('stops calling a push in doubt once it is settled', async () => {
     const { registry, link, page, view, text } = await watched();
     link.cutAt.add('swap');
@@ -144,16 +198,18 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
   });
 
   test('forgets the pushes that a restored backup does not have', async () => {
-    const first = await fleet();
+    const proxy = await reverseProxy();
+    const first = await fleetBehind(proxy);
     const push = async ({ registry }, version) => registry.push(await versioned(version), { minTargets: 0 });
     await push(first, 1);
     const token = await first.orchestrator.createToken({ role: 'viewer' });
     const backup = path.join(folder(), 'backup');
     await exportStore(backup, { dataDir: first.dataDir });
-    const { view, text, texts } = await signIn(first.orchestrator.inspectorUrl.split('#')[0], token);
+    const { view, text, texts } = await signIn(proxy.page, token);
     await texts('.push-list b').toEqual(['1']);
     for (const version of [2, 3]) await push(first, version);
     await texts('.push-list b').toEqual(['3', '2', '1']);
+    proxy.down = true;
     await first.orchestrator.close();
 
     const dataDir = folder();
@@ -161,7 +217,7 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     const unseen = await fleet({ dataDir });
     await push(unseen, 'other');
     await unseen.orchestrator.close();
-    await fleet({ dataDir, port: Number(new URL(first.url).port) });
+    await fleetBehind(proxy, { dataDir });
     await texts('.push-list b').toEqual(['2', '1']);
     await view('Pushes');
     await text('Sequence').toContain('This push was not watched');
@@ -190,42 +246,54 @@ describe.skipIf(skipChromium)('the page, in Chromium', () => {
     }
   });
 
-  test('stays on a revoked order, and says what asking a pin to stop does and did', async () => {
+  test('stays on a revoked order', async () => {
     const shop = await workshop();
     await shop.begin('count', [4], { id: 'first' });
     await shop.begin('count', [4], { id: 'second' });
-    const { page, region, view, button, confirm, text, texts } = await visit(shop.orchestrator.inspectorUrl);
-    await view('Orders');
+    const { button, confirm, text } = await visit(`${shop.orchestrator.inspectorUrl}&view=orders`);
     await button('Revoke…').click();
     await confirm('Revoke');
     await text('Order second').toContain('revoked');
     expect(await button('Revoke…').count()).toBe(0);
+  });
 
+  test('says why asking a pin to stop did nothing', async () => {
+    const shop = await workshop();
     shop.agent.pin({ label: 'deaf export' });
     void shop.agent.module('jobs').deaf();
-    await shop.registry.push(await jobs(2));
-    await follow(page, 'view=generations&generation=1');
-    const ask = (label) => region('Pins').locator('.row', { hasText: label }).getByRole('button').click();
-    for (const label of ['deaf export', 'jobs.deaf']) {
+    const { ask, asked, waitOut, confirm, told } = await askingToStop(shop);
+    const outcomes = {
+      'deaf export': /^warn: deaf export on a was asked to stop, and has not been seen to end/,
+      'jobs.deaf': /^warn: .*has no signal/,
+    };
+    for (const [label, outcome] of Object.entries(outcomes)) {
       await ask(label);
       await confirm('Ask to stop');
+      await asked();
+      await waitOut();
+      await told().toContainEqual(expect.stringMatching(outcome));
     }
-    await texts('.notice.warn').toEqual([
-      expect.stringContaining('deaf export on a was asked to stop, and has not been seen to end'),
-      expect.stringContaining('has no signal'),
-    ]);
+  });
+
+  test("warns that asking an order's pin to stop fails the order", async () => {
+    const shop = await workshop();
+    await shop.begin('count', [4], { id: 'first' });
+    const { ask, confirm, texts, told } = await askingToStop(shop);
     await ask('order first');
     await texts('dialog .bad').toEqual([expect.stringContaining('fails the order first for good')]);
     await confirm('Fail the order');
     await shop.until({ state: 'failed' }, 'first');
-    await texts('.notice.good').toEqual(['order first on a has ended.']);
+    await told().toEqual(['good: order first on a has ended.']);
+  });
 
+  test('does not take a replaced target for the end of its pin', async () => {
+    const shop = await workshop();
+    shop.agent.pin({ label: 'deaf export' });
+    const { ask, asked, confirm, told } = await askingToStop(shop);
     await ask('deaf export');
     await confirm('Ask to stop');
-    await texts('.notice').toContainEqual(expect.stringContaining('Waiting for a to report'));
+    await asked();
     await shop.join('a');
-    await texts('.notice.warn').toContainEqual(
-      expect.stringContaining('a has left or was replaced. deaf export'),
-    );
+    await told().toEqual([expect.stringContaining('warn: a has left or was replaced. deaf export')]);
   });
 });
