@@ -448,4 +448,15 @@ describe('a file of the bundle', () => {
     await s.push({ 'data/a': '2', 'data/b': '3' });
     expect([read(base, 'data/a'), read(s.active, 'data/b')]).toEqual(['app', '3']);
   });
+
+  test('that is shared is named by the push whose edit the app does not get, and by no other', async () => {
+    const s = supervisor(folder({ 'data/a': 'machine' }), { shared: ['data'] });
+    const warningsOf = async (files) => (await s.push(files)).warnings.map(({ message }) => message);
+    expect(await warningsOf({ 'data/a': '1' })).toEqual([]);
+    expect(await warningsOf({ 'data/a': '1', 'data/new': '1' })).toEqual([]);
+    expect(await warningsOf({ 'data/a': '2', 'data/new': '1' })).toEqual([
+      expect.stringContaining('does not get the pushed data/a: with --shared'),
+    ]);
+    expect(await warningsOf({ 'data/a': 'machine' })).toEqual([]);
+  });
 });

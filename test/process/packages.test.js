@@ -111,3 +111,12 @@ test('old installs are removed, except those that any supervisor uses', async ()
   expect(fs.readdirSync(path.join(base, 'rootswap-files/packages'))).toHaveLength(6);
   expect(has(other, 'node_modules/arguments')).toBe(true);
 });
+
+test('the files of the push that an install was made for count as old copies in a later one', async () => {
+  const s = supervisor(folder(), { install: true });
+  const packages = project('1.0.0', '');
+  const first = await s.push({ ...packages, 'price.js': 'one' });
+  const copy = path.join(fs.realpathSync(path.join(first.path, 'node_modules')), '../price.js');
+  expect(first.oldCopiesWarning([copy])).toBeUndefined();
+  expect((await s.push({ ...packages, 'price.js': 'two' })).oldCopiesWarning([copy])).toContain(copy);
+});

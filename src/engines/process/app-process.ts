@@ -17,6 +17,8 @@ export interface Launch {
   entry: string;
   nodeArgs: readonly string[];
   env: Readonly<Record<string, string | undefined>>;
+  /** Hears of the files that `require` loads, packages apart. */
+  loaded?(files: string[]): void;
 }
 
 /** What an app has done by the time it is up. Only its last run can tell which port is the last that it opens. */
@@ -73,7 +75,7 @@ export class AppProcess {
   inspectorPort: number | undefined;
   readonly #child: ChildProcess;
   #words: LastWords;
-  #directory: string;
+  #launch: Launch;
   readonly #family: AppFamily | undefined;
   readonly #dismissGuard: (() => void) | undefined;
   readonly #habits: Habits = { addresses: [], saysReady: false };
@@ -107,8 +109,9 @@ export class AppProcess {
       listening: () => (this.#habits.addresses = this.link.addresses.map(nameOf)),
       ready: () => (this.#habits.saysReady = true),
       warning: warn,
+      loaded: (files) => this.#launch.loaded?.(files),
     });
-    this.#directory = launch.directory;
+    this.#launch = launch;
     this.#words = new LastWords(launch.directory);
     for (const stream of ['stdout', 'stderr'] as const) {
       child[stream]?.on('data', (chunk: Buffer) => {
@@ -143,7 +146,7 @@ export class AppProcess {
       preloads: splitFlags(nodeArgs).preloads,
     };
     this.startedAt = performance.now();
-    this.#directory = directory;
+    this.#launch = launch;
     this.#words = new LastWords(directory);
     // The pipe breaks only when the process dies, which `exit` reports.
     (this.#child.stdio.at(-1) as Writable).on('error', () => {}).end(JSON.stringify(assignment));
@@ -171,7 +174,7 @@ export class AppProcess {
 
   /** The message and place of a stack trace that the app made. */
   errorIn(stack: string) {
-    const words = new LastWords(this.#directory);
+    const words = new LastWords(this.#launch.directory);
     // A wrapped error's own frames come first, before those of its cause.
     words.add('stderr', Buffer.from(/^[^]*?(\n +at .*)+/.exec(stack)?.[0] ?? stack));
     return words.error();

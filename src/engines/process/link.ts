@@ -17,6 +17,8 @@ export interface LinkHandlers {
   report?(report: AppReport): void;
   /** The app did something that a swap cannot carry over. */
   warning?(message: string): void;
+  /** `require` has loaded these files, which are in no package. */
+  loaded?(files: string[]): void;
 }
 
 interface TrialHandlers {
@@ -284,6 +286,8 @@ export class AppLink {
         return this.#handlers.report?.(message.report);
       case 'warning':
         return this.#handlers.warning?.(message.message);
+      case 'loaded':
+        return this.#handlers.loaded?.(message.files);
       case 'spawned':
         return void this.#warnOfStrayPorts(message.inspectorPort);
       case 'drained':

@@ -132,6 +132,8 @@ export type FromApp =
   | { type: 'outcomes'; outcomes: Outcome[] }
   | { type: 'report'; report: AppReport }
   | { type: 'warning'; message: string }
+  /** Files that `require` has loaded since the last such message, packages apart. */
+  | { type: 'loaded'; files: string[] }
   /** The app has started its first worker thread or child. */
   | { type: 'spawned'; inspectorPort: number }
   | { type: 'drained' };

@@ -24,6 +24,9 @@ export class AppRoot implements EngineRoot, OutsideWork {
   /** It has served in a trial, and has not been swapped in. */
   tried = false;
   readonly #supervision: Supervision;
+  /** The files that any of its processes has loaded, so that instances and restarts repeat no warning. */
+  readonly #loaded = new Set<string>();
+  #started = false;
 
   constructor({ generation, digest }: RootId, directory: AppDirectory | undefined, supervision: Supervision) {
     this.generation = generation;
@@ -42,13 +45,16 @@ export class AppRoot implements EngineRoot, OutsideWork {
 
   /** If this rejects, the caller stops what has started. */
   async start(launch: Launch, readiness: Readiness): Promise<void> {
+    const watched = { ...launch, loaded: (files: string[]) => this.#warnOfOldCopies(files) };
     for (let index = 0; index < this.#supervision.settings.instances; index++) {
-      this.instances.push(new Instance(launch, index, this.#supervision));
+      this.instances.push(new Instance(watched, index, this.#supervision));
     }
     const said = await Promise.all(this.instances.map((instance) => instance.ready(readiness)));
     for (const message of new Set(said)) {
       if (message) this.warnings.push({ code: 'timeout', phase: readiness.phase, message });
     }
+    // Nobody reads `warnings` from now on.
+    this.#started = true;
   }
 
   /** What status should say of its crashes. */
@@ -154,6 +160,14 @@ export class AppRoot implements EngineRoot, OutsideWork {
     // A process that is blocked for good finishes nothing, and would not hear SIGTERM.
     await within(systemClock, blockedMs, app.link.ping(), () => void app.stop(0));
     await finished;
+  }
+
+  #warnOfOldCopies(files: readonly string[]): void {
+    const fresh = files.filter((file) => !this.#loaded.has(file) && this.#loaded.add(file));
+    const message = this.directory?.oldCopiesWarning(fresh);
+    if (message === undefined) return;
+    if (this.#started) this.#supervision.warn(message, 'link-failed');
+    else this.warnings.push({ code: 'link-failed', phase: 'prepare', message });
   }
 
   #pins() {

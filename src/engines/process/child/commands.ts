@@ -3,6 +3,7 @@ import { cmd, type Handle, type ToApp } from '../messages.js';
 import { check } from './check.js';
 import { connections, countRequests, pinned, report, watchConnections } from './connections.js';
 import { listeners } from './listener.js';
+import { reportLoaded } from './loaded.js';
 import { withParserSnapshot } from './parsers.js';
 import { tell } from './supervisor.js';
 import { setTrial } from './trial.js';
@@ -80,6 +81,7 @@ function obey(message: ToApp, handle: Handle): void {
 }
 
 function sendReport(): void {
+  reportLoaded();
   const current = report();
   const text = JSON.stringify(current);
   if (text !== lastReport) tell({ type: 'report', report: current });

@@ -3,6 +3,7 @@ import path from 'node:path';
 import type { ListenAnswer } from '../messages.js';
 import { speaksPlainHttp } from './connection.js';
 import { Listener } from './listener.js';
+import { reportLoaded } from './loaded.js';
 import { ask, tell } from './supervisor.js';
 import { warn } from './unsupported.js';
 
@@ -56,6 +57,8 @@ export function takeOverListen(): void {
     // A probe for a free port has closed by then.
     setImmediate(() => {
       if (listener.closed) return;
+      // First, so that an old copy is a warning of the push that `listening` completes.
+      reportLoaded();
       if (!answer.conflict) return tell({ type: 'listening', server: id, movable: speaksPlainHttp(this) });
       this.close();
       const error = listenError(

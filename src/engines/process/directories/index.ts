@@ -24,7 +24,8 @@ import { writtenInBase } from './fallback.js';
 import { Homes } from './homes.js';
 import { linkHomes } from './links.js';
 import { createdAndPushed, noLongerOffered } from './overlaps.js';
-import { type BundleFile, Tree } from './tree.js';
+import { type BundleFile, contentDigest, Tree } from './tree.js';
+import { oldCopiesWarning, sharedEditsWarning } from './unused.js';
 import { Workspace } from './workspace.js';
 
 export interface DirectoriesOptions {
@@ -55,9 +56,18 @@ export interface AppDirectory {
   /** To add to the environment of those processes. */
   readonly env: Readonly<Record<string, string>>;
   readonly warnings: Failure[];
+  /** What to say if any of these files, which the app has loaded, is another version of a pushed one. */
+  oldCopiesWarning(loaded: readonly string[]): string | undefined;
 }
 
 type Files = Map<string, BundleFile>;
+interface Live {
+  tree: Tree;
+  files: Files;
+  superseded: Conflict[];
+  /** The pushed version of each shared file. */
+  shared: Map<string, Digest>;
+}
 interface Opened {
   workspace: Workspace;
   homes: Homes;
@@ -73,7 +83,7 @@ const writeAheadFiles = 300;
 export class Directories {
   readonly #options: DirectoriesOptions;
   readonly #shared: Set<string>;
-  readonly #live = new Map<AppDirectory, { tree: Tree; files: Files; superseded: Conflict[] }>();
+  readonly #live = new Map<AppDirectory, Live>();
   readonly #busy = new Set<Promise<unknown>>();
   readonly #closing = new AbortController();
   #opening: Promise<Opened> | undefined;
@@ -94,7 +104,7 @@ export class Directories {
   /** Writes a generation's directory whole. Refuses if it would undo what the app has written. */
   create(request: DirectoryRequest, previous: AppDirectory | undefined): Promise<AppDirectory> {
     return this.#track(
-      this.#create(request, previous && this.#live.get(previous)?.tree).catch((error: unknown) => {
+      this.#create(request, previous && this.#live.get(previous)).catch((error: unknown) => {
         if (error instanceof RootswapError) throw error;
         const message = `The directory of generation ${request.generation} could not be made: ${messageOf(error)}`;
         throw new RootswapError('engine-failed', 'prepare', message, { cause: error });
@@ -166,7 +176,8 @@ export class Directories {
     await opened?.workspace.close(!this.#unsaved);
   }
 
-  async #create(request: DirectoryRequest, previous: Tree | undefined): Promise<AppDirectory> {
+  async #create(request: DirectoryRequest, before: Live | undefined): Promise<AppDirectory> {
+    const previous = before?.tree;
     const signal = AbortSignal.any([this.#closing.signal, ...(request.signal ? [request.signal] : [])]);
     signal.throwIfAborted();
     const app = openApp(request.manifest, (digest) => request.artifact(digest));
@@ -180,11 +191,8 @@ export class Directories {
       throw new RootswapError('invalid-option', 'prepare', message);
     }
     const files: Files = new Map([...all].filter(([name]) => !isShared(name)));
-    share(
-      homes,
-      [...all.values()].filter(({ name }) => isShared(name)),
-      this.#live.size === 0,
-    );
+    const sharedFiles = [...all.values()].filter(({ name }) => isShared(name));
+    share(homes, sharedFiles, this.#live.size === 0);
 
     const ahead = this.#ahead;
     this.#ahead = undefined;
@@ -199,8 +207,18 @@ export class Directories {
       const superseded = this.#carry(tree, files, previous);
       tree.record();
       warnings.push(...this.#warnings.splice(0));
-      const directory = { path: at, description, env: { PWD: at }, warnings };
-      this.#live.set(directory, { tree, files, superseded });
+      const message = before && sharedEditsWarning(homes.base, sharedFiles, before.shared);
+      if (message) warnings.push({ code: 'engine-failed', phase: 'prepare', message });
+      const roots = [homes.base, packages.installOf(tree) ?? homes.base];
+      const directory: AppDirectory = {
+        path: at,
+        description,
+        env: { PWD: at },
+        warnings,
+        oldCopiesWarning: oldCopiesWarning.bind(undefined, tree, roots),
+      };
+      const shared = new Map(sharedFiles.map((file) => [file.name, contentDigest(file)]));
+      this.#live.set(directory, { tree, files, superseded, shared });
       return directory;
     } catch (error) {
       await this.#erase(tree);

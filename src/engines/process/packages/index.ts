@@ -32,7 +32,7 @@ export class Packages {
   readonly #install: boolean;
   readonly #cache: string;
   /** A file in this supervisor's run directory tells all supervisors that a generation uses an install. */
-  readonly #marks = new Map<Tree, string>();
+  readonly #uses = new Map<Tree, { mark: string; installed: string }>();
 
   constructor(base: string, workspace: Workspace, install: boolean) {
     this.#base = base;
@@ -74,7 +74,7 @@ export class Packages {
     const installed = path.join(this.#cache, name);
     const mark = path.join(this.#workspace.run, `uses-${name}-${uniqueName()}`);
     fs.writeFileSync(mark, '');
-    this.#marks.set(tree, mark);
+    this.#uses.set(tree, { mark, installed });
     if (!statOf(installed)) {
       const command = installCommand(lockfile.name, text, files.has('pnpm-workspace.yaml'));
       if (!command) {
@@ -89,10 +89,15 @@ export class Packages {
     return [];
   }
 
+  /** The install that `tree` uses, if it has one. It holds the files of the push that it was made for. */
+  installOf(tree: Tree): string | undefined {
+    return this.#uses.get(tree)?.installed;
+  }
+
   release(tree: Tree): void {
-    const mark = this.#marks.get(tree);
+    const mark = this.#uses.get(tree)?.mark;
     if (mark !== undefined) erase(mark);
-    this.#marks.delete(tree);
+    this.#uses.delete(tree);
   }
 
   /** The install gets its name only once it is whole. */
