@@ -71,7 +71,7 @@ export interface PushRecord {
   changes: Changes;
   targets: string[];
   inDoubt: string[];
-  /** Members that the commit left on earlier code. Absent if there are none. */
+  /** Members that the commit left, or an unchanged push found, on earlier code. Absent if there are none. */
   behind?: string[];
   timings: Timings;
   restores?: number;

@@ -117,6 +117,11 @@ export class RegistrySession {
       fleet,
       comparePackages: (built, strict) =>
         fleet.targets().flatMap((target) => target.comparePackages(built, strict) ?? []),
+      notRunning: (generation) =>
+        fleet
+          .targets()
+          .filter(({ root, dismissal }) => !dismissal && root?.generation !== generation)
+          .map(({ name }) => name),
       createCandidate: (push, plan, listener) => new Candidate(forCandidates, push, plan, listener),
     });
     this.calls = new Calls({ clock, settings, fleet });

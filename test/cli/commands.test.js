@@ -117,6 +117,7 @@ test('a push that changes nothing names the targets that do not run its code', a
     outcome: 'unchanged',
     behind: ['lacking'],
   });
+  expect(await registry.push(`${cwd}/logic`)).toMatchObject({ outcome: 'unchanged', behind: ['lacking'] });
 });
 
 test('a push that stands behind another says what it waits for', async () => {

@@ -22,6 +22,7 @@ function open(counts) {
     ...parts,
     fleet,
     comparePackages: () => [],
+    notRunning: () => [],
     brokenError: () => new RootswapError('broken', 'begin', 'It is broken.'),
     createCandidate: ({ request }, { generation, manifest, previous }, listener) => ({
       start: () => begun.push(request.key),

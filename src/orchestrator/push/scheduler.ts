@@ -68,6 +68,8 @@ interface SchedulerNeeds<Candidate, Target> {
   brokenError(): RootswapError;
   /** How the targets' packages differ from those of a build of the code that they run. */
   comparePackages(built: Versions | undefined, strict: boolean): Failure[];
+  /** The names of the targets that run another generation, or none. */
+  notRunning(generation: number): string[];
   createCandidate(push: PendingPush, plan: NumberedPlan, listener: CandidateListener): Candidate;
 }
 
@@ -346,11 +348,13 @@ export class Scheduler<Candidate extends Scheduled<Target>, Target> {
       return ending.resolve({ type: 'refused', record: recordOf(request, clock.now(), refusal) });
     }
     const warnings = [...linkedWarnings(origin, request.origin, true), ...mismatches];
+    const behind = this.#needs.notRunning(generation);
     const record = recordOf(request, clock.now(), {
       outcome: 'unchanged',
       generation,
       previous: generation,
       digest,
+      ...(behind.length > 0 && { behind }),
       ...(warnings.length > 0 && { warnings }),
     });
     const done = (): void => {
