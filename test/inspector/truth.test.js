@@ -16,6 +16,8 @@ const hooked = (body) => ({
 async function askingToStop(shop) {
   await shop.registry.push(await jobs(2));
   const tab = await visit(`${shop.orchestrator.inspectorUrl}&view=generations&generation=1`);
+  // The fake clock cannot clear the real timer that watches a handshake.
+  await tab.region('Pins').waitFor();
   let now = Date.now();
   await tab.page.clock.setFixedTime(now);
   return {

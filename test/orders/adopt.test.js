@@ -342,9 +342,12 @@ posix('adoption', () => {
       execFileSync('mkfifo', [path.join(dir, 'gate')]);
       // The child opens the pipe before it becomes `sleep`, and its parent cannot stop until then.
       const python = `import os, time
+open('started', 'w').close()
 os.posix_spawnp('sleep', ['sleep', '100'], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'gate', os.O_RDONLY, 0)])
 time.sleep(100)`;
       const pid = await startWorker('cd "$0"; exec python3 -c "$1"', { args: [dir, python] });
+      // python3 may be a shell script, as under pyenv, whose own children must not be taken for this one.
+      await expect.poll(() => fs.existsSync(path.join(dir, 'started'))).toBe(true);
       // A wait for the disk shows as D too, so the child must be there first.
       await expect.poll(() => stillness(pid)).toHaveLength(2);
       await expect.poll(() => fs.readFileSync(`/proc/${pid}/stat`, 'utf8')).toMatch(/\) D /);

@@ -41,7 +41,7 @@ test.each([
   const driver = await driverOf(engine);
   await driver.push(bundleOf(server('one')));
   const stuck = await bundleOf(`process.on('SIGTERM', () => {}); console.error('pid', process.pid); ${code}`);
-  const error = await refusal(driver.prepare(stuck, { timeoutMs: 3000 }));
+  const error = await refusal(driver.prepare(stuck, { timeoutMs: 5000 }));
   expect(error).toMatchObject({ code: 'timeout', message: expect.stringContaining(why) });
   expect(await isAlive(Number(/pid (\d+)/.exec(error.message)[1]))).toBe(false);
   expect(await getFrom(SOCKET)).toBe('one');
