@@ -26,7 +26,9 @@ export class AppRoot implements EngineRoot, OutsideWork {
   readonly #supervision: Supervision;
   /** The files that any of its processes has loaded, so that instances and restarts repeat no warning. */
   readonly #loaded = new Set<string>();
-  #started = false;
+  #stage: 'starting' | 'ready' | 'active' = 'starting';
+  /** Warnings from a trial. They wait for the swap, since until then they would be laid to the active generation. */
+  readonly #unsaid: string[] = [];
 
   constructor({ generation, digest }: RootId, directory: AppDirectory | undefined, supervision: Supervision) {
     this.generation = generation;
@@ -54,7 +56,15 @@ export class AppRoot implements EngineRoot, OutsideWork {
       if (message) this.warnings.push({ code: 'timeout', phase: readiness.phase, message });
     }
     // Nobody reads `warnings` from now on.
-    this.#started = true;
+    this.#stage = 'ready';
+  }
+
+  /** From now on a process that ends is started again. */
+  activate(): void {
+    this.tried = false;
+    this.#stage = 'active';
+    for (const instance of this.instances) instance.activate();
+    for (const message of this.#unsaid.splice(0)) this.#supervision.warn(message, 'link-failed');
   }
 
   /** What status should say of its crashes. */
@@ -166,8 +176,9 @@ export class AppRoot implements EngineRoot, OutsideWork {
     const fresh = files.filter((file) => !this.#loaded.has(file) && this.#loaded.add(file));
     const message = this.directory?.oldCopiesWarning(fresh);
     if (message === undefined) return;
-    if (this.#started) this.#supervision.warn(message, 'link-failed');
-    else this.warnings.push({ code: 'link-failed', phase: 'prepare', message });
+    if (this.#stage === 'starting') this.warnings.push({ code: 'link-failed', phase: 'start', message });
+    else if (this.#stage === 'ready') this.#unsaid.push(message);
+    else this.#supervision.warn(message, 'link-failed');
   }
 
   #pins() {

@@ -282,8 +282,7 @@ export class Supervisor implements Engine<AppRoot> {
     this.#closed.signal.throwIfAborted();
     const previous = this.#active;
     this.#active = root;
-    root.tried = false;
-    for (const instance of root.instances) instance.activate();
+    root.activate();
     const moved = Promise.all([previous?.release(), this.#serve()]).then(() => {});
     if (previous?.generation === 0) void previous.drained().then(() => this.dispose(previous));
     await within(systemClock, handOverMs, moved, () => {});

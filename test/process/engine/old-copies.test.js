@@ -17,9 +17,12 @@ const fromBase = "require(require('root') + '/lib/price')";
 
 async function pushing(options) {
   const running = await target(options, base);
-  const push = async (code, version) => {
+  const push = async (code, version, pushOptions) => {
     const files = { 'app.js': code, 'lib/price.js': price(version), '.gitignore': 'local.js' };
-    const { warnings } = await running.registry.push(await build(folder(files), { app: 'app.js' }));
+    const { warnings } = await running.registry.push(
+      await build(folder(files), { app: 'app.js' }),
+      pushOptions,
+    );
     return warnings.map(({ message }) => message);
   };
   return { ...running, push };
@@ -44,6 +47,22 @@ test('an old copy that a request loads is named then', async () => {
   expect(await push(app('', fromBase), 'new')).toEqual([]);
   expect(await get()).toBe('old');
   await eventually(() => heard).toEqual([expect.stringMatching(/runs old code.*lib\/price\.js/)]);
+});
+
+test('an old copy that a canary loads is not laid to the active generation', async () => {
+  const { push, get, registry } = await pushing();
+  const heard = [];
+  registry.on('warning', ({ message }) => heard.push(message));
+  await push(app('', "'one'"), 'new');
+  const canary = { steps: [50], manual: true, slowMs: 5000, maxStallMs: 10_000 };
+  // A process tells what it has loaded whenever it begins to listen.
+  const listen = "globalThis.other ??= require('node:net').createServer(() => {}).listen(process.env.OTHER)";
+  const pushed = push(app('', `(${listen}, ${fromBase})`), 'new', { canary });
+  for (let answers = 0; answers < 10; answers++) await eventually(get).toBe('old');
+  expect(heard).toEqual([]);
+  await registry.canary.promote();
+  await pushed;
+  await eventually(() => heard).toEqual([expect.stringMatching(/runs old code/)]);
 });
 
 test("the pushed file and the machine's own ignored one get no warning", async () => {

@@ -1,7 +1,7 @@
 // Pushed files that the app does not get, although the push goes live. Each is worth a warning.
 import path from 'node:path';
 import type { Digest } from '../../../model/digest.js';
-import { digestOf } from './disk.js';
+import { digestOf, statOf } from './disk.js';
 import { type BundleFile, contentDigest, type Tree } from './tree.js';
 
 const some = (names: readonly string[]): string =>
@@ -37,8 +37,10 @@ export function sharedEditsWarning(
   before: ReadonlyMap<string, Digest>,
 ): string | undefined {
   const lost = shared.filter((file) => {
-    const digest = contentDigest(file);
-    return digest !== before.get(file.name) && digest !== digestOf(path.join(base, file.name));
+    const [digest, home] = [contentDigest(file), path.join(base, file.name)];
+    if (digest === before.get(file.name)) return false;
+    // The size comes first, since base's version may be a database of many gigabytes.
+    return statOf(home)?.size !== file.bytes.length || digestOf(home) !== digest;
   });
   if (lost.length === 0) return undefined;
   const names = some(lost.map(({ name }) => name));
