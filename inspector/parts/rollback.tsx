@@ -14,7 +14,9 @@ import { OriginFacts } from './origin.js';
 function noticeOf(result: PushResult, restored: number): Notice {
   const { registry, outcome, generation, targets, inDoubt, behind, warnings } = result;
   if (outcome === 'unchanged') {
-    return { tone: 'good', text: `The code of generation ${restored} was active in ${registry} already.` };
+    const text = `The code of generation ${restored} was active in ${registry} already.`;
+    if (behind.length === 0) return { tone: 'good', text };
+    return { tone: 'warn', text: `${text} Not on it: ${someOf(behind, 5)}.` };
   }
   const buts = [
     inDoubt.length > 0 && `No receipt came from ${someOf(inDoubt, 5)}.`,

@@ -84,7 +84,7 @@ function Details({ push }: { push: PushRecord }) {
           Swapped: push.outcome === 'committed' && count(push.targets.length, 'target'),
           'In doubt': listOf(doubtful),
           'Settled later': listOf(push.inDoubt.filter((name) => !doubtful.includes(name))),
-          'Left behind': listOf(push.behind ?? []),
+          [push.outcome === 'unchanged' ? 'Not on it' : 'Left behind']: listOf(push.behind ?? []),
           Changed: listOf(changes.changed),
           Added: listOf(changes.added),
           Removed: listOf(changes.removed),

@@ -10,7 +10,8 @@ import { changeSummary, duration, instant, some } from './shared/words.js';
 function row(record: PushRecord, origins: boolean): Text[] {
   const { generation, at, kind, restores, barrier, outcome, by, timings, failure, changes, inDoubt } = record;
   const doubt = inDoubt.length > 0 ? ` (was in doubt: ${some(inDoubt)})` : '';
-  const behind = record.behind ? ` (left behind: ${some(record.behind)})` : '';
+  const lacking = outcome === 'unchanged' ? 'not on it' : 'left behind';
+  const behind = record.behind ? ` (${lacking}: ${some(record.behind)})` : '';
   const { canary } = record;
   const reason = record.reason ? `${headlineOf(record.reason)}; ` : '';
   const what = reason + (failure?.message ?? changeSummary(changes) + doubt + behind);

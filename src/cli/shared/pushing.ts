@@ -4,6 +4,7 @@ import type { Command } from 'commander';
 import type { BuildOptions, WatchOptions } from '../../build/index.js';
 import type { Client, RemoteRollbackOptions } from '../../client/index.js';
 import type { PushOptions } from '../../model/api.js';
+import { systemClock, within } from '../../model/clock.js';
 import { describeOrigin } from '../../model/origin.js';
 import type { PushResult } from '../../model/push.js';
 import type { ConnectionFlags, Session } from './connect.js';
@@ -82,6 +83,9 @@ export function pushOptions(flags: PushFlags, trial?: TrialView): RemoteRollback
   return Object.fromEntries(given.filter(([, value]) => value !== undefined));
 }
 
+/** The most that a known outcome waits for the status, which an orchestrator that has gone would hold up. */
+const statusMs = 5000;
+
 interface Outcome extends PushResult {
   /** The generation that is active instead. */
   replacedBy?: number;
@@ -94,7 +98,8 @@ interface Outcome extends PushResult {
 async function asOfNow(result: PushResult, { registry }: Session, { key }: PushFlags): Promise<Outcome> {
   if (key === undefined && result.outcome !== 'unchanged') return result;
   // The outcome stands even if the status cannot be read.
-  const now = await registry.status().catch(() => undefined);
+  const status = registry.status().catch(() => undefined);
+  const now = await within(systemClock, statusMs, status, () => undefined);
   if (!now || now.generation === null) return result;
   if (now.generation !== result.generation) return { ...result, replacedBy: now.generation };
   if (result.outcome !== 'unchanged') return result;
@@ -127,7 +132,10 @@ export function showResult(result: Outcome, json = false): void {
   if (result.replacedBy !== undefined) {
     const was = outcome === 'unchanged' ? 'had this code already' : 'was committed';
     print(style('yellow', name), ` ${was}, but generation ${result.replacedBy} has replaced it`);
-    return warn('A repeated --key only gives its first outcome. To deploy this code again, use another key.');
+    for (const { message } of warnings) warn(message);
+    return warn(
+      'To deploy this code again, push it anew. A --key that was used before only repeats its outcome.',
+    );
   }
   if (outcome === 'unchanged') {
     const lacking = behind.length > 0 ? `; not on it: ${some(behind)}` : '';
