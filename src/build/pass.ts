@@ -3,6 +3,7 @@ import type { Artifact, ModuleEntry } from '../model/artifact.js';
 import { sha256 } from '../model/digest.js';
 import { type Failure, RootswapError, toFailure } from '../model/errors.js';
 import { codeFrame } from '../model/frame.js';
+import { listOf } from '../model/list.js';
 import { type Bundle, sealManifest } from '../model/manifest.js';
 import { bslDescription, compareNames } from '../model/names.js';
 import { decodeLossy } from '../model/text.js';
@@ -260,10 +261,9 @@ function firstFailure(failures: Walk['failures']): Failure {
     .filter((other) => other.failure.message !== failure.message)
     .map(({ name }) => name);
   if (others.length === 0) return failure;
-  const more = others.length > 5 ? ` and ${others.length - 5} more` : '';
   return {
     ...failure,
-    message: `${failure.message} (Also failing: ${others.slice(0, 5).join(', ')}${more}.)`,
+    message: `${failure.message} (Also failing: ${listOf(others)}.)`,
   };
 }
 

@@ -2,6 +2,7 @@
 import type { RegistryEvents, RegistryStatus } from '../model/api.js';
 import type { Clock, Random } from '../model/clock.js';
 import type { Emitter } from '../model/emitter.js';
+import { listOf } from '../model/list.js';
 import { type Failure, RootswapError } from '../model/errors.js';
 import type { Logger } from '../model/logger.js';
 import { compareNames } from '../model/names.js';
@@ -19,7 +20,6 @@ import { Orders } from './orders/orders.js';
 import type { StoredOrders } from './orders/reader.js';
 import { Candidate, type CandidateNeeds } from './push/candidate.js';
 import { OfferEncoder } from './push/offer-encoder.js';
-import { listOf } from './push/participants.js';
 import { Scheduler } from './push/scheduler.js';
 import type { Settings } from './settings.js';
 

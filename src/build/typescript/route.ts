@@ -3,6 +3,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { sha256 } from '../../model/digest.js';
 import type { Failure } from '../../model/errors.js';
+import { listOf } from '../../model/list.js';
 import { compareNames } from '../../model/names.js';
 import { decodeLossy } from '../../model/text.js';
 import type { Project } from '../project.js';
@@ -154,12 +155,11 @@ export function warningsAbout(modules: Iterable<Route & { name: string }>): Fail
   const doubtful = [...modules].filter(({ doubts }) => doubts?.length);
   if (doubtful.length === 0) return [];
   const names = doubtful.map(({ name }) => name).sort(compareNames);
-  const more = names.length > 5 ? ` and ${names.length - 5} more` : '';
   const doubts = [...new Set(doubtful.flatMap(({ doubts }) => doubts!))].sort();
   const [lack, remedy] =
     remedies[doubtful.some(({ lacks }) => lacks === 'tsconfig') ? 'tsconfig' : 'typescript'];
   const message =
-    `The project has ${lack}, so ${names.slice(0, 5).join(', ')}${more} may behave ` +
+    `The project has ${lack}, so ${listOf(names)} may behave ` +
     `differently from tsc's output in: ${doubts.join('; ')}. ${remedy}`;
   return [{ code: 'build-failed', phase: 'build', message, module: names[0] }];
 }

@@ -1,3 +1,4 @@
+import { listOf as some } from '../../model/list.js';
 import type { Changes } from '../../model/push.js';
 
 export const count = (n: number, noun: string): string => `${n} ${noun}${n === 1 ? '' : 's'}`;
@@ -20,11 +21,7 @@ export function size(bytes: number): string {
 /** In UTC, to the second. */
 export const instant = (at: number): string => new Date(at).toISOString().replace(/\.\d+/, '');
 
-/** The first few names, and how many follow. */
-export function some(names: readonly string[], most = 5): string {
-  const shown = names.slice(0, most).join(', ');
-  return names.length > most ? `${shown} and ${names.length - most} more` : shown;
-}
+export { some };
 
 export function changeSummary({ added, changed, removed }: Changes): string {
   const parts = Object.entries({ added, changed, removed }).filter(([, names]) => names.length > 0);

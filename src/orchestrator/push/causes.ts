@@ -3,7 +3,7 @@ import type { CanaryResult } from '../../model/canary.js';
 import type { Failure, Phase } from '../../model/errors.js';
 import { describeFault, describeTimeout } from '../trial/words.js';
 import type { PushRequest } from './request.js';
-import { listOf } from './participants.js';
+import { listOf } from '../../model/list.js';
 
 interface Circumstances {
   request: PushRequest;

@@ -81,8 +81,3 @@ export class Participants {
 
 export const namesOf = (targets: Iterable<{ readonly name: string }>): string[] =>
   Array.from(targets, ({ name }) => name).sort();
-
-/** Names for a message, which must stay short for a fleet of any size. */
-export function listOf(names: readonly string[]): string {
-  return names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
-}

@@ -1,6 +1,6 @@
 import type { WaitReason } from '../../../machines/push-queue.js';
 import type { Failure } from '../../model/errors.js';
-import { listOf } from './participants.js';
+import { listOf } from '../../model/list.js';
 
 interface Member {
   readonly name: string;

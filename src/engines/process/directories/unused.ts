@@ -1,11 +1,9 @@
 // Pushed files that the app does not get, although the push goes live. Each is worth a warning.
 import path from 'node:path';
 import type { Digest } from '../../../model/digest.js';
+import { listOf } from '../../../model/list.js';
 import { digestOf, statOf } from './disk.js';
 import { type BundleFile, contentDigest, type Tree } from './tree.js';
-
-const some = (names: readonly string[]): string =>
-  names.slice(0, 5).join(', ') + (names.length > 5 ? ` and ${names.length - 5} more` : '');
 
 /**
  * Warns of `loaded` files that are another version of a pushed one. `roots` hold such versions: a package that takes
@@ -24,7 +22,7 @@ export function oldCopiesWarning(
   );
   if (old.length === 0) return undefined;
   return (
-    `The app runs old code: it has loaded ${some(old)} in place of what was pushed. Something such as module-alias, ` +
+    `The app runs old code: it has loaded ${listOf(old)} in place of what was pushed. Something such as module-alias, ` +
     "app-root-path or an absolute NODE_PATH leads out of the generation's directory. Make it start from __dirname " +
     'or the working directory.'
   );
@@ -43,6 +41,6 @@ export function sharedEditsWarning(
     return statOf(home)?.size !== file.bytes.length || digestOf(home) !== digest;
   });
   if (lost.length === 0) return undefined;
-  const names = some(lost.map(({ name }) => name));
+  const names = listOf(lost.map(({ name }) => name));
   return `The app does not get the pushed ${names}: with --shared, it keeps what ${base} has. Make the change there.`;
 }
